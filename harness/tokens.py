@@ -1,0 +1,105 @@
+"""Counting tokens, and adding counts up without counting the same text twice."""
+
+import base64
+import hashlib
+import lzma
+import re
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import tiktoken
+
+from harness.errors import InputError, MeasurementError
+from harness.hub import model_folder
+from haystacks.text import read_text
+
+_O200K_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+_LEAD, _UPPER, _LOWER = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CLITIC = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+_O200K_PATTERN = (
+    rf"{_LEAD}{_UPPER}*{_LOWER}+{_CLITIC}|{_LEAD}{_UPPER}+{_LOWER}*{_CLITIC}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+# No token spans a single space between two words, so a join cannot affect text beyond the nearest such space.
+_FIRST_WORDS = re.compile(r".{8,}?\w(?= \w)", re.DOTALL)
+
+
+class Piece(NamedTuple):
+    """Counted text, with the two edges that joining it to other text may tokenize anew."""
+
+    text: str
+    tokens: int
+    head: str
+    tail: str
+
+
+class Tokenizer:
+    def __init__(self, count: Callable[[str], int], digest: str) -> None:
+        self.count = count
+        self.digest = digest
+        self._count_edge = lru_cache(maxsize=1 << 14)(count)
+        self._seam = lru_cache(maxsize=1 << 16)(self._measure_seam)
+
+    def piece(self, text: str) -> Piece:
+        first, last = _FIRST_WORDS.match(text), _FIRST_WORDS.match(text[::-1])
+        return Piece(text, self.count(text), first[0] if first else text, " " + last[0][::-1] if last else text)
+
+    def seam(self, left: Piece, right: Piece) -> int:
+        """How many more tokens two pieces have when joined than apart."""
+        return self._seam(left.tail, right.head)
+
+    def total(self, pieces: Sequence[Piece]) -> int:
+        """The count of the pieces' joined text."""
+        seam = self._seam
+        return sum(piece.tokens for piece in pieces) + sum(seam(a.tail, b.head) for a, b in pairwise(pieces))
+
+    def _measure_seam(self, tail: str, head: str) -> int:
+        return self.count(tail + head) - self._count_edge(tail) - self._count_edge(head)
+
+
+def load_tokenizer(name: str) -> Tokenizer:
+    """A tiktoken name, `hf:REPO`, or the path of a tokenizer.json."""
+    if name.startswith("hf:"):
+        return _from_file(model_folder(name.removeprefix("hf:"), ["tokenizer.json"]) / "tokenizer.json")
+    if name.lower().endswith(".json"):
+        return _from_file(Path(name))
+    encoding = _shipped_encoding() if name == "o200k_base" else _named_encoding(name)
+    return Tokenizer(lambda text: len(encoding.encode_ordinary(text)), name)
+
+
+@cache
+def _shipped_encoding() -> tiktoken.Encoding:
+    vocabulary = lzma.decompress((files("harness") / "data/o200k_base.tiktoken.xz").read_bytes())
+    if hashlib.sha256(vocabulary).hexdigest() != _O200K_SHA256:
+        raise MeasurementError("The o200k_base vocabulary that ships with ucurve is damaged. Install ucurve again.")
+    ranks = {token: rank for rank, token in enumerate(map(base64.b64decode, vocabulary.split()[::2]))}
+    return tiktoken.Encoding("o200k_base", pat_str=_O200K_PATTERN, mergeable_ranks=ranks, special_tokens={})
+
+
+def _named_encoding(name: str) -> tiktoken.Encoding:
+    if name not in (known := tiktoken.list_encoding_names()):
+        raise InputError(f"Unknown tokenizer {name!r}. Use {', '.join(known)}, server, hf:REPO or a tokenizer.json.")
+    try:
+        return tiktoken.get_encoding(name)
+    except OSError as error:
+        raise MeasurementError(f"Cannot download {name}. Use o200k_base, or fill TIKTOKEN_CACHE_DIR.") from error
+
+
+def _from_file(path: Path) -> Tokenizer:
+    import tokenizers
+
+    source = read_text(path, "utf_8")
+    try:
+        compiled = tokenizers.Tokenizer.from_str(source).compile()
+    except ValueError as error:
+        raise InputError(f"{path} is not a usable tokenizer.json: {error}") from error
+
+    def count(text: str) -> int:
+        return len(compiled.encode(text, add_special_tokens=False, padding=None, truncation=None))
+
+    return Tokenizer(count, hashlib.sha256(source.encode()).hexdigest())

@@ -1,0 +1,1 @@
+"""Filler text: generated prose, repeated noise, or the user's own files."""

@@ -1,0 +1,85 @@
+"""Bland, varied English that reads like the minutes of a facilities department."""
+
+import re
+from random import Random
+
+from haystacks.generated import Generated
+from haystacks.vocabulary import WORDS
+
+# Every sentence has enough slots that it seldom comes up twice in a hundred thousand.
+OPENINGS = (
+    "The {team} met at the {site} on {date} to discuss the {project}.",
+    "On {date}, {lead} gave the {team} an update on the {project}.",
+    "Planning for the {project} at the {site} began on {date}.",
+    "{lead} visited the {site} on a {weekday} in {month} to look at the {project}.",
+    "This section covers the {project} at the {site}, which {lead} has led since {month}.",
+    "The {project} at the {site} was described in {month} as {verdict}.",
+)
+DETAILS = (
+    "{person} {said} that the {state} {paper} had been {handled} in {month}.",
+    "{link}, {count} {goods} were {moved} in the {room} on {date}.",
+    "The order for the {goods} was placed under reference {reference}.",
+    "Because of {cause}, work in the {room} was put back by {span} from {date}.",
+    "According to {person}, {measure} {trend} by {percent} percent in {month}.",
+    "The {state} {paper} allows {amount} pounds for new {goods}.",
+    "{link}, the {paper} was {handled} by {person} without further comment.",
+    "A supplier in {town} quoted {amount} pounds for {count} {goods}.",
+    "{person} asked whether the {goods} in the {room} could be {moved} {soon}.",
+    "Invoice {reference} was {handled} on {date} and passed to the {team}.",
+    "Staff at the {site} {said} that {cause} had affected {measure} for {span}.",
+    "Of the {count} {goods} listed in the {paper}, about {percent} percent are kept in the {room}.",
+    "{link}, {lead} considers the work in the {room} to be {verdict}.",
+    "The {room} was closed for {span} in {month} while the {goods} were {moved}.",
+    "A copy of the {state} {paper} is held at the {site} as file {reference}.",
+    "Compared with the {town} {building}, {measure} {trend} by {percent} percent over {span}.",
+    "It was {person} who first {said} that the {paper} left out the {goods} for the {room}.",
+    "No objections were raised when {person} presented the {state} {paper} on {date}.",
+    "Some {count} {goods} from {town} are still waiting to be {moved} because of {cause}.",
+    "{link}, spending on the {project} stood at {amount} pounds at the end of {month}.",
+)
+CLOSINGS = (
+    "{lead} will send the {state} {paper} to the {team} {soon}.",
+    "The {team} agreed to return to the {project} on {date}, with {person} in the chair.",
+    "Questions about the {paper} should go to {person} on extension {extension}.",
+    "{link}, a further visit to the {site} is planned for {date}.",
+    "It was agreed that {person} would look at the {goods} in the {room} {soon}.",
+)
+_NUMBERS = {
+    "count": (12, 400),
+    "percent": (2, 40),
+    "extension": (2000, 9000),
+    "reference": (100_000, 1_000_000),
+    "day": (1, 29),
+    "pounds": (400, 40_000),
+}
+_PHRASES = {"person": "{given} {family}", "lead": "{person}", "site": "{town} {building}", "date": "{day} {month}"}
+_SLOT = re.compile(r"\{(\w+)\}")
+
+
+def fill(template: str, rng: Random, fixed: dict[str, str] | None = None) -> str:
+    """Draw a word for each {slot} that `fixed` does not settle."""
+
+    def word(slot: re.Match[str]) -> str:
+        name = slot[1]
+        if fixed and name in fixed:
+            return fixed[name]
+        if name in WORDS:
+            return rng.choice(WORDS[name])
+        if name in _PHRASES:
+            return fill(_PHRASES[name], rng)
+        if name == "amount":
+            return f"{rng.randrange(*_NUMBERS['pounds']):,}"
+        return str(rng.randrange(*_NUMBERS[name]))
+
+    return _SLOT.sub(word, template)
+
+
+class Prose(Generated):
+    def write(self, rng: Random) -> str:
+        return _paragraph(rng) + _paragraph(rng)
+
+
+def _paragraph(rng: Random) -> str:
+    subject = {name: fill(f"{{{name}}}", rng) for name in ("team", "site", "project", "lead")}
+    templates = [rng.choice(OPENINGS), *rng.sample(DETAILS, rng.randint(3, 6)), rng.choice(CLOSINGS)]
+    return fill(" ".join(templates), rng, subject) + "\n\n"

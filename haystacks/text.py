@@ -1,0 +1,89 @@
+"""Reading the text files that users bring."""
+
+import gzip
+import json
+import logging
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+MAX_BYTES = 10**9
+
+log = logging.getLogger(__name__)
+
+
+class InputError(ValueError):
+    """The user's options or files cannot be used. The message names the cause and the cure."""
+
+
+class NotTextError(InputError):
+    """A file holds something other than text."""
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def kind_of(path: Path) -> str:
+    """The lower-case extension, looking through a final .gz."""
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read `path` into an error that names it."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def check_size(paths: list[Path]) -> None:
+    """Refuse files that come to more than the limit once unpacked, without holding them in memory."""
+    room = MAX_BYTES
+    for path in paths:
+        with reading(path):
+            if is_gzipped(path):
+                with gzip.open(path) as file:
+                    while room >= 0 and (chunk := file.read(1 << 22)):
+                        room -= len(chunk)
+            else:
+                room -= path.stat().st_size
+        if room < 0:
+            raise InputError(f"The input passes the limit of 1 GB, unpacked, at {path}. Use a part of it.")
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    check_size([path])
+    with reading(path):
+        data = gzip.decompress(path.read_bytes()) if is_gzipped(path) else path.read_bytes()
+    return decode(data, str(path), encoding)
+
+
+def decode(data: bytes, name: str, encoding: str | None = None) -> str:
+    # Left to itself, charset-normalizer takes French Windows-1252 for cp1250, and rejects text that looks messy.
+    candidates = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    match = from_bytes(data, cp_isolation=candidates, threshold=100, preemptive_behaviour=False).best()
+    if match is None or "\0" in str(match):
+        raise NotTextError(f"{name} is not text in {' or '.join(candidates)}. If it is text, give its --encoding.")
+    if match.encoding == "cp1252" and not encoding and not data.isascii():
+        log.warning("Read %s as Windows-1252 (cp1252). If that is wrong, give its --encoding.", name)
+    return str(match).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def json_lines(text: str, name: str) -> Iterator[Any]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            try:
+                yield json.loads(line)
+            except ValueError as error:
+                raise InputError(f"Line {number} of {name} is not JSON: {error}.") from error
+
+
+def well_formed(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot carry."""
+    return text.encode(errors="replace").decode()
