@@ -1,0 +1,53 @@
+"""Total the matching entries of a ledger, among entries that nearly match."""
+
+from random import Random
+
+from harness.tasks.draw import Draw
+from harness.tasks.planted import Decoy, PlantedTask, Puzzle
+from haystacks.base import LINE_END, Haystack
+from haystacks.generated import Generated
+from haystacks.vocabulary import WORDS
+
+MATCHES = 3
+
+
+def entry(name: str, verb: str, amount: int, goods: str) -> str:
+    return f"{name} {verb} {amount} {goods}."
+
+
+class Ledger(Generated):
+    """Every amount has two digits, so no total can be read off a single line."""
+
+    boundaries = (LINE_END,)
+    gap = "\n"
+
+    def write(self, rng: Random) -> str:
+        draw = Draw(rng.getrandbits(64))
+        verbs, goods = ("ordered", "ordered", "returned"), WORDS["goods"]
+        lines = (entry(draw.name(), rng.choice(verbs), rng.randint(34, 99), rng.choice(goods)) for _ in range(30))
+        return "\n".join(lines) + "\n"
+
+
+class Aggregate(PlantedTask):
+    name = "aggregate"
+    instruction = "Read the ledger, then answer the question that follows it. Give only the number."
+    options = ("lengths", "depths", "max_length", "decoys")
+    default_decoys = 3
+
+    def haystack(self) -> Haystack:
+        return Ledger(self.spec.seed)
+
+    def puzzle(self, draw: Draw, item: int) -> Puzzle:
+        # The filler's names never end in a vowel, so it cannot add to the total.
+        name = draw.name() + "a"
+        goods, other_goods = draw.sample(WORDS["goods"], 2)
+        amounts = draw.sample(range(34, 100), MATCHES)
+        total = sum(amounts)
+        near_matches = [(name, "ordered", other_goods), (name[:-1] + "o", "ordered", goods), (name, "inspected", goods)]
+        decoys = []
+        for index in range(self.decoys):
+            who, verb, what = near_matches[index % len(near_matches)]
+            amount = draw.randint(34, 99)
+            decoys.append(Decoy(entry(who, verb, amount, what), str(total + amount)))
+        cluster = "\n".join(entry(name, "ordered", amount, goods) for amount in amounts)
+        return Puzzle(f"How many {goods} did {name} order in total?", cluster, [str(total)], decoys=decoys)

@@ -1,0 +1,129 @@
+"""What the runner asks of a task, and what all tasks have in common."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from random import Random
+from typing import ClassVar
+
+from harness.errors import InputError
+from harness.placement import Frame
+from harness.spec import Spec
+from harness.tokens import Tokenizer
+from harness.trial import NEEDLE_ONLY, NO_NEEDLE, Message, Point, Trial, Unit
+
+DEFAULT_ITEMS = 10
+
+# Three different sizes, so that a server that cuts even these shows itself when its count fails to grow.
+CONTROL_FILLER_TOKENS = (400, 600, 800)
+
+
+class Task(ABC):
+    name: ClassVar[str]
+    instruction: str
+    options: ClassVar[tuple[str, ...]] = ()
+    """The fields of the spec that only some tasks read, this one among them."""
+
+    unit: Unit = "tokens"
+    scorer = "match"
+    max_output_tokens: int | None = None
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__.lower()
+
+    def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
+        self.spec = spec
+        self.tokenizer = tokenizer
+        self.lengths: Sequence[int] = (spec.min_length, spec.max_length) if spec.max_length else spec.lengths
+        self.items = spec.trials or DEFAULT_ITEMS
+        self.digests: dict[str, str] = {}
+        """A hash of each input that the prompts are made from, by a name that the user will know."""
+        self.target_tokens: Callable[[int], int] = lambda length: length
+        """From a length to our tokens. The two differ when lengths are in the server's tokens."""
+
+    @abstractmethod
+    def build(self, point: Point) -> Trial: ...
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse, before anything is spent, a spec whose prompts cannot be built."""
+
+    def remarks(self) -> list[str]:
+        """What a reader of the results should know about the prompts."""
+        return []
+
+    @property
+    def variants(self) -> dict[str, bool]:
+        return {"query-aware": self.spec.question_at == "both", "sandwich": self.spec.repeat_instruction}
+
+    @property
+    def condition(self) -> str | None:
+        return "+".join(name for name, used in self.variants.items() if used) or None
+
+    def depths(self, length: int) -> list[float]:
+        if self.unit == "tokens":
+            return [percent / 100 for percent in self.spec.depths]
+        return [position / max(1, length - 1) for position in self.positions(length)]
+
+    def positions(self, length: int) -> Sequence[int]:
+        """The indices to try, when the length counts pairs or documents."""
+        positions = self.spec.positions or sorted({round(percent / 100 * (length - 1)) for percent in self.spec.depths})
+        if positions[-1] >= length:
+            raise InputError(f"--positions counts from 0, so {positions[-1]} is past the last of {length} {self.unit}.")
+        return positions
+
+    @cached_property
+    def control_points(self) -> list[Point]:
+        """Short prompts that go first. They also show how the server counts tokens."""
+        return [self.point(NEEDLE_ONLY, 0, None, item) for item in range(3)] + [
+            Point(self.name, NO_NEEDLE, tokens, "tokens", None, item)
+            for item, tokens in enumerate(CONTROL_FILLER_TOKENS)
+        ]
+
+    def families(self, item: int) -> Iterator[list[Point]]:
+        """The item's trials, in groups that share a prefix. The first of a group holds the others' prefixes."""
+        for length in self.lengths:
+            yield [self.point(self.condition, length, depth, item) for depth in reversed(self.depths(length))]
+
+    def cells(self) -> Counter[Point]:
+        """How many trials each cell has, keyed by the cell's point for item 0."""
+        return Counter({point: self.items for family in self.families(0) for point in family})
+
+    @property
+    def size(self) -> int:
+        # Tokens first, since listing the cells of an absurd grid would take long.
+        if self.unit == "tokens":
+            return self.items * len(self.lengths) * len(self.spec.depths)
+        return self.cells().total()
+
+    def point(self, condition: str | None, length: int, depth: float | None, item: int) -> Point:
+        return Point(self.name, condition, length, self.unit, depth, item)
+
+    def random(self, *purpose: object) -> Random:
+        return Random("/".join(map(str, (self.spec.seed, self.name, *purpose))))
+
+    def frame(self, question: str, *, query_aware: bool = False) -> Frame:
+        """The text around the haystack. The system message is part of it, since it counts towards the length."""
+        before = [self.instruction, question] if query_aware or self.spec.question_at == "both" else [self.instruction]
+        after = [self.instruction, question] if self.spec.repeat_instruction else [question]
+        return Frame(self.preamble + "\n\n".join(before) + "\n\n", "\n\n" + "\n\n".join(after))
+
+    @property
+    def preamble(self) -> str:
+        return f"{self.spec.system}\n" if self.spec.system else ""
+
+    def messages(self, text: str) -> tuple[Message, ...]:
+        """The whole prompt as messages, whose texts give it back when joined by newlines."""
+        system = [Message("system", self.spec.system)] if self.spec.system else []
+        return (*system, *self.turns(text.removeprefix(self.preamble)))
+
+    def turns(self, text: str) -> list[Message]:
+        return [Message("user", text)]
+
+    def refuse_below(self, least: int) -> None:
+        if self.target_tokens(self.lengths[0]) < least:
+            raise InputError(
+                f"A length of {self.lengths[0]:,} leaves no room for the instructions and the needle of {self.name}. "
+                f"The least length that works is {least}."
+            )

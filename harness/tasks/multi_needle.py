@@ -1,0 +1,28 @@
+"""Return several values: those of several keys, or all those of one key."""
+
+from harness.tasks.draw import Draw
+from harness.tasks.planted import Decoy, PlantedTask, Puzzle
+
+FACT = "The vessel {} has been given the berth number {}."
+
+
+class MultiNeedle(PlantedTask):
+    name = "multi-needle"
+    options = (*PlantedTask.options, "needle_count", "multi")
+    default_decoys = 4
+
+    def puzzle(self, draw: Draw, item: int) -> Puzzle:
+        count = self.spec.needle_count
+        if self.spec.multi == "keys":
+            keys = [draw.name() for _ in range(count)]
+            # The moving needle would otherwise always be the first one asked for.
+            *others, last = draw.sample(keys, count)
+            question = f"What are the berth numbers of the vessels {', '.join(others)} and {last}?"
+        else:
+            keys = [draw.name()] * count
+            question = f"What are all the berth numbers that the vessel {keys[0]} has been given?"
+        values = [draw.number() for _ in keys]
+        needle, *support = map(FACT.format, keys, values)
+        wrong = [draw.number() for _ in range(self.decoys)]
+        decoys = [Decoy(FACT.format(draw.name(), value), value) for value in wrong]
+        return Puzzle(question, needle, values, support, decoys, wants_all=True)

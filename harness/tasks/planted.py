@@ -1,0 +1,169 @@
+"""The base of the tasks that hide sentences in filler. Such a task only has to write a puzzle."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from harness.errors import InputError
+from harness.placement import Filler, Frame, Layout, Plant, tolerance
+from harness.scoring import holds, normalise
+from harness.spec import Spec
+from harness.tasks.base import Task
+from harness.tasks.draw import Draw
+from harness.tokens import Tokenizer
+from harness.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Trial, Truth
+from haystacks.base import Haystack
+from haystacks.files import Files
+from haystacks.noise import Noise
+from haystacks.prose import Prose
+
+_REDRAWS = 20
+
+
+class Decoy(NamedTuple):
+    """A look-alike fact, and the wrong answer that it suggests, if any."""
+
+    text: str
+    value: str | None = None
+
+
+@dataclass(frozen=True)
+class Puzzle:
+    question: str
+    needle: str
+    """The text that depth moves."""
+    answers: Sequence[str]
+    support: Sequence[str] = ()
+    """Further facts that the answer needs. Like the decoys, they are spread by the seed."""
+    decoys: Sequence[Decoy] = ()
+    wants_all: bool = False
+    """Whether each answer earns a share: the first lies in the needle, and the others in `support`, in order."""
+
+    @property
+    def others(self) -> list[str]:
+        return [*self.support, *(decoy.text for decoy in self.decoys)]
+
+
+class PlantedTask(Task):
+    instruction = "Read the text, then answer the question that follows it. Give only the answer."
+    options: ClassVar[tuple[str, ...]] = ("lengths", "depths", "max_length", "haystack", "decoys")
+    default_decoys = 0
+
+    def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
+        super().__init__(spec, tokenizer)
+        self.decoys = self.default_decoys if spec.decoys is None else spec.decoys
+        self.filler = Filler(self.haystack(), tokenizer)
+        if self.filler.haystack.digest:
+            self.digests["haystack (filler content)"] = self.filler.haystack.digest
+        self._normalised = cache(normalise)
+        self.fair_puzzle = lru_cache(maxsize=64)(self._draw_fair_puzzle)
+
+    @abstractmethod
+    def puzzle(self, draw: Draw, item: int) -> Puzzle:
+        """One item. All its randomness must come from `draw`."""
+
+    def haystack(self) -> Haystack:
+        if generated := {"prose": Prose, "noise": Noise}.get(self.spec.haystack):
+            return generated(self.spec.seed)
+        return Files(Path(self.spec.haystack).expanduser(), self.spec.seed, self.spec.encoding)
+
+    def ask(self, question: str) -> str:
+        return f"Question: {question}\nAnswer:"
+
+    def build(self, point: Point) -> Trial:
+        if point.condition == NEEDLE_ONLY:
+            return self._needle_only(point)
+        if point.condition == NO_NEEDLE:
+            return self._no_needle(point)
+        assert point.depth is not None
+        length = self.target_tokens(point.length)
+        puzzle = self.fair_puzzle(point.item, length)
+        frame = self.frame(self.ask(puzzle.question))
+        spread = self.random("spread", point.item)
+        fixed = [Plant(text, spread.random()) for text in puzzle.others]
+        moving = Plant(puzzle.needle, point.depth)
+        layout, tokens = self.filler.fit(point.item, length, frame, fixed, moving, tolerance(length))
+        *depths, depth = layout.depths
+        truth = self.truth(puzzle, depth, depths)
+        shared = len(frame.head) + layout.offsets[-1]
+        return Trial(point, self.messages(join(frame, layout)), truth, tokens, depth, shared)
+
+    def truth(self, puzzle: Puzzle, depth: float | None, other_depths: Sequence[float | None]) -> Truth:
+        support_depths, decoy_depths = other_depths[: len(puzzle.support)], other_depths[len(puzzle.support) :]
+        decoys = {decoy.value: at for decoy, at in zip(puzzle.decoys, decoy_depths, strict=False) if decoy.value}
+        wanted = len(puzzle.answers) if puzzle.wants_all else 1
+        # One value picked at random is right `wanted` times in `wanted + decoys`, for 1 / `wanted` of the credit.
+        chance = 1 / (wanted + len(decoys)) if decoys else 0.0
+        answer_depths = (depth, *support_depths) if puzzle.wants_all else ()
+        return Truth(tuple(puzzle.answers), "\n".join([puzzle.needle, *puzzle.support]), decoys, answer_depths, chance)
+
+    def check(self) -> None:
+        sample = range(min(self.items, 1000))
+        puzzles = [self.puzzle(self._draw(item, 0), item) for item in sample]
+        self.refuse_below(
+            max(self.filler.least_length(self.frame(self.ask(p.question)), [p.needle, *p.others]) for p in puzzles)
+        )
+        for item, puzzle in zip(sample, puzzles, strict=True):
+            if puzzle.answers == self.puzzle(self._draw(item, 1), item).answers:  # It cannot be drawn again.
+                self.fair_puzzle(item, self.lengths[-1])
+
+    def remarks(self) -> list[str]:
+        haystack, longest = self.filler.haystack, self.lengths[-1]
+        if not isinstance(haystack, Files) or len(self.filler.stretch(0, longest).blocks) <= len(haystack.ring):
+            return []
+        tokens = self.tokenizer.total([self.filler.piece(block) for block in haystack.ring])
+        return [
+            f"The filler has only {tokens:,} tokens, so it repeats {longest / tokens:,.1f} times at a length of "
+            f"{longest:,}. Repeated text is easier to search than varied text."
+        ]
+
+    def _draw(self, item: int, attempt: int) -> Draw:
+        return Draw(self.random("puzzle", item, attempt).getrandbits(64))
+
+    def _draw_fair_puzzle(self, item: int, length: int) -> Puzzle:
+        """A puzzle whose answer can be found only where it was planted."""
+        blocks = [block.text for block in self.filler.stretch(item, length).blocks]
+        filler = " ".join(map(self._normalised, blocks))
+        for attempt in range(_REDRAWS):
+            puzzle = self.puzzle(self._draw(item, attempt), item)
+            if not puzzle.answers or not all(map(normalise, puzzle.answers)):
+                raise InputError(f"The answer to {puzzle.question!r} is empty, so any reply would match it.")
+            frame = "".join(self.frame(self.ask(puzzle.question)))
+            for answer in self.secrets(puzzle):
+                if self.spec.scorer == "regex":
+                    given_away = re.search(answer, frame + "".join(blocks)) is not None
+                else:
+                    given_away = holds(normalise(frame), answer) or holds(filler, answer)
+                if given_away:
+                    break
+            else:
+                return puzzle
+        raise InputError(
+            f"The answer {answer!r} is also in the filler, the instructions or the question, so a hit would prove "
+            "nothing. Choose an answer that only the needle gives."
+        )
+
+    def secrets(self, puzzle: Puzzle) -> Sequence[str]:
+        """The values that must not turn up in the filler."""
+        return puzzle.answers
+
+    def _needle_only(self, point: Point) -> Trial:
+        puzzle = self.fair_puzzle(point.item, 0)
+        text = "\n".join([puzzle.needle, *puzzle.support]).join(self.frame(self.ask(puzzle.question)))
+        truth = self.truth(puzzle, None, [None] * len(puzzle.support))
+        return Trial(point, self.messages(text), truth, self.tokenizer.count(text))
+
+    def _no_needle(self, point: Point) -> Trial:
+        puzzle = self.fair_puzzle(point.item, point.length)
+        frame = self.frame(self.ask(puzzle.question))
+        length = point.length + sum(map(self.tokenizer.count, frame))
+        layout, tokens = self.filler.fit(point.item, length, frame, [], None, tolerance(length))
+        return Trial(point, self.messages(join(frame, layout)), Truth(tuple(puzzle.answers)), tokens)
+
+
+def join(frame: Frame, layout: Layout) -> str:
+    return "".join([frame.head, *(piece.text for piece in layout.pieces), frame.tail])
