@@ -1,0 +1,65 @@
+"""A Hugging Face checkpoint, run in this process by mistralrs."""
+
+import asyncio
+import json
+import os
+from itertools import groupby
+from typing import Any
+
+from harness.errors import InputError, MeasurementError
+from harness.hub import model_folder
+from harness.providers.base import Provider, Server, in_thread
+from harness.providers.failures import classify
+from harness.spec import Spec
+from harness.trial import Reply, Trial
+
+
+class Local(Provider):
+    max_output_tokens = 256  # Decoding on a CPU is slow.
+
+    def __init__(self, name: str, spec: Spec) -> None:
+        super().__init__(name, spec)
+        self.tokenizer = f"hf:{name}"
+        self._one_at_a_time = asyncio.Lock()
+
+    async def open(self) -> Server:
+        folder = model_folder(self.name, ["*.safetensors", "*.json", "*.jinja"])
+        os.environ.setdefault("RUST_LOG", "error")
+        try:
+            import mistralrs
+        except ImportError:
+            raise InputError("local: needs mistralrs, which has no build here. Use a server and --base-url.") from None
+        self._engine: Any = mistralrs
+        which = self._engine.Which.Plain(model_id=str(folder), dtype=self._engine.ModelDType.F32)
+        try:
+            self._runner = await in_thread(lambda: self._engine.Runner(which=which, token_source="none"))
+        except ValueError as error:
+            raise MeasurementError(f"Cannot load {self.name} as a safetensors checkpoint: {error}") from error
+        window = json.loads((folder / "config.json").read_bytes()).get("max_position_embeddings")
+        return Server("mistralrs", window, slots=1)
+
+    async def ask(self, trial: Trial) -> Reply:
+        # Chat templates want the roles to alternate.
+        turns = groupby(trial.messages, key=lambda message: message.role)
+        messages = [{"role": role, "content": "\n".join(message.content for message in run)} for role, run in turns]
+        sent = {"max_tokens": trial.max_output_tokens, "temperature": 0.0, "top_k": 1} | self.spec.param
+        try:
+            request = self._engine.ChatCompletionRequest(model="default", messages=messages, **sent)
+        except TypeError as error:
+            raise InputError(f"mistralrs does not take this --param: {error}") from None
+        try:
+            async with self._one_at_a_time:
+                response = await in_thread(lambda: self._runner.send_chat_completion_request(request))
+        except ValueError as error:
+            raise classify(400, str(error)) from error
+        choice = response.choices[0]
+        return Reply(
+            choice.message.content or "",
+            choice.finish_reason,
+            hit_output_cap=choice.finish_reason == "length",
+            thought=bool(choice.message.reasoning_content),
+            input_tokens=response.usage.prompt_tokens,
+            output_tokens=response.usage.completion_tokens,
+            served_model=self.name,
+            sent=sent,
+        )

@@ -1,0 +1,73 @@
+"""A model that does not read: it knows the answer, and gives it with the probability that a curve sets."""
+
+from random import Random
+from statistics import NormalDist
+
+from harness import curves
+from harness.errors import InputError
+from harness.providers.base import Provider
+from harness.spec import Spec
+from harness.trial import Reply, Trial
+
+BEHAVIOURS = ("tau-floor", "gaussian", "attention")
+_RANGES = {"quality": (0, 1), "tau": (0.001, 100), "floor": (0, 1), "correlation": (0, 1), "seed": (0, 2**53)}
+_NORMAL = NormalDist()
+
+
+class Simulator(Provider):
+    def __init__(self, name: str, spec: Spec) -> None:
+        super().__init__(name, spec)
+        self._behaviour = BEHAVIOURS[0]
+        self._settings: dict[str, float] = {}
+        for part in filter(None, map(str.strip, name.split(","))):
+            key, _, value = part.partition("=")
+            if (behaviour := value if key in ("behaviour", "behavior") else part) in BEHAVIOURS:
+                self._behaviour = behaviour
+            else:
+                self._settings[key] = _setting(key, value)
+
+    async def ask(self, trial: Trial) -> Reply:
+        truth = trial.truth
+        if truth.answer_depths:
+            pairs = zip(truth.answers, truth.answer_depths, strict=True)
+            found = [answer for answer, depth in pairs if self._recalls(trial, depth, answer)]
+        else:
+            depth = trial.actual_depth if trial.point.depth is None else trial.point.depth
+            answer = truth.evidence if self.spec.scorer == "regex" else truth.answers[0]
+            found = [answer] if truth.evidence and self._recalls(trial, depth) else []
+        text = ", ".join(found) or "Unfindable."
+        return Reply(text, "stop", input_tokens=trial.prompt_tokens, output_tokens=4, served_model=self.spec.model)
+
+    def recall(self, depth: float, chunks: float) -> float:
+        documents = max(1, round(chunks))
+        if self._behaviour == "attention":
+            return curves.attention_reader(depth, documents)
+        if self._behaviour == "gaussian":
+            return float(curves.gaussian_edges(depth, self._settings.get("floor", curves.gaussian_floor(documents))))
+        quality = self._settings.get("quality", 0.5)
+        tau = self._settings.get("tau", curves.tau_of(quality))
+        return float(curves.simulator(depth, tau, self._settings.get("floor", curves.floor_of(quality, chunks))))
+
+    def _recalls(self, trial: Trial, depth: float | None, part: str = "") -> bool:
+        if depth is None:
+            return True
+        point = trial.point
+        seed = f"{self.spec.seed}/{self.name}"
+        # An item's difficulty is shared by its trials. Mixing normals keeps each trial's own probability as it is.
+        shared = self._settings.get("correlation", 0.0)
+        difficulty = Random(f"{self.spec.seed}/{point.task}/{point.item}").gauss()
+        luck = shared**0.5 * difficulty + (1 - shared) ** 0.5 * Random(f"{seed}/{point.id}/{part}").gauss()
+        chunks = float(curves.chunks_of(point.length, point.unit, self.spec.chunk_tokens))
+        return _NORMAL.cdf(luck) < self.recall(depth, chunks)
+
+
+def _setting(key: str, text: str) -> float:
+    if key not in _RANGES:
+        raise InputError(f"sim has no setting {key!r}. It has {'=, '.join(_RANGES)}= and {', '.join(BEHAVIOURS)}.")
+    low, high = _RANGES[key]
+    try:
+        if low <= float(text) <= high:
+            return float(text)
+    except ValueError:
+        pass
+    raise InputError(f"sim's {key} must be a number from {low} to {high}, not {text!r}.")
