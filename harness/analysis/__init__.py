@@ -1,0 +1,1 @@
+"""Records in, numbers out. Nothing here knows a provider or a task, or touches a file."""

@@ -1,0 +1,189 @@
+"""Whether a new run is worse than a base run: pass, regression or inconclusive."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from harness.analysis.clustering import mean_accuracy
+from harness.analysis.estimate import Estimate, Interval, Z, minus, z_for
+from harness.analysis.fitting import Fit
+from harness.analysis.paired import Paired
+from harness.analysis.pairing import pair_up
+from harness.analysis.shape import zones
+from harness.analysis.source import Source, by_length
+from harness.trial import MIN_COVERAGE
+
+Verdict = Literal["pass", "regression", "inconclusive"]
+
+# The chance of a false regression is split between the overall test and all the slices together.
+_OVERALL_TAIL = _SLICES_TAIL = 0.025
+_POWER_Z = z_for(0.2)
+
+
+@dataclass(frozen=True)
+class Slice:
+    name: str
+    kind: Literal["overall", "length", "depth", "zone"]
+    trials: int
+    base: float
+    new: float
+    difference: Interval
+    regression: bool
+    cleared: bool
+    """Whether its drop is shown to be under its margin."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """A fitted quantity in the two runs."""
+
+    name: str
+    base: Estimate
+    new: Estimate
+
+
+@dataclass(frozen=True)
+class Comparison:
+    verdict: Verdict
+    reason: str
+    difference: Estimate
+    largest_drop_not_ruled_out: float | None
+    more_trials: int | None
+    paired: bool
+    slices: list[Slice]
+    flipped: list[dict[str, Any]]
+    changes: list[Change]
+    warnings: list[str]
+    base: str
+    new: str
+    simulated: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `ucurve compare --json` prints."""
+        return asdict(self)
+
+
+def compare_sources(
+    base: Source,
+    new: Source,
+    margin: float = 0.05,
+    slice_margin: float = 0.20,
+    *,
+    unpaired: bool = False,
+    vary_prompt: bool = False,
+    fit: Callable[[Source], Fit] | None = None,
+) -> Comparison:
+    """The margins are fractions. With `fit`, the change in the fitted quantities is given too."""
+    pairing = pair_up(base, new, unpaired=unpaired, vary_prompt=vary_prompt)
+    parts = list(_slices(pairing.rows)) if len(pairing.rows) else []
+    # The same trials under two names are one test.
+    tests = max(1, len({rows.index.to_numpy().tobytes() for _, _, rows in parts}) - 1)
+    slices = []
+    for name, kind, rows in parts:
+        before, after, interval = (_independent if unpaired else _paired)(rows)
+        difference = interval(Z)
+        strict = interval(z_for(_OVERALL_TAIL if kind == "overall" else _SLICES_TAIL / tests))
+        regression = strict.high < 0 and -difference.estimate > margin + 1e-9
+        cleared = -difference.low < (margin if kind == "overall" else slice_margin)
+        size = int(rows["weight"].sum()) // (2 if unpaired else 1)
+        slices.append(Slice(name, kind, size, before, after, difference, regression, cleared))
+
+    verdict, reason, more = _verdict(slices, pairing.coverage, margin, slice_margin)
+    return Comparison(
+        verdict,
+        reason,
+        slices[0].difference if slices else Estimate(),
+        max(0.0, -slices[0].difference.low) if slices else None,
+        more,
+        not unpaired,
+        slices,
+        [] if unpaired else _flipped(pairing.rows),
+        list(_changes(fit(base), fit(new))) if fit else [],
+        pairing.warnings,
+        base.label,
+        new.label,
+        base.simulated or new.simulated,
+    )
+
+
+def _slices(rows: pd.DataFrame) -> Iterator[tuple[str, Any, pd.DataFrame]]:
+    yield "overall", "overall", rows
+    for task, trials in rows.groupby("task"):
+        prefix = f"{task}, " * (rows["task"].nunique() > 1)
+        for length, at_length in by_length(trials).items():
+            name = f"{prefix}length {length:,}" if length else f"{prefix}every length"
+            yield name, "length", at_length
+            if at_length["depth"].notna().all():
+                for zone, mask in zones(at_length["depth"].to_numpy()).items():
+                    if mask.any():
+                        yield f"{name}, {zone}", "zone", at_length[mask]
+        for depth, at_depth in trials.groupby(trials["depth"] * 100):
+            yield f"{prefix}depth {depth:.4g}%", "depth", at_depth
+
+
+def _paired(rows: pd.DataFrame) -> tuple[float, float, Callable[[float], Interval]]:
+    paired = Paired.of(rows["new"] - rows["base"], rows["item"])
+    return float(rows["base"].mean()), float(rows["new"].mean()), paired.interval
+
+
+def _independent(rows: pd.DataFrame) -> tuple[float, float, Callable[[float], Interval]]:
+    base, new = rows[rows["side"] == "base"], rows[rows["side"] == "new"]
+
+    def interval(z: float) -> Interval:
+        return minus(mean_accuracy(new, z), mean_accuracy(base, z))
+
+    return mean_accuracy(base).estimate, mean_accuracy(new).estimate, interval
+
+
+def _verdict(
+    slices: list[Slice], coverage: float, margin: float, slice_margin: float
+) -> tuple[Verdict, str, int | None]:
+    if worse := [part for part in slices if part.regression]:
+        worst = min(worse, key=lambda part: part.difference.high)
+        return "regression", f"Accuracy fell from {worst.base:.0%} to {worst.new:.0%} ({worst.name}).", None
+    if not slices or coverage < MIN_COVERAGE:
+        return "inconclusive", f"At one length only {coverage:.0%} of the trials were scored in both runs.", None
+    overall, widest = slices[0], min(slices, key=lambda part: part.difference.low)
+    doubt = (
+        f"The largest drop that cannot be ruled out is {max(0, -overall.difference.low) * 100:.1f} points overall, "
+        f"and {max(0, -widest.difference.low) * 100:.1f} in a slice ({widest.name})."
+    )
+    if all(part.cleared for part in slices):
+        return "pass", doubt, None
+    growth = max(_growth(part, margin if part is overall else slice_margin) for part in slices if not part.cleared)
+    more = math.ceil(overall.trials * (growth - 1) / 10) * 10
+    visible = max(margin, overall.difference.high - overall.difference.estimate)
+    return (
+        "inconclusive",
+        f"{doubt} The smallest overall drop that these runs could have shown is about {visible * 100:.0f} points. "
+        f"About {more:,} more trials in each run would settle it.",
+        more,
+    )
+
+
+def _growth(part: Slice, margin: float) -> float:
+    """By what factor the trials must grow for four chances in five of a verdict, if the estimate holds."""
+    drop, reach = -part.difference.estimate, part.difference.estimate - part.difference.low
+    room = max(margin - drop if drop < margin else drop, margin / 4)
+    return max(1.2, (reach * (1 + _POWER_Z / Z) / max(room, 0.005)) ** 2)
+
+
+def _flipped(pairs: pd.DataFrame) -> list[dict[str, Any]]:
+    changed = pairs.loc[pairs["base"] != pairs["new"], ["id", "base", "new"]].sort_values("new", kind="stable")
+    return [{"id": key, "base": before, "new": after} for key, before, after in changed.itertuples(index=False)]
+
+
+def _changes(base: Fit, new: Fit) -> Iterator[Change]:
+    for before in base.groups:
+        for after in (fit for fit in new.groups if fit.group.task == before.group.task):
+            prefix = f"{before.group.task}, " * (len(base.groups) > 1)
+            yield Change(f"{prefix}effective length", *(fit.effective["effective_length"] for fit in (before, after)))
+            yield Change(f"{prefix}quality", before.quality["quality"], after.quality["quality"])
+            later = {curve.length: curve for curve in after.curves}
+            for curve in (curve for curve in before.curves if curve.length in later):
+                for name in ("tau", "floor", "middle"):
+                    old, fresh = (c.models["simulator"][name] for c in (curve, later[curve.length]))
+                    yield Change(f"{prefix}{name} at {curve.length or 0:,}", old, fresh)

@@ -1,0 +1,44 @@
+"""A number with its interval, and the intervals for proportions."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+Z = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """At 95%. What the data cannot give is None."""
+
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Interval(Estimate):
+    """An estimate that has all three of its numbers."""
+
+    estimate: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+
+
+def z_for(tail: float) -> float:
+    return NormalDist().inv_cdf(1 - tail)
+
+
+def wilson(accuracy: float, trials: float, z: float = Z) -> Interval:
+    spread = z * z / trials
+    centre = (accuracy + spread / 2) / (1 + spread)
+    half = math.sqrt(max(0, spread * accuracy * (1 - accuracy)) + spread**2 / 4) / (1 + spread)
+    return Interval(accuracy, 0.0 if accuracy <= 0 else centre - half, 1.0 if accuracy >= 1 else centre + half)
+
+
+def minus(first: Interval, second: Interval, weight: float = 1.0) -> Interval:
+    """first − weight × second, for independent estimates (Newcombe's method)."""
+    value = first.estimate - weight * second.estimate
+    below = math.hypot(first.estimate - first.low, weight * (second.high - second.estimate))
+    above = math.hypot(first.high - first.estimate, weight * (second.estimate - second.low))
+    return Interval(value, value - below, value + above)

@@ -1,0 +1,31 @@
+"""Opening results: ucurve's own runs, tables of counts, and Kamradt's tool."""
+
+from importlib.resources import as_file, files
+from os import PathLike
+from pathlib import Path
+
+from harness.analysis.source import Source
+from harness.errors import InputError
+from harness.formats.kamradt import PASS_MARK, read_kamradt
+from harness.formats.run import read_run
+from harness.formats.table import read_table
+from harness.store import RunFolder
+from haystacks.text import kind_of
+
+
+def open_source(location: str | PathLike[str], pass_mark: float = PASS_MARK, encoding: str | None = None) -> Source:
+    path = Path(location)
+    if not path.exists():
+        raise InputError(f"There is no {path}. Give a run folder, a CSV table or the results of Kamradt's tool.")
+    folder = RunFolder(path.parent if path.name in ("run.json", "trials.jsonl") else path)
+    if folder.exists():
+        return read_run(folder)
+    if path.is_dir() or kind_of(path) in (".json", ".jsonl", ".tar", ".tgz"):
+        return read_kamradt(path, pass_mark, encoding)
+    return read_table(path, encoding)
+
+
+def published_curves() -> Source:
+    """Liu et al.'s."""
+    with as_file(files("harness") / "data/liu-published.csv") as path:
+        return read_table(path)

@@ -1,0 +1,39 @@
+"""A run folder as a source."""
+
+from dataclasses import fields
+
+import pandas as pd
+
+from harness.analysis.source import Source
+from harness.store import RunFolder
+from harness.trial import Record
+
+_NUMBERS = (
+    "depth",
+    "actual_depth",
+    "score",
+    "match_score",
+    "input_tokens",
+    "output_tokens",
+    "latency",
+    "cost",
+    "saved",
+)
+_TEXTS = ("task", "condition", "unit", "outcome", "reply", "error", "stop_reason", "served_model")
+# Named, so that a column with nothing in it still has its type.
+_TYPES = (
+    dict.fromkeys(_NUMBERS, "float64")
+    | dict.fromkeys(_TEXTS, "str")
+    | dict.fromkeys(("length", "item", "spent_tokens", "cached_tokens"), "int64")
+    | dict.fromkeys(("verified", "echoed"), "bool")
+)
+
+
+def read_run(folder: RunFolder) -> Source:
+    manifest = folder.manifest()
+    rows = [vars(record) | {"outcome": record.outcome.value} for record in folder.records().values()]
+    frame = pd.DataFrame(rows, columns=[field.name for field in fields(Record)]).astype(_TYPES)
+    # Replies arrive in any order, and results must not depend on it.
+    frame = frame.sort_values(["task", "length", "depth", "item", "id"], ignore_index=True)
+    model = pd.Series(manifest.spec["model"], frame.index, dtype="str")
+    return Source(folder.path.resolve().name, frame.assign(model=model, weight=1), manifest, manifest.remarks)

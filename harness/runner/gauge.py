@@ -1,0 +1,76 @@
+"""How the server's token count relates to ours, so that a cut prompt can be told from a different tokenizer."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+# How far below the expected count a prompt may fall and still be taken as whole.
+EXACT_TOLERANCE = 0.02
+LOOSE_TOLERANCE = 0.06
+_TEMPLATE_TOKENS = 8
+
+_SLICES = 16
+_SAMPLE_TOKENS = 900
+
+
+class Reading(NamedTuple):
+    ours: int
+    theirs: int
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """theirs = overhead + ratio × ours. The overhead is the chat template."""
+
+    ratio: float = 1.0
+    overhead: float = 0.0
+    exact: bool = False
+    """Whether every reading lay on the line, as when both sides use one tokenizer."""
+    learned: bool = False
+
+    @classmethod
+    def fit(cls, readings: list[Reading]) -> "Gauge":
+        if not readings:
+            return cls()
+        base = min(readings)
+        steps = [Reading(r.ours - base.ours, r.theirs - base.theirs) for r in readings if r.ours - base.ours >= 60]
+        # A count that stops growing means that even the controls were cut.
+        steps = [step for step in steps if step.theirs > 0 and [s.theirs for s in steps].count(step.theirs) == 1]
+        if not steps:
+            return cls()
+        steepest = max(step.theirs / step.ours for step in steps)
+        steps = [step for step in steps if step.theirs / step.ours >= 0.8 * steepest]
+        ratio = sum(step.theirs for step in steps) / sum(step.ours for step in steps)
+        exact = len(steps) >= 3 and all(abs(step.theirs - ratio * step.ours) <= 2 for step in steps)
+        return cls(ratio, base.theirs - ratio * base.ours, exact, learned=True)
+
+    def on_sample(self, sample: Reading) -> "Gauge":
+        """The gauge for a text of which this is a sample."""
+        if self.exact and abs(sample.theirs - self.expected(sample.ours)) <= 4:
+            return self
+        return Gauge(max(0, sample.theirs - self.overhead) / sample.ours, self.overhead, learned=True)
+
+    def expected(self, ours: int) -> int:
+        return round(self.overhead + self.ratio * ours)
+
+    def least(self, ours: int) -> int:
+        return round(self.expected(ours) * (1 - self._tolerance)) - _TEMPLATE_TOKENS
+
+    def most(self, ours: int) -> int:
+        if not self.learned:
+            return round(1.5 * ours) + 100
+        return round(self.expected(ours) * (1 + self._tolerance)) + _TEMPLATE_TOKENS
+
+    def ours_for(self, theirs: int) -> int:
+        """A size in our tokens that the server should count as just under `theirs`."""
+        return int((theirs * (0.998 if self.exact else 0.985) - self.overhead) / self.ratio)
+
+    @property
+    def _tolerance(self) -> float:
+        return EXACT_TOLERANCE if self.exact else LOOSE_TOLERANCE
+
+
+def sample_of(text: str, tokens: int) -> str:
+    """Evenly spaced slices: short enough not to be cut, and as dense in tokens as the whole."""
+    step = max(1, len(text) // _SLICES)
+    width = max(1, round(step * min(0.5, _SAMPLE_TOKENS / tokens)))
+    return "".join(text[start : start + width] for start in range(0, len(text), step))
