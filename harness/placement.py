@@ -71,9 +71,9 @@ class Stretch:
         self._ends: dict[int, Spot] = {}
 
     def end(self, tokens: int) -> Spot:
-        """Where to stop so as to keep `tokens`, give or take one."""
+        """Where to stop so as to keep `tokens`, give or take two."""
         if tokens not in self._ends:
-            self._ends[tokens] = self.locate(tokens, (SENTENCE_END, WORD_END), reach=1)
+            self._ends[tokens] = self.locate(tokens, (SENTENCE_END, WORD_END), reach=2)
         return self._ends[tokens]
 
     def locate(self, tokens: int, boundaries: Sequence[re.Pattern[str]], reach: int) -> Spot:
@@ -128,7 +128,7 @@ class Filler:
         stretch = self.stretch(item, length)
         aim = length - min(4, slack // 2)
         budget = aim - sum(map(self.tokenizer.count, frame)) - sum(sizes)
-        tried = set()
+        tried: set[int] = set()
         while budget > 0 and len(tried) < 32:
             tried.add(budget)
             layout = self._lay_out(stretch, budget, plants, sizes, len(fixed))

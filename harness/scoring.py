@@ -24,7 +24,9 @@ _INSIDE_NUMBER_BEFORE = re.compile(rf"(?:\d[.,]|(?<!{_LETTER.pattern})-|\d-)$")
 _INSIDE_NUMBER_AFTER = re.compile(r"\.\d*[1-9]")
 _THINKING_END = re.compile(r"</(?:think|thinking|reasoning)>|\[/THINK\]|<\|channel\|>final<\|message\|>", re.I)
 _THINKING_START = re.compile(r"<(?:think|thinking|reasoning)>|\[THINK\]|<\|channel\|>analysis", re.I)
-_REFUSAL = re.compile(r"\bi(?: can't| cannot| won't| will not|(?:'m| am) (?:unable|not able) to) (?:help|assist|comply)")
+_REFUSAL = re.compile(
+    r"\bi(?: can't| cannot| won't| will not|(?:'m| am) (?:unable|not able) to) (?:help|assist|comply)"
+)
 
 
 def visible(text: str) -> str:

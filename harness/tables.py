@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,13 @@ Row = dict[str, Any]
 _TITLE_ROWS = 10
 
 
-def read_rows(path: Path, key: str, aliases: Mapping[str, str], encoding: str | None = None) -> list[Row]:
-    """The file's rows, with tidy column names and no blank cells. The header is the first row with the `key` column."""
+def read_rows(path: Path, keys: Sequence[str], aliases: Mapping[str, str], encoding: str | None = None) -> list[Row]:
+    """The file's rows, with tidy column names and no blank cells. The header is the first with one of `keys`."""
     text = read_text(path, encoding)
     if kind_of(path) in (".json", ".jsonl", ".ndjson"):
         objects = json_objects(text, str(path))
     else:
-        objects = _delimited(text, {key, *(alias for alias, name in aliases.items() if name == key)}, path)
+        objects = _delimited(text, [*keys, *(alias for alias, name in aliases.items() if name in keys)], path)
     rows = [
         {aliases.get(_column(name), _column(name)): value for name, value in row.items() if value not in ("", None)}
         for row in objects
@@ -48,7 +48,7 @@ def _column(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower().replace("%", " percent")).strip("_")
 
 
-def _delimited(text: str, keys: Collection[str], path: Path) -> list[Row]:
+def _delimited(text: str, keys: Sequence[str], path: Path) -> list[Row]:
     csv.field_size_limit(MAX_BYTES)
     lines = text.split("\n")
     for skipped, line in enumerate(lines[:_TITLE_ROWS]):
@@ -58,7 +58,7 @@ def _delimited(text: str, keys: Collection[str], path: Path) -> list[Row]:
                 body = io.StringIO("\n".join(lines[skipped + 1 :]))
                 reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
                 return [_row(header, cells, f"Line {skipped + 1 + reader.line_num} of {path}") for cells in reader]
-    raise InputError(f"{path} has no header with a {min(keys, key=len)!r} column and at least one more.")
+    raise InputError(f"{path} has no header with a {keys[0]!r} column and at least one more.")
 
 
 def _row(header: list[str], cells: list[str], where: str) -> Row:

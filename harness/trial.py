@@ -20,6 +20,10 @@ MIN_COVERAGE = 0.95
 """The share of a length's trials that must be scored before anything is concluded from it."""
 
 
+def is_simulated(model: str) -> bool:
+    return model.partition(":")[0] == "sim"
+
+
 class Outcome(StrEnum):
     HIT = "hit"
     MISS = "miss"

@@ -25,12 +25,12 @@ class NotTextError(InputError):
 
 
 def is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+    return path.suffix.lower() in (".gz", ".tgz")
 
 
 def kind_of(path: Path) -> str:
     """The lower-case extension, looking through a final .gz."""
-    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager

@@ -1,0 +1,87 @@
+"""The commands that ask a model."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from harness.cli.options import Options, SpecFile, Switches, measuring
+from harness.errors import InputError
+from harness.spec import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SEARCH, TASKS, Spec
+
+EVERY_RUN = (MODEL, PACE, BUDGET, FOLDER)
+_OF_ANY_PROMPT = ("trials", "seed", "system", "repeat_instruction", "tokenizer", "scorer")
+_BATCHES = ("batch", "batch_requests", "batch_results", "shard")
+
+# Key-value lookup is a task on which this small model is neither perfect nor hopeless.
+DEMO: Options = {
+    "model": "local:HuggingFaceTB/SmolLM2-135M-Instruct",
+    "task": "kv",
+    "kv_format": "short",
+    "pairs": 21,
+    "pack": True,
+    "trials": 16,
+    "max_output_tokens": 24,
+}
+
+
+def _conduct(options: Options, switches: Switches, file: SpecFile = None) -> None:
+    spec = Spec.from_toml(file, **options) if file else Spec(**options)
+
+    from harness.cli.conduct import conduct
+
+    conduct(spec, switches)
+
+
+@measuring(FOLDER, also=("model", "base_url", "api_key_env", "trials", "seed", "max_output_tokens"))
+def demo(options: Options, switches: Switches) -> None:
+    """A short run on a small real model, with no key and no server.
+
+    Example: ucurve demo
+    """
+    is_local = options.get("model", "local:").startswith("local:")
+    _conduct(DEMO | ({} if is_local else {"max_output_tokens": None}) | options, switches)
+
+
+@measuring(*EVERY_RUN, GRID, PROMPT, TASKS, DOCUMENTS, also=("threshold",))
+def run(options: Options, switches: Switches, file: SpecFile = None) -> None:
+    """Measure, fit and report. The same command again resumes.
+
+    Example: ucurve run --model sim --lengths 8k,32k,96k --trials 20
+    """
+    _conduct(options, switches, file)
+
+
+@measuring(*EVERY_RUN, SEARCH, PROMPT, TASKS, also=("task", "depths", "trials", "seed"), without=("pack", *_BATCHES))
+def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
+    """Search for the effective length, on far fewer tokens than a grid. --trials caps the search.
+
+    Example: ucurve limit --model sim --max-length 128k --threshold 0.6
+    """
+    if not (Spec.from_toml(file, **options).max_length if file else options.get("max_length")):
+        raise InputError("limit needs --max-length, the longest length to try.")
+    _conduct(options, switches, file)
+
+
+@measuring(
+    *EVERY_RUN,
+    also=(*_OF_ANY_PROMPT, "data", "data_url", "documents", "pairs", "positions", "question_at", "shuffle_distractors"),
+)
+def liu(
+    experiment: Annotated[Literal["qa", "kv"], typer.Argument(help="Multi-document questions, or key-value lookup")],
+    options: Options,
+    switches: Switches,
+) -> None:
+    """The experiments of Liu et al. (2023), with their data, prompts and scorers.
+
+    Example: ucurve liu qa --model sim --documents 20 --trials 100
+    """
+    _conduct(options | {"task": f"liu-{experiment}"}, switches)
+
+
+@measuring(*EVERY_RUN, also=(*_OF_ANY_PROMPT, "questions", "corpus", "documents", "reranker", "keep", "encoding"))
+def rag(options: Options, switches: Switches) -> None:
+    """How many passages to retrieve, and in what order, measured on your questions.
+
+    Example: ucurve rag --model sim --questions questions.jsonl --documents 5,10,20
+    """
+    _conduct(options | {"task": "rag"}, switches)

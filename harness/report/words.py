@@ -1,0 +1,119 @@
+"""Numbers and findings in plain words, the same in the terminal and on the page."""
+
+from collections.abc import Iterator
+
+from harness.analysis.estimate import Estimate
+from harness.analysis.fitting import Curve, Fit, GroupFit
+from harness.analysis.health import Health
+from harness.analysis.models import ModelFit
+from harness.report.money import dollars
+from harness.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
+
+SIMULATED = "Simulated: no real model was asked."
+SHAPES = {
+    "u": "a U: the middle is worse than both ends, beyond noise",
+    "primacy": "primacy: the start is better than the end, beyond noise",
+    "recency": "recency: the end is better than the start, beyond noise",
+    "flat": "flat: start, middle and end are within 10 points",
+    "undetermined": "undetermined: these trials cannot tell",
+}
+REFERENCE_NAMES = {
+    NEEDLE_ONLY: "Control, needle with no filler",
+    NO_NEEDLE: "Control, filler with no needle",
+    CLOSED_BOOK: "Closed-book baseline",
+    ORACLE: "Oracle baseline",
+}
+
+
+def _with_interval(value: Estimate, form: str, joint: str = "–") -> str:
+    if value.estimate is None:
+        return "–"
+    low, high = ("?" if bound is None else format(bound, form).removesuffix("%") for bound in (value.low, value.high))
+    return f"{value.estimate:{form}} ({low}{joint}{high})"
+
+
+def percent(value: Estimate) -> str:
+    return _with_interval(value, ".0%")
+
+
+def number(value: Estimate) -> str:
+    return _with_interval(value, ",.0f" if (value.estimate or 0) > 5 else ".2f")
+
+
+def points(value: Estimate) -> str:
+    return _with_interval(value, "+.1%", " to ").replace("%", "")
+
+
+def size(length: int | None, unit: str) -> str:
+    return "the one length" if length is None else f"{length:,} {unit}"
+
+
+def effective(value: Estimate, unit: str, longest: float) -> str:
+    if value.estimate is None:
+        if value.high is None:
+            return "not established, as the shortest length was not measured or falls short within noise"
+        return f"fails even at the shortest length (beyond noise by {value.high:,.0f} {unit})"
+    reach = f"{value.estimate:,.0f} {unit}"
+    if value.high is not None:
+        return f"{reach} (95%: {value.low or 0:,.0f} to {value.high:,.0f})"
+    sure = f"at least {value.low:,.0f}" if value.low else "no lower bound"
+    if value.estimate < longest:
+        return f"{reach} (95%: {sure}, with no upper bound)"
+    return f"at least {reach}, the longest tested" + f" (95%: {sure})" * (value.low != value.estimate)
+
+
+def rule(threshold: float | None) -> str:
+    return "keeps 85% of the shortest length's accuracy" if threshold is None else f"stays above {threshold:.1%}"
+
+
+def verdict(fit: ModelFit) -> str:
+    if fit.max_error is None:
+        return (fit.note or "").lower()
+    judged = {True: "fits", False: "does not fit", None: "cannot be tested"}[fit.fits]
+    return f"{judged}, off by up to {fit.max_error * 100:.0f} points"
+
+
+def headline_curve(group: GroupFit) -> Curve | None:
+    """The longest length that has a verdict."""
+    covered = [curve for curve in group.curves if curve.is_covered]
+    return next((c for c in reversed(covered) if c.shape != "undetermined"), covered[-1] if covered else None)
+
+
+def findings(fit: Fit, group: GroupFit) -> Iterator[str]:
+    if (curve := headline_curve(group)) is None:
+        yield "Too few trials were scored to conclude anything."
+        return
+    if not fit.source.option("max_length"):
+        recall = ", ".join(f"{percent(v)} at the {zone}" for zone, v in curve.recall.items() if v.estimate is not None)
+        yield (
+            f"At {size(curve.length, group.unit)}, recall is {recall.replace('at the middle', 'in the middle')}. "
+            f"The shape is {SHAPES[curve.shape]}."
+        )
+        if (simulator := curve.models["simulator"]).fits is False:
+            yield f"The τ/floor model {verdict(simulator)}."
+    if len(group.cells["length"].unique()) > 1 or fit.threshold:
+        window = f" The advertised window is {fit.source.window:,} tokens." if fit.source.window else ""
+        reach = effective(group.effective["effective_length"], group.unit, group.longest)
+        yield f"Effective length, where accuracy {rule(fit.threshold)}: {reach}.{window}"
+    if lead := fit.middle_against_closed_book:
+        extent = "beyond noise" if (lead.high or 0) < 0 or (lead.low or 0) > 0 else "within noise"
+        side = "falls below" if (lead.estimate or 0) < 0 else "does not fall below"
+        yield f"The middle {side} closed-book accuracy: the difference is {points(lead)} points, {extent}."
+
+
+def facts(health: Health) -> Iterator[tuple[str, str]]:
+    """The small print, as labels and values."""
+    if health.outcomes:
+        yield "Outcomes", ", ".join(f"{count:,} {outcome}" for outcome, count in health.outcomes.items())
+    several = len({control.task for control in health.controls}) > 1
+    for control in health.controls:
+        label = REFERENCE_NAMES[control.condition] + f" ({control.task})" * several
+        yield label, f"{percent(control.accuracy)} of {control.trials:,}"
+    for task, rate in health.chance.items():
+        yield f"Chance rate ({task})", f"{rate:.0%}, by picking one candidate at random"
+    if health.match_accuracy is not None:
+        yield "By ucurve's own scorer", f"{health.match_accuracy:.0%} over all positions"
+    if usage := health.usage:
+        yield "Tokens", f"{usage.input_tokens:,} in ({usage.cached_share:.0%} cached), {usage.output_tokens:,} out"
+        saved = f"; caching and batching saved {dollars(usage.saved)}" if usage.saved else ""
+        yield "Cost", dollars(usage.cost) + saved
