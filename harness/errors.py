@@ -1,6 +1,6 @@
 """The two ways in which ucurve gives up. Both carry a message meant for the user."""
 
-from haystacks.text import InputError
+from haystacks.errors import InputError
 
 __all__ = ["InputError", "MeasurementError"]
 

@@ -12,15 +12,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from harness import parsing
 from harness.errors import InputError
+from harness.groups import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SEARCH, TASKS
 from harness.scoring import SCORERS
 from haystacks.text import read_text
 
 MAX_LENGTH = 10_000_000
 MAX_TRIALS = 10_000_000
 BUILT_IN_HAYSTACKS = ("prose", "noise")
-
-MODEL, GRID, PROMPT, TASKS, DOCUMENTS = "Model", "Grid", "Prompt", "Task settings", "Questions and documents"
-PACE, BUDGET, SEARCH, FOLDER = "Pace", "Budget", "Search", "Run folder"
 
 
 def option(default: Any, group: str, metavar: str, text: str, *, identity: bool = True, **limits: Any) -> Any:

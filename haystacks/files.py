@@ -10,7 +10,8 @@ from pathlib import Path
 from random import Random
 
 from haystacks.base import Haystack
-from haystacks.text import InputError, NotTextError, check_size, json_lines, kind_of, read_text, well_formed
+from haystacks.errors import InputError
+from haystacks.text import NotTextError, check_size, json_lines, kind_of, read_text, well_formed
 
 BLOCK_CHARACTERS = 1200
 _TEXT_FIELDS = ("text", "content", "body")

@@ -11,13 +11,11 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
+from haystacks.errors import InputError
+
 MAX_BYTES = 10**9
 
 log = logging.getLogger(__name__)
-
-
-class InputError(ValueError):
-    """The user's options or files cannot be used. The message names the cause and the cure."""
 
 
 class NotTextError(InputError):

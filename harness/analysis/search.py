@@ -16,7 +16,7 @@ KEEP = 0.85
 """The share of the shortest length's accuracy that a length must keep."""
 
 # accuracy = top × (rest + (1 − rest) × logistic(−slope × (ln length − centre)))
-_SLOPES = (0.4, 0.6, 0.9, 1.3, 2, 3, 5, 8, 15, 40)
+_SLOPES = (0.4, 0.6, 0.9, 1.3, 2, 3, 5, 8, 15, 40, 300)
 _TOPS = (0.998, 0.98, 0.955, 0.925, 0.89, 0.85, 0.8, 0.74, 0.67, 0.6, 0.5, 0.4, 0.28, 0.15, 0.03)
 _RESTS = (0.01, 0.35, 0.7)
 _CENTRE_STEP = 0.06
@@ -99,7 +99,8 @@ class Posterior:
 
     def _accuracy(self, length: int) -> Array:
         slope, top, rest, centre = self._curves
-        return np.asarray(top * (rest + (1 - rest) / (1 + np.exp(slope * (math.log(length) - centre)))))
+        logistic = (1 - np.tanh(slope * (math.log(length) - centre) / 2)) / 2
+        return np.asarray(top * (rest + (1 - rest) * logistic))
 
     def _weights(self) -> Array:
         # The floor keeps tiny weights from becoming subnormal numbers, which are slow.

@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 import typer
 
+import harness
 from harness.cli.options import Options, SpecFile, Switches, measuring
 from harness.errors import InputError
-from harness.spec import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SEARCH, TASKS, Spec
+from harness.groups import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SEARCH, TASKS
 
 EVERY_RUN = (MODEL, PACE, BUDGET, FOLDER)
 _OF_ANY_PROMPT = ("trials", "seed", "system", "repeat_instruction", "tokenizer", "scorer")
@@ -17,15 +18,15 @@ DEMO: Options = {
     "model": "local:HuggingFaceTB/SmolLM2-135M-Instruct",
     "task": "kv",
     "kv_format": "short",
-    "pairs": 21,
+    "pairs": 17,
     "pack": True,
-    "trials": 16,
-    "max_output_tokens": 24,
+    "trials": 15,
+    "max_output_tokens": 36,
 }
 
 
 def _conduct(options: Options, switches: Switches, file: SpecFile = None) -> None:
-    spec = Spec.from_toml(file, **options) if file else Spec(**options)
+    spec = harness.Spec.from_toml(file, **options) if file else harness.Spec(**options)
 
     from harness.cli.conduct import conduct
 
@@ -53,11 +54,11 @@ def run(options: Options, switches: Switches, file: SpecFile = None) -> None:
 
 @measuring(*EVERY_RUN, SEARCH, PROMPT, TASKS, also=("task", "depths", "trials", "seed"), without=("pack", *_BATCHES))
 def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
-    """Search for the effective length, on far fewer tokens than a grid. --trials caps the search.
+    """Search for the effective length, on far fewer tokens than a grid.
 
     Example: ucurve limit --model sim --max-length 128k --threshold 0.6
     """
-    if not (Spec.from_toml(file, **options).max_length if file else options.get("max_length")):
+    if not (harness.Spec.from_toml(file, **options).max_length if file else options.get("max_length")):
         raise InputError("limit needs --max-length, the longest length to try.")
     _conduct(options, switches, file)
 

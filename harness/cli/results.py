@@ -90,7 +90,7 @@ def report(
 def show(run: RunPath, trial: Annotated[str, Argument(metavar="ID", help="A trial's id, as in the report")]) -> None:
     """Print one trial's exact prompt, rebuilt and checked against its hash, and its reply.
 
-    Example: ucurve show runs/example-135m kv-21-d50-0
+    Example: ucurve show runs/example-135m kv-17-d50-0
     """
     shown = harness.show(run, trial)
     record = shown.record

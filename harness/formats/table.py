@@ -17,17 +17,13 @@ _ALIASES = {
     "correct": "hits",
 }
 _UNIT_OF_TASK = {"qa": "documents", "kv": "pairs"}
+_SUMMARY = re.compile(r"(grand )?total:?|sum|mean|average|overall", re.IGNORECASE)  # A row beneath the table.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[,.'’\s]\d{3})+")
 
 
 def read_table(path: Path, encoding: str | None = None) -> Source:
     rows = read_rows(path, ("depth", "depth_percent"), _ALIASES, encoding)
-    # A note or a total beneath the table has no depth.
-    rows = [
-        row for row in rows if re.search(r"\d", str(row.get("depth", row.get("depth_percent", "")))) and len(row) > 1
-    ]
-    if not rows:
-        raise InputError(f"{path} has no row with a depth.")
+    rows = [row for row in rows if len(row) > 1 and not _SUMMARY.fullmatch(str(next(iter(row.values()))))]
     # ucurve's own cells.csv calls the trials `scored`, and has cells with none.
     rows = [row | {"trials": row["scored"]} if "scored" in row else row for row in rows]
     rows = [row for row in rows if _count(row, "trials", path)]

@@ -108,6 +108,6 @@ def batch_service(provider: Provider) -> BatchService:
     kind = SERVICES.get(spec.model.partition(":")[0])
     if kind is None or not isinstance(provider, Remote):
         raise InputError("Batches need an openai:, completions: or anthropic: model.")
-    if not spec.batch and kind is not OpenAIBatches:
+    if (spec.batch_requests or spec.batch_results) and kind is not OpenAIBatches:
         raise InputError("Batch files are in OpenAI's format, so they need an openai: or completions: model.")
     return kind(provider)

@@ -51,8 +51,9 @@ async def run_batched(books: Books) -> None:
         await batcher.read_results(spec.batch_results)
     else:
         await batcher.collect()  # What an earlier process submitted is already paid for.
-        await batcher.submit()
-        await batcher.collect()
+        if spec.batch:
+            await batcher.submit()
+            await batcher.collect()
     if batcher.refusal:
         raise batcher.refusal
 
@@ -64,7 +65,7 @@ class Batcher:
         self._service = batch_service(experiment.provider)
         self._provider = self._service.provider
         self._pending = experiment.manifest.batches
-        self._rate = BATCH_RATE if experiment.spec.batch else 1.0
+        self._rate = 1.0 if experiment.spec.batch_requests or experiment.spec.batch_results else BATCH_RATE
         self._reserved: dict[str, Spend] = {}
         self.refusal: MeasurementError | None = None
 

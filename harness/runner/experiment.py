@@ -42,6 +42,10 @@ class Experiment:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.provider = make_provider(spec)
+        if spec.is_batched:
+            from harness.providers.batches import batch_service
+
+            batch_service(self.provider)  # It refuses a model that has none.
         self.prices = Prices(spec, self.provider)
         self.sized_by_server = spec.tokenizer == "server"
         self.tokenizer = load_tokenizer(

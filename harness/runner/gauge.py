@@ -6,9 +6,10 @@ from typing import NamedTuple
 # How far below the expected count a prompt may fall and still be taken as whole.
 EXACT_TOLERANCE = 0.02
 LOOSE_TOLERANCE = 0.06
+MIXED_TOLERANCE = 0.25
 _TEMPLATE_TOKENS = 8
 
-_SLICES = 16
+_SLICES = 32
 _SAMPLE_TOKENS = 900
 
 
@@ -26,6 +27,8 @@ class Gauge:
     exact: bool = False
     """Whether every reading lay on the line, as when both sides use one tokenizer."""
     learned: bool = False
+    mixed: bool = False
+    """Whether the text has parts with very different ratios, so that a sample of it says less."""
 
     @classmethod
     def fit(cls, readings: list[Reading]) -> "Gauge":
@@ -47,7 +50,8 @@ class Gauge:
         """The gauge for a text of which this is a sample."""
         if self.exact and abs(sample.theirs - self.expected(sample.ours)) <= 4:
             return self
-        return Gauge(max(0, sample.theirs - self.overhead) / sample.ours, self.overhead, learned=True)
+        ratio = max(0, sample.theirs - self.overhead) / sample.ours
+        return Gauge(ratio, self.overhead, learned=True, mixed=self.learned and ratio < 0.9 * self.ratio)
 
     def expected(self, ours: int) -> int:
         return round(self.overhead + self.ratio * ours)
@@ -66,7 +70,7 @@ class Gauge:
 
     @property
     def _tolerance(self) -> float:
-        return EXACT_TOLERANCE if self.exact else LOOSE_TOLERANCE
+        return EXACT_TOLERANCE if self.exact else MIXED_TOLERANCE if self.mixed else LOOSE_TOLERANCE
 
 
 def sample_of(text: str, tokens: int) -> str:

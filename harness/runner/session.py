@@ -134,11 +134,11 @@ class Session:
             self._take_reading(record)
         if not offline:
             await self._preflight()
-        if spec.is_batched:
+        if spec.is_batched or experiment.manifest.batches:
             from harness.runner.batch import run_batched
 
             await run_batched(self)
-        else:
+        if not spec.is_batched:
             for families in experiment.plan.rounds(self.ledger):
                 await self._ask_all(families)
 

@@ -28,7 +28,7 @@ class Pair(NamedTuple):
 
 class KeyValue(Task):
     name = "kv"
-    instruction = "Find the value of the given key in the JSON object. Give only the value."
+    instruction = "Here is a JSON object."
     options = ("lengths", "depths", "max_length", "pairs", "positions", "kv_format", "pack")
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
@@ -80,7 +80,7 @@ class KeyValue(Task):
         return Trial(point, self.messages("".join(p.text for p in pieces)), truth, self.tokenizer.total(pieces))
 
     def _frame(self, asked: Pair) -> Frame:
-        return self.frame(f'Key: "{asked.key}"\nValue:')
+        return self.frame(f'What is the value for the key "{asked.key}"? Give only the value.')
 
     def _pairs(self, item: int) -> Iterator[Pair]:
         draw = Draw(self.random("pairs", item).getrandbits(64))

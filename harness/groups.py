@@ -1,0 +1,11 @@
+"""The headings under which the options stand, in --help and in the docs."""
+
+MODEL = "Model"
+GRID = "Grid"
+PROMPT = "Prompt"
+TASKS = "Task settings"
+DOCUMENTS = "Questions and documents"
+SEARCH = "Search"
+PACE = "Pace"
+BUDGET = "Budget"
+FOLDER = "Run folder"
