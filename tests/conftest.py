@@ -1,0 +1,90 @@
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness.cli import main
+from tests.server import Server
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+UCURVE = [sys.executable, "-m", "harness"]
+
+needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not beside the project")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees a real key, or writes outside its own folder."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def protocol(request):
+    return request.param
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run a command line. The first argument is split at spaces, and the rest are taken whole."""
+
+    def invoke(line, *more):
+        monkeypatch.setattr(sys, "argv", ["ucurve", *line.split(), *map(str, more)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Result(stop.value.code or 0, *capsys.readouterr())
+
+    return invoke
+
+
+def records(folder="run"):
+    lines = Path(folder, "trials.jsonl").read_text().splitlines()
+    return {record["id"]: record for record in map(json.loads, lines)}
+
+
+def trials(folder="run", **wanted):
+    """The records that lie on the grid."""
+    return [r for r in records(folder).values() if r["depth"] is not None and wanted.items() <= r.items()]
+
+
+def outcomes(folder="run", **wanted):
+    return {record["outcome"] for record in trials(folder, **wanted)}
+
+
+def measure(server=None, protocol="openai", **options):
+    target = {"model": f"{protocol}:test", "base_url": server.url} if server else {"model": "sim"}
+    return harness.run(
+        harness.Spec(**target | {"lengths": "1k", "depths": "0,50,100", "trials": 2, "out": "run"} | options)
+    )

@@ -1,0 +1,75 @@
+import pytest
+
+import harness
+from tests import reader
+from tests.conftest import measure
+from tests.server import Say, error, perfect
+
+GRID = {"lengths": "200,400", "depths": "0,25,50,75,100", "trials": 30}
+
+
+def blind_in_the_middle(call):
+    found = reader.find_needle(call.prompt)
+    return Say("?") if found and call.tokens > 300 and 0.38 < found[1] < 0.62 else perfect(call)
+
+
+def test_the_three_verdicts(server, cli):
+    measure(server, out="base", **GRID)
+    measure(server, out="same", model="openai:renamed", **GRID)
+    same = cli("compare base same --json")
+    assert (same.code, same.json["verdict"], same.json["difference"]["estimate"]) == (0, "pass", 0)
+    assert same.json["difference"]["low"] == pytest.approx(-0.0126, abs=0.001)
+    assert "cannot be ruled out" in same.json["reason"]
+
+    server.behave = blind_in_the_middle
+    measure(server, out="worse", **GRID)
+    worse = cli("compare base worse --margin 15 --json")
+    assert (worse.code, worse.json["verdict"]) == (1, "regression")
+    assert "length 400, middle" in [part["name"] for part in worse.json["slices"] if part["regression"]]
+    assert all(flip["id"].startswith("needle-400-d50") for flip in worse.json["flipped"])
+    assert "same model" in worse.json["warnings"][0]
+    assert cli("compare worse base").code == 0
+    assert "| overall | 300 | 100% |" in cli("compare base worse --markdown").out
+
+
+def test_twenty_trials_with_no_difference_are_inconclusive(cli):
+    for out in ("base", "new"):
+        measure(out=out, depths="0,100", trials=10)
+    result = cli("compare base new")
+    assert result.code == 3
+    assert "could have shown is about 16 points" in result.out
+    assert "more trials" in result.out
+
+
+def test_unscored_trials_cannot_pass(server):
+    measure(server, out="base", **GRID)
+    server.behave = lambda call: error(500, "boom") if 300 < call.tokens < 420 else perfect(call)
+    measure(server, out="new", retries=0, **GRID)
+    assert harness.compare("base", "new").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"seed": 1}, "--seed"),
+        ({"scorer": "exact"}, "--scorer"),
+        ({"pack": True}, "--pack"),
+        ({"lengths": "1k,2k"}, "lengths"),
+    ],
+)
+def test_different_tests_are_compared_only_unpaired(cli, change, named):
+    measure(out="base")
+    measure(out="new", **change)
+    for flags in ("", "--vary prompt"):
+        refusal = cli(f"compare base new {flags}")
+        assert (refusal.code, named in refusal.err) == (2, True)
+    assert harness.compare("base", "new", unpaired=True).verdict == "inconclusive"
+
+
+def test_a_change_of_prompt_is_paired_by_item(server, cli):
+    server.behave = lambda call: perfect(call) if call.prompt.count("Question:") == 2 else Say("?")
+    measure(server, out="base", trials=10)
+    measure(server, out="new", trials=10, question_at="both")
+    assert "--vary prompt" in cli("compare base new").err
+    result = cli("compare base new --vary prompt --json")
+    assert (result.json["paired"], result.json["difference"]["estimate"]) == (True, 1)

@@ -1,0 +1,169 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import harness
+from benchmarks import calibration
+from harness.formats import published_curves
+from tests.conftest import ROOT, SHARED, measure, needs_shared_data
+
+DEPTHS = (0, 25, 50, 75, 100)
+
+
+def fit_table(*rows, trials=200, **options):
+    lines = [
+        f"{1000 * 2**n},{d},{trials},{round(a * trials)}"
+        for n, row in enumerate(rows)
+        for d, a in zip(DEPTHS, row, strict=True)
+    ]
+    Path("table.csv").write_text("\n".join(["length,depth,trials,hits", *lines]))
+    return harness.fit("table.csv", **options).to_dict()
+
+
+def test_the_published_curves():
+    fitted = harness.fit(ROOT / "harness/data/liu-published.csv").to_dict()
+    curves = {(curve["model"], curve["task"]): curve for curve in fitted["curves"]}
+    assert (len(curves), len(fitted["groups"]), fitted["quality"]) == (7, 7, None)
+    assert len(published_curves().cells) == 35
+    for (_, task), curve in curves.items():
+        assert curve["simulator"]["fits"] is False
+        assert curve["free_ends"]["fits"] is (task == "qa")
+        if task == "qa":
+            assert 0.365 < curve["simulator"]["max_error"] < 0.465
+        assert curve["free_ends"]["max_error"] == pytest.approx(0.07 if task == "kv" else 0.007, abs=0.006)
+    gpt = curves["gpt-3.5-turbo", "qa"]
+    estimates = [gpt["free_ends"][name]["estimate"] for name in ("tau", "floor", "start", "end")]
+    assert estimates == pytest.approx([0.114, 0.538, 0.758, 0.633], abs=0.002)
+    assert (gpt["shape"], round(gpt["simulator"]["tau"]["estimate"], 2)) == ("u", 0.08)
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "shape"),
+    [
+        ((0.9, 0.6, 0.5, 0.6, 0.8), "u"),
+        ((0.9, 0.8, 0.7, 0.6, 0.5), "primacy"),
+        ((0.5, 0.6, 0.7, 0.8, 0.9), "recency"),
+        ((0.5, 0.5, 0.5, 0.5, 0.9), "recency"),
+        ((0.7, 0.7, 0.7, 0.7, 0.7), "flat"),
+        ((0.5, 0.8, 0.9, 0.8, 0.5), "undetermined"),
+    ],
+)
+def test_only_a_u_is_called_a_u(accuracy, shape):
+    assert fit_table(accuracy)["curves"][0]["shape"] == shape
+
+
+def test_five_of_five_is_not_certainty():
+    fitted = fit_table([1] * 5, trials=5)
+    assert fitted["curves"][0]["cells"][0]["low"] == pytest.approx(0.566, abs=0.001)
+    assert any("too easy" in warning and "--task" in warning for warning in fitted["warnings"])
+
+
+def test_one_miss_at_an_end_does_not_wreck_the_fit():
+    clean, slipped = (fit_table((start, 0.6, 0.45, 0.6, 1))["curves"][0]["simulator"] for start in (1, 0.995))
+    assert slipped["tau"] == clean["tau"]
+    assert slipped["fits"] is True
+
+
+def test_too_few_depths_are_said_to_be():
+    (curve,) = harness.fit(measure()).to_dict()["curves"]
+    assert curve["simulator"]["tau"] == {"estimate": None, "low": None, "high": None}
+    assert "Too few depths" in curve["free_ends"]["note"]
+
+
+def test_effective_length_by_both_rules():
+    rows = [[0.9] * 5, [0.9, 0.9, 0.6, 0.9, 0.9], [0.5] * 5, [0.9] * 5]
+    fitted = fit_table(*rows)
+    assert fitted["effective_length"] == {"estimate": 2000, "low": 2000, "high": 4000}
+    assert fitted["effective_length_worst_depth"]["estimate"] == 1000
+    assert fit_table(*rows, threshold=0.856)["effective_length"]["estimate"] == 1000
+    assert fit_table(*rows, threshold=0.3)["effective_length"] == {"estimate": 8000, "low": 8000, "high": None}
+    assert fit_table(*rows, threshold=0.99)["effective_length"] == {"estimate": None, "low": None, "high": 1000}
+
+
+def test_quality_is_recovered_across_lengths():
+    run = measure(model="sim:quality=0.7", chunk_tokens=10, lengths="200,500,900", depths=DEPTHS, trials=100)
+    quality = harness.fit(run).to_dict()["quality"]
+    assert 0.6 < quality["low"] < 0.7 < quality["high"] < 0.8
+
+
+def test_reused_items_widen_the_intervals():
+    def width(correlation):
+        run = measure(
+            model=f"sim:correlation={correlation}",
+            lengths=200,
+            depths=range(10, 91, 10),
+            trials=40,
+            out=str(correlation),
+        )
+        middle = harness.fit(run).to_dict()["curves"][0]["simulator"]["middle"]
+        return middle["high"] - middle["low"]
+
+    assert width(0.9) > 1.5 * width(0)
+
+
+def test_quick_calibration():
+    assert min(calibration.coverage(items=20, correlation=0.5, runs=60, models=["simulator"]).values()) >= 0.88
+    assert calibration.flat_called_u(items=20, correlation=0.5, runs=60) <= 0.05
+    for name, case in calibration.GATE_CASES.items():
+        assert case.is_met(calibration.gate_rate(case, correlation=0.5, runs=20), slack=0.1), name
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Depth;Trials;Accuracy\r\n0;1 000;0,9\r\n0,5;1 000;0,5\r\n;;\r\n1;1 000;0,8\r\n", "cp1252"),
+        ("Résultats\n\nDepth (%)\tTrials\tAccuracy\n0\t1000\t90%\n50\t1000\t50%\n100\t1000\t80%\n", "utf-16"),
+        (
+            'sep=,\n depth , trials , hits ,\n0%,"1,000",900,\n50%,"1,000",500,\n100%,"1,000",800,\nTotal,3000,2200',
+            "utf-8-sig",
+        ),
+    ],
+)
+def test_a_table_as_a_spreadsheet_saves_it(text, encoding):
+    Path("Saved.CSV").write_bytes(text.encode(encoding))
+    cells = harness.fit("Saved.CSV").to_dict()["curves"][0]["cells"]
+    assert [(c["depth"], c["scored"], round(c["hits"])) for c in cells] == [
+        (0, 1000, 900),
+        (0.5, 1000, 500),
+        (1, 1000, 800),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("0,10,11", "more hits"),
+        ("0,ten,1", "'ten'"),
+        ("150,10,1", "150"),
+        ("0,10,1,4", "more cells"),
+        ("mid,10,1", "'mid'"),
+    ],
+)
+def test_a_wrong_table_is_refused(row, cause):
+    Path("table.csv").write_text(f"depth,trials,hits\n{row}\n50,10,5\n")
+    with pytest.raises(harness.InputError, match=cause):
+        harness.fit("table.csv")
+
+
+def test_kamradts_three_formats():
+    Path("oldest.json").write_text(
+        json.dumps([{"token_limit": 1000, "depth_percent": 50, "score": s} for s in (10, 7, 5)])
+    )
+    assert harness.load("oldest.json")["score"].tolist() == [1, 1, 0]
+    assert harness.fit("oldest.json", pass_mark=10).groups[0].cells["hits"].item() == 1
+    Path("v1").mkdir()
+    Path("v1/a.json").write_text(json.dumps({"model": "m", "context_length": 9, "depth_percent": 0.5, "score": 10}))
+    assert harness.load("v1")[["model", "length", "depth"]].to_numpy().tolist() == [["m", 9, 0.005]]
+    row = {"schema_version": 2, "context_length": 1000, "target_depth_percent": 10.0}
+    rows = [row | {"status": "ok", "score": {"value": 1.0}}, row | {"status": "error", "score": None}]
+    Path("v2.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert harness.fit("v2.jsonl").health.outcomes == {"hit": 1, "error": 1}
+
+
+@needs_shared_data
+@pytest.mark.parametrize(
+    ("name", "rows"), [("claude-2.1-v1.tar.gz", 1376), ("OpenAI_OriginalResults.json", 225), ("v2-standin.jsonl", 66)]
+)
+def test_kamradts_real_results_load_whole(name, rows):
+    assert len(harness.load(SHARED / "kamradt" / name)) == rows

@@ -1,0 +1,103 @@
+import pytest
+
+import harness
+from harness.runner.records import answered
+from harness.trial import Message, Point, Reply, Trial, Truth
+from tests.conftest import measure
+
+NEEDLE = "The berth number of the vessel Orrin is 482913."
+PROMPT = f"Read this.\n\n{'The tide comes in and goes out again. ' * 20}{NEEDLE} {'All is calm. ' * 30}\n\nWhich berth?"
+
+
+def judge(reply, answer="482913", scorer="match", decoys=(), **fields):
+    truth = Truth((answer,), NEEDLE, dict.fromkeys(decoys, 0.5))
+    trial = Trial(
+        Point("needle", None, 300, "tokens", 0.5, 0), (Message("user", PROMPT),), truth, 300, max_output_tokens=99
+    )
+    return answered(trial, Reply(reply, input_tokens=300, **fields), scorer, 99).outcome
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply"),
+    [
+        *(("482913", reply) for reply in ("482913", "It is berth 482913, per the text.", "482,913", "482\u202f913")),
+        *(
+            ("482913", reply)
+            for reply in ("编号是482913。", "４８２９１３", "- 482913", "berth-482913", "_482913_", "No.482913")
+        ),
+        ("482913", "The answer—482913."),
+        ("482913", NEEDLE),
+        ("482913", f"{NEEDLE} " * 12),
+        ("482913", "<think>771204?</think>\n482913"),
+        ("KV-482913", "KV\u2011482913"),
+        ("KV-482913", "**KV**-482913"),
+        ("O'Neill", "O’Neill"),
+        ("Dolores Park", "in dolores\npark."),
+        ("Žďár", "Je to Z\u030cd\u030ca\u0301r."),
+        ("王小明", "答案是王小明先生"),
+    ],
+)
+def test_hits(answer, reply):
+    assert judge(reply, answer) == "hit"
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply"),
+    [
+        *(("4829", reply) for reply in ("148290", "4829.5", "-4829", "It is −4829", "0.4829", "4,829,000", "x4829")),
+        ("Ann", "Annabel"),
+        ("482913", PROMPT),
+        ("482913", "Sure! " + " ".join(PROMPT.split())[400:1000]),
+        ("482913", "<think>maybe 482913</think>I cannot find it."),
+        ("482913", "maybe 482913</think>771204"),
+    ],
+)
+def test_misses(answer, reply):
+    assert judge(reply, answer) == "miss"
+
+
+def test_unfinished_thinking_is_not_an_answer():
+    assert judge("<think>maybe 482913") == "empty"
+    assert judge("<think>maybe 482913", hit_output_cap=True) == "output_limit"
+    assert judge("<think>hm</think>The berth is 48", hit_output_cap=True) == "output_limit"
+    assert judge("Berths are places where", hit_output_cap=True, output_tokens=99) == "miss"
+
+
+@pytest.mark.parametrize("reply", ["111222", "482913 or 111,222", "111222,333444,482913,555666"])
+def test_a_decoy_spoils_the_reply(reply):
+    assert judge(reply, decoys=["111222", "333444", "555666"]) == "decoy"
+
+
+def test_refusals():
+    assert judge("I'm sorry, but I can’t help with that.") == judge("", refused=True) == "refused"
+
+
+@pytest.mark.parametrize(
+    ("scorer", "answer", "reply", "outcome"),
+    [
+        ("substring", "4829", "148290", "hit"),
+        ("exact", "482913", " 482913.\n", "hit"),
+        ("exact", "482913", "It is 482913", "miss"),
+        ("regex", r"48\d+13", "berth 482913", "hit"),
+        ("liu", "The Who", "it was WHO!", "hit"),
+        ("liu", "The Who", "Sure:\nThe Who", "miss"),
+        ("liu", "*", "anything", "hit"),
+    ],
+)
+def test_other_scorers(scorer, answer, reply, outcome):
+    assert judge(reply, answer, scorer) == outcome
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"), [(" ", "empty"), ("**", "empty"), ("the", "also in"), ("Paris", "also in")]
+)
+def test_an_answer_that_proves_nothing_is_refused(answer, cause):
+    with pytest.raises(harness.InputError, match=cause):
+        measure(needle="It is in Paris.", question="Is it in Paris?", answer=answer)
+
+
+def test_a_value_that_is_in_the_filler_is_drawn_again(tmp_path):
+    first = harness.load(measure(trials=1)).query("depth == 0")["expected"].item()
+    (tmp_path / "filler.txt").write_text(f"The total was {int(first):,} that year. " * 50)
+    again = harness.load(measure(trials=1, haystack="filler.txt", out="again"))
+    assert first not in set(again.dropna(subset="depth")["expected"])
