@@ -11,8 +11,8 @@ from benchmarks.common import UCURVE, cost_of, met, print_table
 def report_rows():
     for items, seconds in ((20, 6), (2000, 30)):
         with tempfile.TemporaryDirectory() as folder:
-            grid = f"--lengths 200,300,400,500,600 --chunk-tokens 10 --depths 0,10,20,30,40,60,70,80,90,100 --trials {items}"
-            cost_of([*UCURVE, *f"run --model sim --no-report --out run {grid}".split()], folder)
+            grid = "--lengths 200,300,400,500,600 --chunk-tokens 10 --depths 0,10,20,30,40,60,70,80,90,100"
+            cost_of([*UCURVE, *f"run --model sim --no-report --out run {grid} --trials {items}".split()], folder)
             cost = cost_of([*UCURVE, "report", "run"], folder)
         measured = f"{cost.wall:.1f} s, {cost.megabytes:.0f} MB"
         target = "about 5 s" if items == 20 else "30 s, 1 GB"

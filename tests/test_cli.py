@@ -83,7 +83,8 @@ def test_lengths_as_people_write_them():
 def test_a_toml_spec_as_windows_saves_it_and_flags_win(cli, encoding):
     Path("mes spécs").mkdir()
     Path("mes spécs/texte.txt").write_text("Il pleut. " * 99)
-    spec = 'model = "sim"\r\nhaystack = "texte.txt"\r\nsystem = "Répondez à côté."\r\nlengths = ["1k", 500]\r\nmax-output-tokens = 9\r\ntrials = 9\r\n'
+    spec = 'model = "sim"\r\nhaystack = "texte.txt"\r\nsystem = "Répondez à côté."\r\n'
+    spec += 'lengths = ["1k", 500]\r\nmax-output-tokens = 9\r\ntrials = 9\r\n'
     Path("mes spécs/A.TOML").write_bytes(spec.encode(encoding))
     assert cli("run --trials 1 --out run --no-report", "mes spécs/A.TOML").code == 0
     assert len(trials()) == 10

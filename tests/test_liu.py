@@ -17,12 +17,15 @@ PROMPTS = "src/lost_in_the_middle/prompts"
 @pytest.fixture
 def stand_in():
     """Files of our own in the authors' layout."""
+    others = [{"title": f"Boat {k}", "text": "It {floats}.", "isgold": False} for k in range(1, 10)]
     examples = [
-        {"question": f"who owns boat {n}", "answers": [f"Skipper{n}"], "ctxs": [
-            {"title": f"Boat {k}", "text": f"It is Skipper{n}'s." if k == 0 else "It {floats}.", "isgold": k == 0} for k in range(10)
-        ]}
+        {
+            "question": f"who owns boat {n}",
+            "answers": [f"Skipper{n}"],
+            "ctxs": [{"title": "Boat 0", "text": f"It is Skipper{n}'s.", "isgold": True}, *others],
+        }
         for n in range(4)
-    ]  # fmt: skip
+    ]
     files = {
         f"{PROMPTS}/qa.prompt": b"Use these.\r\n\r\n{search_results}\r\n\r\nQ: {question}\r\n",
         f"{PROMPTS}/qa_ordered_randomly.prompt": b"Use these, in no order.\n\n{search_results}\n\nQ: {question}\n",
@@ -47,7 +50,8 @@ def test_prompts_are_the_authors_byte_for_byte(cli):
     for experiment, grid in {"qa": "--documents 10", "kv": "--pairs 75 --positions 0,24,49,74"}.items():
         for at in ("end", "both"):
             cli(
-                f"liu {experiment} {grid} --question-at {at} --trials 3 --model sim --no-report --out {experiment}{at} --data",
+                f"liu {experiment} {grid} --question-at {at} --trials 3 --model sim --no-report"
+                f" --out {experiment}{at} --data",
                 SHARED / "liu",
             )
             for r in records(experiment + at).values():

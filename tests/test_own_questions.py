@@ -33,7 +33,8 @@ def test_distractors_rank_high_and_lack_the_answer(cli):
         "more.jsonl",
     )
     cli(
-        "run --model sim --task qa --questions questions.jsonl --corpus more.jsonl --documents 5,9 --trials 2 --out run --no-report"
+        "run --model sim --task qa --questions questions.jsonl --corpus more.jsonl --documents 5,9 --trials 2"
+        " --out run --no-report"
     )
     prompt = harness.show("run", "qa-5-d50-0").trial.text
     assert "Document [1] Who keeps lighthouse 0? Nobody says." in prompt
@@ -88,7 +89,8 @@ def test_rag_with_the_users_ranking_and_reranker(cli):
     write([row | {"passages": ["Gulls.", "Fog.", "Rocks.", row["passage"]]} for row in ROWS[:6]])
     Path("my_reranker.py").write_text("def score(question, passages): return [len(p) for p in passages]")
     result = cli(
-        "rag --model sim --questions questions.jsonl --documents 2,4 --reranker my_reranker:score --keep 1 --out run --json"
+        "rag --model sim --questions questions.jsonl --documents 2,4 --reranker my_reranker:score --keep 1"
+        " --out run --json"
     )
     recall = {
         (arm["documents"], arm["arrangement"]): arm["recall"]["estimate"] for arm in result.json["retrieval"]["arms"]

@@ -72,7 +72,12 @@ def test_a_tokenizer_that_adds_a_start_token_and_a_leading_space():
             "unk_token": "<unk>",
         },
         "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True},
-        "post_processor": {"type": "TemplateProcessing", "single": template, "pair": [*template, second], "special_tokens": start},
+        "post_processor": {
+            "type": "TemplateProcessing",
+            "single": template,
+            "pair": [*template, second],
+            "special_tokens": start,
+        },
     }
     Path("tokenizer.json").write_text(json.dumps(definition))
     experiment = Experiment(Spec(model="sim", tokenizer="tokenizer.json"))

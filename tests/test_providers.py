@@ -94,7 +94,8 @@ def test_a_key_that_the_server_repeats_is_written_nowhere(server, protocol, cli,
     repeat = Say(f"Your key is {KEY}") if status == 200 else error(status, f"Wrong key: {KEY}")
     server.behave = lambda call: repeat if call.tokens > 900 else perfect(call)
     result = cli(
-        f"run --model {protocol}:m --base-url {server.url} --api-key-env MY_KEY --lengths 1k --trials 1 --out run --no-report"
+        f"run --model {protocol}:m --base-url {server.url} --api-key-env MY_KEY --lengths 1k --trials 1"
+        " --out run --no-report"
     )
     written = result.text + "".join(file.read_text() for file in Path("run").iterdir())
     assert "[key]" in written

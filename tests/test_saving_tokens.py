@@ -47,7 +47,8 @@ def test_packed_depths_cannot_change():
 
 def limit(cli, server, options=""):
     return cli(
-        f"limit --model openai:m --base-url {server.url} --min-length 200 --max-length 20k --out run --json --no-report {options}"
+        f"limit --model openai:m --base-url {server.url} --min-length 200 --max-length 20k"
+        f" --out run --json --no-report {options}"
     )
 
 

@@ -95,7 +95,8 @@ def test_the_users_own_needles_in_any_language(name):
     )
     Path(name).write_text("\n".join(lines), "utf-8-sig")
     Path("polyglot.py").write_text(
-        "def read(prompt): return 'U paní DVOŘÁKOVÉ.' if 'paní' in prompt else '在王小明那里' if '王' in prompt else '?'",
+        "def read(prompt):\n"
+        "    return 'U paní DVOŘÁKOVÉ.' if 'paní' in prompt else '在王小明那里' if '王' in prompt else '?'",
         "utf-8",
     )
     measure(model="python:polyglot:read", needles=name, trials=None)

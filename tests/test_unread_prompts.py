@@ -148,7 +148,8 @@ def test_thinking_that_outruns_the_cap_is_redone_when_the_cap_rises(server, prot
         )
 
     server.behave = thinker
-    command = f"run --model {protocol}:m --base-url {server.url} --lengths 1k --depths 0,50,100 --trials 3 --out run --no-report"
+    command = f"run --model {protocol}:m --base-url {server.url} --lengths 1k --depths 0,50,100 --trials 3"
+    command += " --out run --no-report"
     result = cli(f"{command} --max-output-tokens 512")
     assert (result.code, outcomes(depth=0.5), outcomes(depth=0)) == (3, {"output_limit"}, {"hit"})
     assert "Raise --max-output-tokens" in result.err

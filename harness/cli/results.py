@@ -19,7 +19,7 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON document")]
 Threshold = Annotated[
     str | None, Option(metavar="P", help="Accuracy to keep, in place of 85% of the shortest length's")
 ]
-PassMark = Annotated[float, Option(help="The least of a judge's marks out of 10 that is a hit")]
+PassMark = Annotated[float, Option(metavar="MARK", help="The least of a judge's marks out of 10 that is a hit")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The encoding of a table")]
 
 
@@ -46,7 +46,9 @@ def compare(
     margin: Annotated[float, Option(metavar="POINTS", help="The drop that counts as a regression")] = 5,
     slice_margin: Annotated[float, Option(metavar="POINTS", help="The drop that a pass rules out in every slice")] = 20,
     unpaired: Annotated[bool, Option("--unpaired", help="Compare runs whose prompts or scorers differ")] = False,
-    vary: Annotated[Literal["model", "prompt"], Option(help="With prompt, trials are paired by item")] = "model",
+    vary: Annotated[
+        Literal["model", "prompt"], Option(metavar="model|prompt", help="With prompt, trials are paired by item")
+    ] = "model",
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request")] = False,
     as_json: AsJson = False,
 ) -> None:

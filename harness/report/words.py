@@ -114,6 +114,7 @@ def facts(health: Health) -> Iterator[tuple[str, str]]:
     if health.match_accuracy is not None:
         yield "By ucurve's own scorer", f"{health.match_accuracy:.0%} over all positions"
     if usage := health.usage:
-        yield "Tokens", f"{usage.input_tokens:,} in ({usage.cached_share:.0%} cached), {usage.output_tokens:,} out"
+        cached = f"{usage.cached_share:.0%} cached" if usage.cached_share else "none reported as cached"
+        yield "Tokens", f"{usage.input_tokens:,} in ({cached}), {usage.output_tokens:,} out"
         saved = f"; caching and batching saved {dollars(usage.saved)}" if usage.saved else ""
         yield "Cost", dollars(usage.cost) + saved

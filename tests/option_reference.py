@@ -1,0 +1,49 @@
+"""Prints docs/options.md, from the CLI."""
+
+from collections import defaultdict
+
+import typer
+
+from harness.cli import MEASURING, READING, make_app, results
+
+INTRODUCTION = """# Options
+
+`make docs` writes this page from the CLI. `ucurve COMMAND --help` gives the same, with an example. In a TOML spec
+and in `harness.Spec`, the options of the measuring commands have the same names, except for `--dry-run`, `--yes`,
+`--no-report`, `--min-accuracy` and `--json`, which are flags only.
+"""
+
+
+def row(option, *more):
+    name = " ".join(filter(None, [option.opts[0], option.metavar]))
+    default = option.show_default if isinstance(option.show_default, str) else option.default or ""
+    cells = [f"`{name}`", option.help, str(default), *more]
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def page():
+    measuring = [command.function.__name__ for command in MEASURING]
+    commands = typer.main.get_command(make_app(measuring)).commands
+    options = {name: [p for p in command.params if p.opts[0].startswith("--")] for name, command in commands.items()}
+    groups = defaultdict(dict)
+    for name in sorted(measuring, key=lambda name: -len(options[name])):
+        for option in options[name]:
+            groups[option.rich_help_panel].setdefault(option.name, (option, []))[1].append(name)
+
+    lines = [INTRODUCTION]
+    for group, members in groups.items():
+        lines += [f"## {group}\n", "| Option | Meaning | Default | Commands |", "|---|---|---|---|"]
+        lines += [
+            row(option, "all" if len(users) == len(measuring) else ", ".join(users))
+            for option, users in members.values()
+        ]
+        lines.append("")
+    for name in (function.__name__ for function in (*READING, results.simulate)):
+        if options[name]:
+            lines += [f"## `ucurve {name}`\n", "| Option | Meaning | Default |", "|---|---|---|"]
+            lines += [*map(row, options[name]), ""]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(page(), end="")

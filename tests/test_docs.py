@@ -1,0 +1,70 @@
+import re
+import shlex
+import shutil
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness.store import Manifest
+from harness.trial import Outcome, Record
+from tests import option_reference
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+NEEDS_MORE_THAN_THE_CLONE = re.compile(r"ucurve (demo|liu)|--model (?!sim|python:)|# your own")
+
+
+def text_of(page):
+    return (ROOT / page).read_text("utf-8")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in text_of(page)], ids=lambda page: page.name)
+def test_the_commands_work_as_written(page, cli):
+    """A command that needs a key, a server or a download has only its flags checked."""
+    shutil.copytree(ROOT / "examples", "examples")
+    for example in ROOT.glob("runs/example-*"):
+        shutil.copytree(example, Path("runs", example.name))
+    for language, code in BLOCK.findall(text_of(page)):
+        if language == "python" and (name := re.match(r"# (\w+\.py)", code)):
+            Path(name[1]).write_text(code)
+        elif language == "python":
+            exec(code, {})
+        for line in re.findall(r"^ *(ucurve .*)", code, re.MULTILINE) if language in ("sh", "yaml") else ():
+            arguments = shlex.split(line.partition(">>")[0], comments=True)[1:]
+            if language == "yaml" or (NEEDS_MORE_THAN_THE_CLONE.search(line) and "--dry-run" not in line):
+                arguments.append("--help")
+            expected = re.search(r"# exit (\d)", line)
+            result = cli("", *arguments)
+            assert result.code == (int(expected[1]) if expected else 0), f"{line}\n{result.text}"
+
+
+def test_the_option_reference_is_that_of_the_cli():
+    assert text_of("docs/options.md") == option_reference.page(), "Run `make docs`."
+
+
+def test_the_format_and_the_outcomes_are_described_in_full():
+    for field in (*fields(Record), *fields(Manifest)):
+        assert f"`{field.name}`" in text_of("docs/run-format.md")
+    for outcome in Outcome:
+        assert f"| `{outcome}` |" in text_of("docs/outcomes.md")
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.toml")), ids=lambda path: path.name)
+def test_an_example_spec_has_the_size_that_it_states(path):
+    forecast = harness.forecast(harness.Spec.from_toml(path, model="sim"))
+    trials, millions = re.search(r"([\d,]+) trials, ([\d.]+)M input tokens", path.read_text()).groups()
+    assert (f"{forecast.trials:,}", forecast.input_tokens / 1e6) == (trials, pytest.approx(float(millions), rel=0.03))
+    assert f"| {trials} | {millions}M |" in text_of("docs/running.md")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(linked), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
