@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-real lint bench calibration
+.PHONY: demo test test-real lint bench calibration docs
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -32,3 +32,6 @@ bench: $(READY)
 
 calibration: $(READY)
 	$(BIN)/python -m benchmarks.calibration
+
+docs: $(READY)
+	$(BIN)/python -m tests.option_reference > docs/options.md

@@ -167,3 +167,16 @@ def test_kamradts_three_formats():
 )
 def test_kamradts_real_results_load_whole(name, rows):
     assert len(harness.load(SHARED / "kamradt" / name)) == rows
+
+
+def test_the_finding_is_not_picked_from_the_length_with_the_clearest_shape(cli):
+    fit_table([0.9, 0.6, 0.1, 0.6, 0.9], [0.5, 0.6, 0.5, 0.4, 0.5], trials=20)
+    findings = " ".join(cli("fit table.csv").out.split())
+    assert "At 2,000 tokens, recall is 50%" in findings
+    assert "Over all lengths together, recall is 70%" in findings
+
+
+def test_cells_of_one_trial_are_pooled_for_drawing():
+    Path("thin.csv").write_text("depth,trials,hits\n" + "".join(f"{d},1,{int(d > 50)}\n" for d in range(0, 101, 2)))
+    drawn = harness.fit("thin.csv").groups[0].curves[0].points
+    assert drawn["accuracy"].round(2).tolist() == [0, 0, 0, 0.44, 1, 1, 1]

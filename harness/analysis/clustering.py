@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from harness.analysis.estimate import Interval, Z, wilson
+from harness.curves import Array
 
 
 def item_correlation(trials: pd.DataFrame) -> float:
@@ -30,6 +31,11 @@ def design_effect(trials: pd.DataFrame) -> float:
         return 1.0
     sizes = trials.groupby("item").size()
     return 1 + correlation * (float((sizes**2).sum() / sizes.sum()) - 1)
+
+
+def pooled_accuracy(hits: Array, trials: Array, correlation: float) -> Interval:
+    """Of several cells that share their items."""
+    return wilson(float(hits.sum() / trials.sum()), float(trials.sum() / (1 + correlation * (len(trials) - 1))))
 
 
 def mean_accuracy(trials: pd.DataFrame, z: float = Z) -> Interval:

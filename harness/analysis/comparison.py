@@ -180,7 +180,8 @@ def _changes(base: Fit, new: Fit) -> Iterator[Change]:
     for before in base.groups:
         for after in (fit for fit in new.groups if fit.group.task == before.group.task):
             prefix = f"{before.group.task}, " * (len(base.groups) > 1)
-            yield Change(f"{prefix}effective length", *(fit.effective["effective_length"] for fit in (before, after)))
+            if not before.has_one_length:
+                yield Change(f"{prefix}effective length", *(f.effective["effective_length"] for f in (before, after)))
             yield Change(f"{prefix}quality", before.quality["quality"], after.quality["quality"])
             later = {curve.length: curve for curve in after.curves}
             for curve in (curve for curve in before.curves if curve.length in later):

@@ -13,7 +13,7 @@ from harness.analysis.health import Health, health
 from harness.analysis.models import MODELS, ModelFit, fit_model, fit_quality
 from harness.analysis.retrieval import RetrievalStudy, against_closed_book, study_retrieval
 from harness.analysis.search import Posterior, candidate_lengths
-from harness.analysis.shape import Shape, profile
+from harness.analysis.shape import Profile, Shape, points, profile
 from harness.analysis.source import Group, Source, by_length
 from harness.curves import Array, chunks_of
 from harness.trial import MIN_COVERAGE, Outcome
@@ -33,6 +33,7 @@ class Curve:
     recall: dict[str, Estimate]
     gap: Estimate
     models: dict[str, ModelFit]
+    points: pd.DataFrame
 
     @property
     def is_covered(self) -> bool:
@@ -47,6 +48,8 @@ class GroupFit:
     unit: str
     cells: pd.DataFrame
     curves: list[Curve]
+    pooled: Profile | None
+    """Of all the covered lengths together, if there are several."""
     quality: ModelFit
     effective: dict[str, Estimate]
     """By the names that `fit --json` gives them."""
@@ -56,6 +59,10 @@ class GroupFit:
     def longest(self) -> int:
         """Of the lengths that were scored."""
         return max((curve.length or 0 for curve in self.curves), default=0)
+
+    @property
+    def has_one_length(self) -> bool:
+        return self.cells["length"].nunique() <= 1
 
     def chunks(self, length: int | None) -> float:
         return _DEFAULT_CHUNKS if length is None else float(chunks_of(length, self.unit, self.chunk_tokens))
@@ -106,7 +113,8 @@ def fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame) -> 
     seen = profile(*counts, correlation)
     models = {name: fit_model(model, *counts, correlation) for name, model in MODELS.items()}
     scored, planned = int(cells["scored"].sum()), int(cells["planned"].sum())
-    curve = Curve(length, scored, planned, mean_accuracy(trials), seen.shape, seen.recall, seen.gap, models)
+    drawn = points(*counts, correlation)
+    curve = Curve(length, scored, planned, mean_accuracy(trials), seen.shape, seen.recall, seen.gap, models, drawn)
     return curve if curve.is_covered else replace(curve, shape="undetermined")
 
 
@@ -149,8 +157,10 @@ def _fit_group(
     covered = cells[(cells["scored"] > 0) & cells["length"].isin([n for n in curves if curves[n].is_covered])]
     depths, hits, scored = _counts(covered)
     chunks = chunks_of(covered["length"].to_numpy(float), unit, chunk_tokens)
-    quality = fit_quality(depths, chunks, hits, scored, item_correlation(trials))
-    return GroupFit(group, unit, cells, list(curves.values()), quality, effective, chunk_tokens)
+    correlation = item_correlation(trials)
+    quality = fit_quality(depths, chunks, hits, scored, correlation)
+    pooled = profile(depths, hits, scored, correlation) if covered["length"].nunique() > 1 else None
+    return GroupFit(group, unit, cells, list(curves.values()), pooled, quality, effective, chunk_tokens)
 
 
 def _counts(cells: pd.DataFrame) -> tuple[Array, Array, Array]:
@@ -160,6 +170,7 @@ def _counts(cells: pd.DataFrame) -> tuple[Array, Array, Array]:
 
 def _curve_json(fit: GroupFit, curve: Curve) -> dict[str, Any]:
     fields = asdict(curve)
+    del fields["points"]
     models = {name: model.pop("estimates") | model for name, model in fields.pop("models").items()}
     columns = ["depth", "planned", "scored", "hits", "accuracy", "low", "high"]
     cells = by_length(fit.cells)[curve.length][[*columns, "accuracy_if_none_hit", "accuracy_if_all_hit"]]

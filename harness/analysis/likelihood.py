@@ -19,6 +19,7 @@ _STEP = 1e-6
 _TINY = 1e-9
 _SLICES = 7
 _SCATTER = 300
+_PRIOR_PRECISION = 12  # One over the variance of a uniform number from 0 to 1.
 
 
 def deviance(predicted: Array, hits: Array, trials: Array) -> Array:
@@ -124,7 +125,9 @@ class Likelihood:
         """Shared items add variance to a level, which all cells push one way, but not to a contrast between cells."""
         if not self.correlation:
             return 1.0
-        inverse = np.linalg.pinv(self._sensitivity(self.best).T, rcond=1e-4)
+        # Where the data say little, the parameters' bounds hold the fit in place, much as a prior would.
+        sensitivity = self._sensitivity(self.best)
+        inverse = np.linalg.solve(sensitivity @ sensitivity.T + _PRIOR_PRECISION * np.eye(self.parameters), sensitivity)
         influence = _with_slope(quantity, self.best)[1][:, 0] @ inverse
         independent = max(float(influence @ influence), _TINY)
         return max(1.0, 1 + self.correlation * (float(influence.sum()) ** 2 / independent - 1))

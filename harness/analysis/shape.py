@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from harness.analysis.clustering import pooled_accuracy
 from harness.analysis.estimate import Estimate, Interval, minus, wilson, z_for
 from harness.curves import Array
 
@@ -14,6 +16,8 @@ Shape = Literal["u", "primacy", "recency", "flat", "undetermined"]
 EDGE = 0.125
 MIDDLE = (0.2, 0.8)
 FLAT_WITHIN = 0.10
+_THIN_CELL = 5
+_BANDS = 7
 
 
 def zones(depths: Array) -> dict[str, NDArray[np.bool]]:
@@ -33,13 +37,24 @@ class Profile:
 
 def profile(depths: Array, hits: Array, trials: Array, correlation: float) -> Profile:
     masks = zones(depths)
-    pooled = {name: (hits[m].sum() / trials[m].sum(), trials[m].sum(), m.sum()) for name, m in masks.items() if m.any()}
-    recall: dict[str, Estimate] = dict.fromkeys(masks, Estimate())
-    for name, (accuracy, size, cells) in pooled.items():
-        recall[name] = wilson(float(accuracy), float(size / (1 + correlation * (cells - 1))))
+    recall = {
+        name: pooled_accuracy(hits[mask], trials[mask], correlation) if mask.any() else Estimate()
+        for name, mask in masks.items()
+    }
     # Shared items cancel in a difference between depths, so there it is cautious to take the trials as independent.
-    plain = [wilson(float(accuracy), float(size)) for accuracy, size, _ in pooled.values()]
+    plain = [pooled_accuracy(hits[mask], trials[mask], 0) for mask in masks.values() if mask.any()]
     return Profile(_shape(*plain) if len(plain) == 3 else "undetermined", recall, _gap(hits, trials))
+
+
+def points(depths: Array, hits: Array, trials: Array, correlation: float) -> pd.DataFrame:
+    """The curve as it is drawn. Many cells of a trial or two show nothing, so their neighbours join them."""
+    is_thin = len(depths) > 2 * _BANDS and np.median(trials) < _THIN_CELL
+    bands = np.round(depths * (_BANDS - 1)) if is_thin else depths
+    rows = []
+    for mask in (bands == band for band in np.unique(bands)):
+        accuracy = pooled_accuracy(hits[mask], trials[mask], correlation)
+        rows.append((np.average(depths[mask], weights=trials[mask]), accuracy.estimate, accuracy.low, accuracy.high))
+    return pd.DataFrame(rows, columns=["depth", "accuracy", "low", "high"])
 
 
 def _shape(start: Interval, middle: Interval, end: Interval) -> Shape:

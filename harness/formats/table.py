@@ -81,7 +81,8 @@ def _length(row: Row, path: Path) -> float:
     if "length" not in row:
         return math.nan
     try:
-        return _count(row, "length", path) if _THOUSANDS.fullmatch(str(row["length"])) else parsing.size(row["length"])
+        text = str(row["length"])
+        return parsing.size(re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text)
     except ValueError as error:
         raise InputError(f"{path}, under length: {error}.") from None
 

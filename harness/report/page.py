@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from harness.analysis.fitting import Fit, GroupFit
-from harness.analysis.source import Source, by_length
+from harness.analysis.source import Source
 from harness.report import plots, tables, words
 from harness.report.console import inert
 from harness.report.heat_map import colour_scale, decoys_taken, heat_map_data
@@ -130,11 +130,11 @@ def _measured(label: str, fit: Fit, group: GroupFit) -> dict[str, Any]:
     """What the simulator starts from."""
     lengths = [
         {
-            "label": f"{label}, {words.size(length, group.unit)}",
-            "chunks": group.chunks(length),
-            "points": cells[["depth", "accuracy", "low", "high"]].to_dict("records"),
+            "label": f"{label}, {words.size(curve.length, group.unit)}",
+            "chunks": group.chunks(curve.length),
+            "points": curve.points.to_dict("records"),
         }
-        for length, cells in by_length(group.cells.dropna(subset="accuracy")).items()
+        for curve in group.curves
     ]
     return {"quality": group.quality["quality"].estimate, "lengths": lengths}
 

@@ -28,7 +28,7 @@ Series = tuple[str, Fit, GroupFit]
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vPX"
 MAX_PANELS = 6
-_MODEL_STYLES = {"simulator": (COLOURS[1], "--"), "free_ends": (COLOURS[0], "-"), "gaussian": (COLOURS[2], "-.")}
+_MODEL_STYLES = {"free_ends": (COLOURS[0], "-"), "simulator": (COLOURS[1], "--"), "gaussian": (COLOURS[2], "-.")}
 _DEPTHS = np.linspace(0, 1, 201)
 
 
@@ -69,7 +69,9 @@ def depth_curves(series: Series) -> Figure:
         axes = figure.add_subplot(rows, columns, number)
         first = first or axes
         _draw_models(axes, group, curve)
-        _draw_points(axes, by_length(group.cells)[curve.length], color="black", marker="o", ls="", label="measured")
+        is_pooled = len(curve.points) < by_length(group.cells)[curve.length]["accuracy"].count()
+        name = "measured" + ", near depths pooled" * bool(is_pooled)
+        _draw_points(axes, curve.points, color="black", marker="o", ls="", label=name)
         _depth_axes(
             axes,
             f"{words.size(curve.length, group.unit)}, {curve.trials:,} trials",
@@ -85,9 +87,9 @@ def together(all_series: Sequence[Series]) -> Figure:
     """Several curves in one panel, each at its longest length."""
     figure, axes = _single()
     for (label, _, group), colour, marker in zip(all_series, cycle(COLOURS), cycle(MARKERS)):
-        length = group.curves[-1].length
-        name = _literal(f"{label}, {words.size(length, group.unit)}")
-        _draw_points(axes, by_length(group.cells)[length], color=colour, marker=marker, label=name)
+        curve = group.curves[-1]
+        name = _literal(f"{label}, {words.size(curve.length, group.unit)}")
+        _draw_points(axes, curve.points, color=colour, marker=marker, label=name)
     _depth_axes(axes, "Accuracy by depth, at the longest length")
     return _with_legend(figure)
 

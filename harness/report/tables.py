@@ -75,6 +75,8 @@ def length_table(fit: Fit, group: GroupFit) -> Table:
     }
     if fit.source.option("max_length"):
         del labels["effective_length_worst_depth"]
+    elif group.has_one_length:  # It would only be compared with itself.
+        del labels["effective_length_relative"]
     rows = [
         [label, words.effective(group.effective[name], group.unit, group.longest)] for name, label in labels.items()
     ]
@@ -105,7 +107,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
             f"{part.base:.0%}",
             f"{part.new:.0%}",
             words.points(part.difference),
-            "regression" if part.regression else "" if part.cleared else "not cleared",
+            "regression" if part.regression else "" if part.cleared else "drop not ruled out",
         ]
         for part in comparison.slices
         if part.kind != "zone" or part.regression or not part.cleared

@@ -6,6 +6,7 @@ from harness.analysis.estimate import Estimate
 from harness.analysis.fitting import Curve, Fit, GroupFit
 from harness.analysis.health import Health
 from harness.analysis.models import ModelFit
+from harness.analysis.shape import Profile
 from harness.report.money import dollars
 from harness.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
 
@@ -17,6 +18,7 @@ SHAPES = {
     "flat": "flat: start, middle and end are within 10 points",
     "undetermined": "undetermined: these trials cannot tell",
 }
+_ZONES = {"start": "at the start", "middle": "in the middle", "end": "at the end"}
 REFERENCE_NAMES = {
     NEEDLE_ONLY: "Control, needle with no filler",
     NO_NEEDLE: "Control, filler with no needle",
@@ -52,7 +54,7 @@ def effective(value: Estimate, unit: str, longest: float) -> str:
     if value.estimate is None:
         if value.high is None:
             return "not established, as the shortest length was not measured or falls short within noise"
-        return f"fails even at the shortest length (beyond noise by {value.high:,.0f} {unit})"
+        return f"fails even at the shortest length (95%: under {value.high:,.0f} {unit})"
     reach = f"{value.estimate:,.0f} {unit}"
     if value.high is not None:
         return f"{reach} (95%: {value.low or 0:,.0f} to {value.high:,.0f})"
@@ -73,25 +75,23 @@ def verdict(fit: ModelFit) -> str:
     return f"{judged}, off by up to {fit.max_error * 100:.0f} points"
 
 
-def headline_curve(group: GroupFit) -> Curve | None:
-    """The longest length that has a verdict."""
-    covered = [curve for curve in group.curves if curve.is_covered]
-    return next((c for c in reversed(covered) if c.shape != "undetermined"), covered[-1] if covered else None)
+def _recall_and_shape(seen: Curve | Profile) -> str:
+    recall = ", ".join(f"{percent(v)} {_ZONES[zone]}" for zone, v in seen.recall.items() if v.estimate is not None)
+    return f"recall is {recall}. The shape is {SHAPES[seen.shape]}."
 
 
 def findings(fit: Fit, group: GroupFit) -> Iterator[str]:
-    if (curve := headline_curve(group)) is None:
+    # Always the longest length: picking the one with the clearest shape would find shapes in noise.
+    if (curve := next((curve for curve in reversed(group.curves) if curve.is_covered), None)) is None:
         yield "Too few trials were scored to conclude anything."
         return
     if not fit.source.option("max_length"):
-        recall = ", ".join(f"{percent(v)} at the {zone}" for zone, v in curve.recall.items() if v.estimate is not None)
-        yield (
-            f"At {size(curve.length, group.unit)}, recall is {recall.replace('at the middle', 'in the middle')}. "
-            f"The shape is {SHAPES[curve.shape]}."
-        )
+        yield f"At {size(curve.length, group.unit)}, {_recall_and_shape(curve)}"
+        if curve.shape == "undetermined" and group.pooled:
+            yield f"Over all lengths together, {_recall_and_shape(group.pooled)}"
         if (simulator := curve.models["simulator"]).fits is False:
             yield f"The τ/floor model {verdict(simulator)}."
-    if len(group.cells["length"].unique()) > 1 or fit.threshold:
+    if not group.has_one_length or fit.threshold:
         window = f" The advertised window is {fit.source.window:,} tokens." if fit.source.window else ""
         reach = effective(group.effective["effective_length"], group.unit, group.longest)
         yield f"Effective length, where accuracy {rule(fit.threshold)}: {reach}.{window}"

@@ -22,7 +22,7 @@ function drawHeatMap(root, { unit, cells }) {
         "li",
         {},
         element("span", { class: `outcome ${trial.outcome}` }, trial.outcome),
-        element("span", { class: "small" }, ` ${trial.id}${trial.expected && ` · expected ${trial.expected}`} ${trial.remark}`),
+        element("span", { class: "small" }, ` ${trial.id}${trial.expected && ` · expected ${trial.expected}.`} ${trial.remark}`),
         element("pre", {}, trial.reply),
       ),
     );
