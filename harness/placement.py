@@ -56,7 +56,7 @@ class Stretch:
     """At least so many tokens of one item's filler."""
 
     def __init__(self, filler: "Filler", item: int, tokens: int) -> None:
-        self._count = filler.tokenizer.count
+        self._count = filler.tokenizer.count_again
         self.blocks: list[Piece] = []
         self._starts: list[int] = []
         total = 0
@@ -81,7 +81,6 @@ class Stretch:
         index = max(0, bisect_right(self._starts, tokens) - 1)
         text = self.blocks[index].text
 
-        @cache
         def before(offset: int) -> int:
             # A space before a word is part of that word's token.
             return self._starts[index] + self._count(text[:offset].rstrip(" "))
@@ -106,6 +105,7 @@ class Filler:
         self.haystack = haystack
         self.tokenizer = tokenizer
         self.piece = cache(tokenizer.piece)
+        self._passing_piece = lru_cache(maxsize=256)(tokenizer.piece)
         self.stretch = lru_cache(maxsize=32)(lambda item, tokens: Stretch(self, item, tokens))
 
     def least_length(self, frame: Frame, texts: Sequence[str]) -> int:
@@ -113,7 +113,7 @@ class Filler:
 
     def count(self, frame: Frame, layout: Layout) -> int:
         *whole, last = layout.pieces
-        piece = self.tokenizer.piece
+        piece = self._passing_piece
         return self.tokenizer.total([piece(frame.head), *whole, piece(last.text + frame.tail)])
 
     def fit(
@@ -124,10 +124,10 @@ class Filler:
         The fixed plants stay where they are whatever the depth of the moving one, which comes last in the layout.
         """
         plants = [*fixed, moving] if moving else list(fixed)
-        sizes = [self.tokenizer.count(" " + plant.text) for plant in plants]
+        sizes = [self.tokenizer.count_again(" " + plant.text) for plant in plants]
         stretch = self.stretch(item, length)
         aim = length - min(4, slack // 2)
-        budget = aim - sum(map(self.tokenizer.count, frame)) - sum(sizes)
+        budget = aim - sum(map(self.tokenizer.count_again, frame)) - sum(sizes)
         tried: set[int] = set()
         while budget > 0 and len(tried) < 32:
             tried.add(budget)
@@ -176,7 +176,7 @@ class Filler:
                 offsets[index] = preceding + len(text)
                 before = text or (pieces[block - 1].text if block else "")
                 text += self._set_apart(plants[index].text, before, at_end=spots[index] == end)
-            pieces[block] = self.tokenizer.piece(text + source[copied:])
+            pieces[block] = self._passing_piece(text + source[copied:])
         return Layout(pieces, depths, offsets)
 
     def _set_apart(self, needle: str, before: str, at_end: bool) -> str:

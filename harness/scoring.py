@@ -16,7 +16,7 @@ _FOLDS = str.maketrans(
     {**dict.fromkeys("‐‑‒–−", "-"), **dict.fromkeys("‘’ʼ‛", "'"), **dict.fromkeys("“”„", '"'), "—": " "}
     | dict.fromkeys("*`\u00ad\u200b\u200c\u200d\u2060\ufeff", "")
 )
-_GROUPED_DIGITS = re.compile(r"(?<![\d,.])\d{1,3}(?:,\d{3})+(?!\d)")
+_GROUPED_DIGITS = re.compile(r"\d(?<![\d,.]\d)\d{0,2}(?:,\d{3})+(?!\d)")
 # Thai, Chinese and Japanese have no spaces between words, and Korean joins its particles on.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LETTER = re.compile(rf"[^\W_{_UNSPACED}]")

@@ -1,13 +1,13 @@
 """Counting tokens, and adding counts up without counting the same text twice."""
 
-import base64
+import binascii
 import hashlib
 import lzma
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +42,8 @@ class Tokenizer:
     def __init__(self, count: Callable[[str], int], digest: str) -> None:
         self.count = count
         self.digest = digest
-        self._count_edge = lru_cache(maxsize=1 << 14)(count)
+        self.count_again = lru_cache(maxsize=1 << 13)(count)
+        """For short texts that keep coming up."""
         self._seam = lru_cache(maxsize=1 << 16)(self._measure_seam)
 
     def piece(self, text: str) -> Piece:
@@ -55,11 +56,11 @@ class Tokenizer:
 
     def total(self, pieces: Sequence[Piece]) -> int:
         """The count of the pieces' joined text."""
-        seam = self._seam
-        return sum(piece.tokens for piece in pieces) + sum(seam(a.tail, b.head) for a, b in pairwise(pieces))
+        seams = map(self._seam, map(attrgetter("tail"), pieces), map(attrgetter("head"), pieces[1:]))
+        return sum(map(attrgetter("tokens"), pieces)) + sum(seams)
 
     def _measure_seam(self, tail: str, head: str) -> int:
-        return self.count(tail + head) - self._count_edge(tail) - self._count_edge(head)
+        return self.count(tail + head) - self.count_again(tail) - self.count_again(head)
 
 
 def load_tokenizer(name: str) -> Tokenizer:
@@ -77,7 +78,8 @@ def _shipped_encoding() -> tiktoken.Encoding:
     vocabulary = lzma.decompress((files("harness") / "data/o200k_base.tiktoken.xz").read_bytes())
     if hashlib.sha256(vocabulary).hexdigest() != _O200K_SHA256:
         raise MeasurementError("The o200k_base vocabulary that ships with ucurve is damaged. Install ucurve again.")
-    ranks = {token: rank for rank, token in enumerate(map(base64.b64decode, vocabulary.split()[::2]))}
+    tokens = vocabulary.split()[::2]
+    ranks = dict(zip(map(binascii.a2b_base64, tokens), range(len(tokens)), strict=True))
     return tiktoken.Encoding("o200k_base", pat_str=_O200K_PATTERN, mergeable_ranks=ranks, special_tokens={})
 
 

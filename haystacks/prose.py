@@ -1,6 +1,5 @@
 """Bland, varied English that reads like the minutes of a facilities department."""
 
-import re
 from random import Random
 
 from haystacks.generated import Generated
@@ -50,28 +49,25 @@ _NUMBERS = {
     "extension": (2000, 9000),
     "reference": (100_000, 1_000_000),
     "day": (1, 29),
-    "pounds": (400, 40_000),
+    "amount": (400, 40_000),
 }
 _PHRASES = {"person": "{given} {family}", "lead": "{person}", "site": "{town} {building}", "date": "{day} {month}"}
-_SLOT = re.compile(r"\{(\w+)\}")
 
 
 def fill(template: str, rng: Random, fixed: dict[str, str] | None = None) -> str:
     """Draw a word for each {slot} that `fixed` does not settle."""
+    parts = template.replace("}", "{").split("{")
+    parts[1::2] = [fixed[slot] if fixed and slot in fixed else _word(slot, rng) for slot in parts[1::2]]
+    return "".join(parts)
 
-    def word(slot: re.Match[str]) -> str:
-        name = slot[1]
-        if fixed and name in fixed:
-            return fixed[name]
-        if name in WORDS:
-            return rng.choice(WORDS[name])
-        if name in _PHRASES:
-            return fill(_PHRASES[name], rng)
-        if name == "amount":
-            return f"{rng.randrange(*_NUMBERS['pounds']):,}"
-        return str(rng.randrange(*_NUMBERS[name]))
 
-    return _SLOT.sub(word, template)
+def _word(slot: str, rng: Random) -> str:
+    if slot in WORDS:
+        return rng.choice(WORDS[slot])
+    if slot in _PHRASES:
+        return fill(_PHRASES[slot], rng)
+    number = rng.randrange(*_NUMBERS[slot])
+    return f"{number:,}" if slot == "amount" else str(number)
 
 
 class Prose(Generated):
@@ -80,6 +76,6 @@ class Prose(Generated):
 
 
 def _paragraph(rng: Random) -> str:
-    subject = {name: fill(f"{{{name}}}", rng) for name in ("team", "site", "project", "lead")}
+    subject = {name: _word(name, rng) for name in ("team", "site", "project", "lead")}
     templates = [rng.choice(OPENINGS), *rng.sample(DETAILS, rng.randint(3, 6)), rng.choice(CLOSINGS)]
     return fill(" ".join(templates), rng, subject) + "\n\n"

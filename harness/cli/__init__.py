@@ -1,5 +1,7 @@
 """Flags in, one API call, an exit code out."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -38,6 +40,9 @@ def make_app(arguments: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    # The SDKs and pandas import a million lasting objects, which the collector would otherwise walk again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Some consoles have no τ.
     for package in ("harness", "haystacks"):

@@ -26,8 +26,7 @@ class AnthropicMessages(Remote):
             self.defaults.clear()
 
     def connect(self) -> Any:
-        timeout = anthropic.Timeout(None, connect=10)
-        return anthropic.AsyncAnthropic(api_key=self.key, base_url=self.address, max_retries=0, timeout=timeout)
+        return anthropic.AsyncAnthropic(base_url=self.address, **self.client_options())
 
     async def open(self) -> Server:
         server = await super().open()

@@ -41,10 +41,7 @@ class OpenAIChat(Remote):
             self.defaults["plugins"] = [{"id": "context-compression", "enabled": False}]
 
     def connect(self) -> Any:
-        return openai.AsyncOpenAI(api_key=self.key, base_url=self.address, **self.patience())
-
-    def patience(self) -> Json:
-        return {"max_retries": 0, "timeout": openai.Timeout(None, connect=10)}
+        return openai.AsyncOpenAI(base_url=self.address, **self.client_options())
 
     def prompt(self, trial: Trial) -> Json:
         messages: list[Json] = []
@@ -125,7 +122,10 @@ class AzureChat(OpenAIChat):
     def connect(self) -> Any:
         version = os.environ.get("OPENAI_API_VERSION", _AZURE_API_VERSION)
         return openai.AsyncAzureOpenAI(
-            api_key=self.key, azure_endpoint=self.address, api_version=version, **self.patience()
+            azure_endpoint=self.address,
+            azure_deployment=self.name,
+            api_version=version,
+            **self.client_options(),
         )
 
     async def open(self) -> Server:

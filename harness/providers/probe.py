@@ -1,22 +1,23 @@
 """Asking a server what it is and how much it can read, by routes that cost nothing."""
 
 import asyncio
+from ssl import SSLContext
 from typing import Any
 
-import httpx
+import httpx2
 
 from harness.providers.base import Server
 
 _WINDOW_FIELDS = ("max_model_len", "loaded_context_length", "context_length", "max_input_tokens")
 
 
-async def probe(address: str, model: str, headers: dict[str, str]) -> Server:
+async def probe(address: str, model: str, headers: dict[str, str], trust: SSLContext) -> Server:
     """Every route is optional. Those of particular engines are tried only where no key would go astray."""
     root = address.removesuffix("/v1")
     routes = [f"{root}/v1/models", f"{root}/props", f"{root}/api/ps", f"{root}/api/v0/models"]
     if root.endswith(("//api.openai.com", "//api.anthropic.com")):
         routes = routes[:1]
-    async with httpx.AsyncClient(headers=headers, timeout=5) as client:
+    async with httpx2.AsyncClient(headers=headers, timeout=5, verify=trust) as client:
         documents = await asyncio.gather(*(_get(client, route) for route in routes))
         models, props, ollama, studio = documents + [{}] * (4 - len(documents))
         listed = _entry(models.get("data"), model) or await _get(client, f"{root}/v1/models/{model}")
@@ -32,10 +33,10 @@ async def probe(address: str, model: str, headers: dict[str, str]) -> Server:
     return Server("vLLM or SGLang" if "max_model_len" in listed else None, min(filter(None, windows), default=None))
 
 
-async def _get(client: httpx.AsyncClient, url: str) -> dict[str, Any]:
+async def _get(client: httpx2.AsyncClient, url: str) -> dict[str, Any]:
     try:
         document = (await client.get(url)).raise_for_status().json()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError):
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError):
         return {}
     return document if isinstance(document, dict) else {}
 

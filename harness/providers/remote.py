@@ -5,15 +5,18 @@ import json
 import os
 import re
 from abc import abstractmethod
+from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
+from ssl import SSLContext
 from types import ModuleType
 from typing import Any, ClassVar
 
 import httpx2
+from pydantic_core import to_json
 
 from harness.errors import InputError
 from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind, Provider, Server
@@ -27,6 +30,7 @@ Json = dict[str, Any]
 TOOL_NAME = "search_records"
 TOOL_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 
+_CONNECTIONS_A_CLIENT = 16
 _NO_KEY = "unused"  # The SDKs insist on one.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)  # From reading a body that has the wrong shape.
 _OUTPUT_CEILING = re.compile(r"(?:at most|max_tokens: \d+ >|less than or equal to|valid range .{0,30}\[1,) `?(\d+)")
@@ -52,10 +56,11 @@ class Remote(Provider):
         self.defaults: Json = {"temperature": 0}
         """Settings that ucurve adds of its own accord, and gives up if the server objects."""
         self._output_ceiling: int | None = None
+        self._clients: deque[Any] = deque()
 
     @abstractmethod
     def connect(self) -> Any:
-        """The SDK's client, with its own retries off."""
+        """The SDK's client, made with `client_options()`."""
 
     @abstractmethod
     def prompt(self, trial: Trial) -> Json:
@@ -85,23 +90,40 @@ class Remote(Provider):
     def usual_key_variable(self) -> str | None:
         return self.key_variable if self.is_hosted or not self.spec.base_url else None
 
+    def client_options(self) -> Json:
+        """The SDK's own retries and timeout are off, because ours take their place."""
+        return {
+            "api_key": self.key,
+            "max_retries": 0,
+            "timeout": httpx2.Timeout(None, connect=10),
+            "http_client": self.sdk.DefaultAsyncHttpxClient(verify=self._trust),
+        }
+
     @cached_property
+    def _trust(self) -> SSLContext:
+        return httpx2.create_ssl_context()  # Slow enough to be worth sharing.
+
+    @property
     def client(self) -> Any:
-        return self.connect()
+        """Clients take turns, because a connection pool's bookkeeping for each request grows with the pool."""
+        if len(self._clients) * _CONNECTIONS_A_CLIENT < (self.spec.concurrency or 1):
+            self._clients.append(self.connect())
+        self._clients.rotate()
+        return self._clients[0]
 
     def check(self) -> None:
         if not self.key.isascii() or not self.key.isprintable():
             raise InputError("The key holds characters that no key has. Copy it again.")
 
     async def open(self) -> Server:
-        return await probe(self.address, self.name, self.probe_headers())
+        return await probe(self.address, self.name, self.probe_headers(), self._trust)
 
     def probe_headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.key}"}
 
     async def close(self) -> None:
-        if "client" in vars(self):
-            await self.client.close()
+        for client in self._clients:
+            await client.close()
 
     def settings(self, trial: Trial) -> Json:
         cap = min(trial.max_output_tokens, self._output_ceiling or trial.max_output_tokens)
@@ -175,8 +197,8 @@ class Remote(Provider):
     async def _post(self, body: Json) -> Json:
         if self.spec.stream:
             body["stream"] = True
-        # stream=True leaves the body unread, so that an endless one can be cut off.
-        response = await self.client.post(self.route, body=body, cast_to=httpx2.Response, stream=True)
+        # to_json is several times faster than the SDKs' encoder. stream=True lets us cut off an endless reply.
+        response = await self.client.post(self.route, content=to_json(body), cast_to=httpx2.Response, stream=True)
         try:
             if "event-stream" in response.headers.get("content-type", ""):
                 return await self.assemble(self._events(response))

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
-from harness.analysis.search import Posterior, candidate_lengths
 from harness.runner.ledger import Ledger
 from harness.spec import Spec
 from harness.tasks import Task
@@ -60,17 +59,19 @@ class Search:
     MAX_BARREN_ROUNDS = 8
 
     def __init__(self, spec: Spec, task: Task) -> None:
-        assert spec.max_length
         self._spec = spec
         self._task = task
-        self._lengths = candidate_lengths(spec.min_length, spec.max_length, spec.precision)
         self.shortfall: str | None = None
 
     def rounds(self, ledger: Ledger) -> Iterator[Round]:
+        from harness.analysis.search import Posterior, candidate_lengths  # A grid need not wait for numpy.
+
         yield ([point] for point in self.points(ledger))  # On resuming, those that were not scored.
-        posterior = Posterior(self._lengths, self._spec.threshold)
+        assert self._spec.max_length
+        lengths = candidate_lengths(self._spec.min_length, self._spec.max_length, self._spec.precision)
+        posterior = Posterior(lengths, self._spec.threshold)
         seen: set[str] = set()
-        ceiling = self._lengths[-1] + 1
+        ceiling = lengths[-1] + 1
         item = barren = 0
         while True:
             news = {key: e for key, e in ledger.entries.items() if key not in seen and e.point.depth is not None}
@@ -88,7 +89,7 @@ class Search:
             if item >= (self._spec.trials or self.MAX_TRIALS):
                 self.shortfall = f"The search did not reach its precision in {item:,} trials. Raise --trials to go on."
                 return
-            if barren > self.MAX_BARREN_ROUNDS or ceiling <= self._lengths[0]:
+            if barren > self.MAX_BARREN_ROUNDS or ceiling <= lengths[0]:
                 self.shortfall = "The search stopped, because its trials are not being scored."
                 return
             length = posterior.next_length()

@@ -72,20 +72,20 @@ class LiuFiles:
 
 
 def _download(url: str) -> bytes:
-    import httpx
+    import httpx2
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 
     bar = Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True))
     data = bytearray()
     try:
-        with bar, httpx.stream("GET", url, follow_redirects=True, timeout=60) as response:
+        with bar, httpx2.stream("GET", url, follow_redirects=True, timeout=60) as response:
             response.raise_for_status()
             job = bar.add_task(url.rpartition("/")[2], total=int(response.headers.get("content-length", 0)) or None)
             for chunk in response.iter_bytes():
                 data += chunk
                 bar.update(job, completed=response.num_bytes_downloaded)
-    except httpx.HTTPError as error:
+    except httpx2.HTTPError as error:
         cause = str(error).partition("\n")[0]
         raise MeasurementError(
             f"Cannot download {url}: {cause}\nClone nelson-liu/lost-in-the-middle, and give its folder as --data."

@@ -166,4 +166,4 @@ class PlantedTask(Task):
 
 
 def join(frame: Frame, layout: Layout) -> str:
-    return "".join([frame.head, *(piece.text for piece in layout.pieces), frame.tail])
+    return "".join([frame.head, *[piece.text for piece in layout.pieces], frame.tail])
