@@ -4,16 +4,18 @@ READY := .venv/.ready
 
 .PHONY: demo test test-real lint bench calibration docs
 
+# Compiling on all cores, without the packages' own tests, is much faster than letting pip do it.
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	-$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv harness haystacks
 	touch $@
 
 demo: $(READY)
 	$(BIN)/ucurve demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-real: $(READY)
 	$(BIN)/pytest -m real_model

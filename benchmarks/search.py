@@ -12,7 +12,9 @@ from scipy.optimize import brentq
 
 from benchmarks.common import met, print_table
 from harness import Spec
-from harness.analysis.search import KEEP, Posterior, candidate_lengths
+from harness.analysis.effective import effective_length
+from harness.analysis.estimate import wilson
+from harness.analysis.search import KEEP, Posterior
 from harness.runner.ledger import Entry, Ledger
 from harness.runner.plans import Search
 from harness.trial import Outcome, Point
@@ -27,7 +29,7 @@ TOP = 0.97
 class Truth:
     """Accuracy that falls to 85% of its value at the shortest length exactly at `limit`.
 
-    With a slope it is a logistic in log length. The cliff and the slide are outside the family that the search fits.
+    With a slope it is a logistic in log length, which is outside the family that the search fits.
     """
 
     def __init__(self, limit, slope=None, kind="logistic"):
@@ -52,17 +54,22 @@ class Result(NamedTuple):
     tokens: int
 
 
-def result_of(posterior, truth, tokens):
+def result_of(trials, truth):
+    posterior = Posterior([SHORTEST, LONGEST], None)
+    posterior.observe(trials)
     found = posterior.effective_length()
     covers = (found.low or 0) <= truth.limit <= (found.high or math.inf)
-    return Result(math.log((found.estimate or SHORTEST) / truth.limit), covers, tokens)
+    return Result(math.log((found.estimate or SHORTEST) / truth.limit), covers, sum(length for length, _ in trials))
 
 
 def grid(truth, seed):
-    """The grid gets the same estimator, so that only the choice of trials differs."""
-    rng, posterior = np.random.default_rng(seed), Posterior([SHORTEST, LONGEST], None)
-    posterior.observe((length, float(rng.random() < truth(length))) for length in np.repeat(GRID, 35))
-    return result_of(posterior, truth, GRID_TOKENS)
+    """Its error by the rule that `ucurve fit` applies to a grid, and by the search's own estimator."""
+    rng = np.random.default_rng(seed)
+    scores = {length: (rng.random(35) < truth(length)).astype(float) for length in GRID}
+    means = {length: wilson(hits.mean(), 35) for length, hits in scores.items()}
+    by_rule = math.log(effective_length(means, means[SHORTEST], None).estimate / truth.limit)
+    trials = [(length, score) for length, hits in scores.items() for score in hits]
+    return by_rule, result_of(trials, truth).error
 
 
 def adaptive(truth, seed, budget=math.inf, precision=0.15):
@@ -76,23 +83,25 @@ def adaptive(truth, seed, budget=math.inf, precision=0.15):
             break
         tokens += point.length
         ledger.entries[point.id] = Entry(point, Outcome.HIT, float(rng.random() < truth(point.length)), 0, None)
-    posterior = Posterior(candidate_lengths(SHORTEST, LONGEST, precision), None)
-    posterior.observe((entry.point.length, entry.score) for entry in ledger.entries.values())
-    return result_of(posterior, truth, tokens)
+    return result_of([(entry.point.length, entry.score) for entry in ledger.entries.values()], truth)
 
 
-def error_of(results):
-    return math.sqrt(np.mean([result.error**2 for result in results]))
+def root_mean_square(errors):
+    return np.sqrt(np.mean(np.square(errors), axis=0))
 
 
 def saving_rows(pool, runs):
     for limit, divisor in TARGETS.items():
         truth = Truth(limit, slope=3)
-        classic = error_of(list(pool.map(partial(grid, truth), range(runs))))
-        ours = error_of(
-            list(pool.map(partial(adaptive, truth, budget=GRID_TOKENS / divisor, precision=0.01), range(runs)))
-        )
-        yield [f"{limit:,}", f"{classic:.1%}", f"1/{divisor}", f"{ours:.1%}", met(ours <= classic)]
+        classic = root_mean_square(list(pool.map(partial(grid, truth), range(runs))))
+        search = partial(adaptive, truth, budget=GRID_TOKENS / divisor, precision=0.07)
+        ours = root_mean_square([result.error for result in pool.map(search, range(runs))])
+        yield [
+            f"{limit:,}",
+            f"1/{divisor}",
+            f"{ours:.1%}",
+            *(f"{error:.1%}: {met(ours <= error)}" for error in classic),
+        ]
 
 
 def coverage_rows(pool, runs):
@@ -105,10 +114,10 @@ def coverage_rows(pool, runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     runs = parser.parse_args().runs
     with ProcessPoolExecutor(2) as pool:
-        header = ["True limit", "Grid's error", "Search's share of the tokens", "Search's error", ""]
+        header = ["True limit", "Search's share of the tokens", "Search", "Grid, by the rule", "Grid, same estimator"]
         print_table(f"RMS error of the log limit, {runs} simulated runs a case", header, saving_rows(pool, runs))
         header = ["True curve", "Median tokens", "Interval covers (≥ 90%)", ""]
         print_table("Stopping at the default ±15%", header, coverage_rows(pool, runs))

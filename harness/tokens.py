@@ -2,6 +2,7 @@
 
 import binascii
 import hashlib
+import json
 import lzma
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tiktoken
 
@@ -97,11 +98,15 @@ def _from_file(path: Path) -> Tokenizer:
 
     source = read_text(path, "utf_8")
     try:
-        compiled = tokenizers.Tokenizer.from_str(source).compile()
-    except ValueError as error:
+        # Padding and truncation would falsify the counts.
+        plain = json.loads(source) | {"padding": None, "truncation": None}
+        loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(plain))
+        # transformers still needs tokenizers 0.x, which has no compile step.
+        encoder = loaded.compile() if hasattr(loaded, "compile") else loaded
+    except Exception as error:  # tokenizers 0.x raises nothing more specific.
         raise InputError(f"{path} is not a usable tokenizer.json: {error}") from error
 
     def count(text: str) -> int:
-        return len(compiled.encode(text, add_special_tokens=False, padding=None, truncation=None))
+        return len(encoder.encode(text, add_special_tokens=False))
 
     return Tokenizer(count, hashlib.sha256(source.encode()).hexdigest())

@@ -15,15 +15,18 @@ from harness.curves import Array
 KEEP = 0.85
 """The share of the shortest length's accuracy that a length must keep."""
 
-# accuracy = top × (rest + (1 − rest) × logistic(−slope × (ln length − centre)))
-_SLOPES = (0.4, 0.6, 0.9, 1.3, 2, 3, 5, 8, 15, 40, 300)
-_TOPS = (0.998, 0.98, 0.955, 0.925, 0.89, 0.85, 0.8, 0.74, 0.67, 0.6, 0.5, 0.4, 0.28, 0.15, 0.03)
-_RESTS = (0.01, 0.35, 0.7)
-_CENTRE_STEP = 0.06
+# accuracy = top × (rest + (1 − rest) × KEEP ^ ((distance / knee) ^ power)), where distance = ln(length / shortest).
+# A power of 1 is a steady slide from the shortest length on, and a high one is a cliff at the knee.
+# The prior is equally likely to fall between any two neighbours in a row.
+_POWERS = (0.6, 0.85, 1.15, 1.6, 2.3, 3.5, 5.5, 8, 12, 20, 45, 1000)
+_TOPS = (0.01, 0.2, 0.4, 0.55, 0.67, 0.76, 0.83, 0.88, 0.92, 0.95, 0.975, 0.99, 0.999)
+_RESTS = (0.005, 0.03, 0.4, 0.8)
+_CURVES = 100_000
 
 _HOPELESS = 0.1  # Below this accuracy at the shortest length, there is nothing to keep 85% of.
 _CALL_TOKENS = 500  # What a request costs beyond its prompt, so that the search does not drown in short ones.
 _MIN_TRIALS = 30
+_TAIL = 0.018  # Under 2.5%, because a search tends to stop when its interval is by chance narrow.
 
 
 def candidate_lengths(shortest: int, longest: int, precision: float) -> list[int]:
@@ -37,21 +40,19 @@ class Posterior:
         self._lengths = list(lengths)
         self._reachable = len(lengths)
         self.trials = 0
-        low, high = math.log(lengths[0]), math.log(lengths[-1])
-        centres = np.arange(low - 1.5, high + 3, _CENTRE_STEP)
-        slope, top, rest, centre = (axis.ravel() for axis in np.meshgrid(_SLOPES, _TOPS, _RESTS, centres))
-        # Offset centres fill each other's gaps, so that a cliff can be placed more finely than the step.
-        centre = centre + np.random.default_rng(0).uniform(-0.5, 0.5, len(centre)) * _CENTRE_STEP
-        self._curves = np.stack([slope, top, rest, centre])
+        knees = (0.01, math.log(lengths[-1] / lengths[0]) + 2)
+        # Scattered curves, because on a lattice a long search would settle on one node and be too sure of it.
+        rng, rows = np.random.default_rng(0), (_POWERS, _TOPS, _RESTS, knees)
+        self._curves = np.stack([np.interp(rng.random(_CURVES), np.linspace(0, 1, len(row)), row) for row in rows])
+        power, top, rest, knee = self._curves
 
-        base = self._accuracy(lengths[0])
-        share = ((KEEP * base if threshold is None else threshold) / top - rest) / (1 - rest)
-        inside = np.clip(share, 1e-12, 1 - 1e-12)
-        limits = np.where(share <= 0, np.inf, centre + np.log(1 / inside - 1) / slope)
-        limits[base < (_HOPELESS if threshold is None else threshold)] = -np.inf
+        share = ((KEEP if threshold is None else threshold / top) - rest) / (1 - rest)
+        distance = knee * (np.log(np.clip(share, 1e-12, 1)) / math.log(KEEP)) ** (1 / power)
+        limits = np.where(share <= 0, np.inf, math.log(lengths[0]) + distance)
+        limits[top < (_HOPELESS if threshold is None else threshold)] = -np.inf
         order = np.argsort(limits)
-        self._curves, self._limits = self._curves[:, order], limits[order]
-        self._table = np.stack([self._accuracy(length) for length in lengths]).astype(np.float32)
+        self._curves, self._limits = self._curves[:, order].astype(np.float32, order="C"), limits[order]
+        self._table = np.stack([self._accuracy(length) for length in lengths])
         self._log_weights = np.zeros(len(order))
 
     def observe(self, trials: Iterable[tuple[int, float]]) -> None:
@@ -98,9 +99,10 @@ class Posterior:
         return math.log(self._lengths[0]), math.log(self._lengths[self._reachable - 1])
 
     def _accuracy(self, length: int) -> Array:
-        slope, top, rest, centre = self._curves
-        logistic = (1 - np.tanh(slope * (math.log(length) - centre) / 2)) / 2
-        return np.asarray(top * (rest + (1 - rest) * logistic))
+        power, top, rest, knee = self._curves
+        distance = max(1e-12, math.log(length / self._lengths[0]))
+        fall = np.exp(np.clip(power * np.log(distance / knee), -20, 5))
+        return np.asarray(top * (rest + (1 - rest) * np.exp(math.log(KEEP) * fall)))
 
     def _weights(self) -> Array:
         # The floor keeps tiny weights from becoming subnormal numbers, which are slow.
@@ -108,4 +110,4 @@ class Posterior:
         return np.asarray(weights / weights.sum())
 
     def _quantiles(self) -> Array:
-        return self._limits[np.searchsorted(np.cumsum(self._weights()), [0.025, 0.5, 0.975])]
+        return self._limits[np.searchsorted(np.cumsum(self._weights()), [_TAIL, 0.5, 1 - _TAIL])]
