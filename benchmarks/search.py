@@ -8,12 +8,14 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
+from scipy.special import expit
 
 from benchmarks.common import met, print_table
 from harness import Spec
 from harness.analysis.effective import effective_length
 from harness.analysis.estimate import wilson
+from harness.analysis.likelihood import deviance
 from harness.analysis.search import KEEP, Posterior
 from harness.runner.ledger import Entry, Ledger
 from harness.runner.plans import Search
@@ -26,6 +28,10 @@ TARGETS = {8000: 30, 32_000: 10, 80_000: 2}
 TOP = 0.97
 
 
+def logistic(length, top, slope, centre):
+    return top * expit(slope * (centre - np.log(length)))
+
+
 class Truth:
     """Accuracy that falls to 85% of its value at the shortest length exactly at `limit`.
 
@@ -35,17 +41,14 @@ class Truth:
     def __init__(self, limit, slope=None, kind="logistic"):
         self.limit, self.slope, self.kind = limit, slope, kind
         if kind == "logistic":
-            self.centre = brentq(lambda c: self._logistic(limit, c) - KEEP * self._logistic(SHORTEST, c), 5, 20)
-
-    def _logistic(self, length, centre):
-        return TOP / (1 + math.exp(self.slope * (math.log(length) - centre)))
+            self.centre = brentq(lambda c: logistic(limit, 1, slope, c) - KEEP * logistic(SHORTEST, 1, slope, c), 5, 20)
 
     def __call__(self, length):
         if self.kind == "cliff":
             return TOP if length <= self.limit else 0.1
         if self.kind == "slide":
             return TOP * (1 - (1 - KEEP) * math.log(length / SHORTEST) / math.log(self.limit / SHORTEST))
-        return self._logistic(length, self.centre)
+        return logistic(length, TOP, self.slope, self.centre)
 
 
 class Result(NamedTuple):
@@ -63,13 +66,20 @@ def result_of(trials, truth):
 
 
 def grid(truth, seed):
-    """Its error by the rule that `ucurve fit` applies to a grid, and by the search's own estimator."""
+    """Its error by the rule that `ucurve fit` applies to a grid, and by a logistic fit, which is the true form."""
     rng = np.random.default_rng(seed)
     scores = {length: (rng.random(35) < truth(length)).astype(float) for length in GRID}
     means = {length: wilson(hits.mean(), 35) for length, hits in scores.items()}
     by_rule = math.log(effective_length(means, means[SHORTEST], None).estimate / truth.limit)
-    trials = [(length, score) for length, hits in scores.items() for score in hits]
-    return by_rule, result_of(trials, truth).error
+    hits = np.array([hits.sum() for hits in scores.values()])
+    fitted = minimize(
+        lambda x: deviance(logistic(GRID, *x), hits, np.full(35, 35)),
+        [0.9, 2, 10.5],
+        method="Nelder-Mead",
+        bounds=[(0.5, 1), (0.3, 30), (7, 13)],
+    ).x
+    limit = brentq(lambda length: logistic(length, *fitted) - KEEP * logistic(SHORTEST, *fitted), SHORTEST, 1e9)
+    return by_rule, math.log(limit / truth.limit)
 
 
 def adaptive(truth, seed, budget=math.inf, precision=0.15):
@@ -117,7 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=100)
     runs = parser.parse_args().runs
     with ProcessPoolExecutor(2) as pool:
-        header = ["True limit", "Search's share of the tokens", "Search", "Grid, by the rule", "Grid, same estimator"]
+        header = ["True limit", "Search's share of the tokens", "Search", "Grid, by the rule", "Grid, logistic fit"]
         print_table(f"RMS error of the log limit, {runs} simulated runs a case", header, saving_rows(pool, runs))
         header = ["True curve", "Median tokens", "Interval covers (≥ 90%)", ""]
         print_table("Stopping at the default ±15%", header, coverage_rows(pool, runs))

@@ -84,8 +84,8 @@ def test_the_search_stays_below_a_window_that_cuts(server, cli):
 
 
 def test_quick_search_coverage():
-    results = [search.adaptive(search.Truth(8000, slope=3), seed) for seed in range(10)]
-    assert sum(result.covers for result in results) >= 8
+    results = [search.adaptive(search.Truth(8000, slope=3), seed, precision=0.3) for seed in range(20)]
+    assert sum(result.covers for result in results) >= 17
 
 
 def test_batches_are_split_checked_and_half_price(server, protocol, monkeypatch):
