@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-real lint bench calibration docs
+.PHONY: demo test test-slow test-real lint bench calibration docs
 
 # Compiling on all cores, without the packages' own tests, is much faster than letting pip do it.
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[test]'
 	-$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv harness haystacks
 	touch $@
 
@@ -17,10 +17,14 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+
 test-real: $(READY)
 	$(BIN)/pytest -m real_model
 
 lint: $(READY)
+	$(BIN)/pip install --quiet --editable '.[lint]'
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -21,6 +21,7 @@ def text_of(page):
     return (ROOT / page).read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in text_of(page)], ids=lambda page: page.name)
 def test_the_commands_work_as_written(page, cli):
     """A command that needs a key, a server or a download has only its flags checked."""

@@ -102,6 +102,7 @@ def test_reused_items_widen_the_intervals():
     assert width(0.9) > 1.5 * width(0)
 
 
+@pytest.mark.slow
 def test_quick_calibration():
     assert min(calibration.coverage(items=20, correlation=0.5, runs=60, models=["simulator"]).values()) >= 0.88
     assert calibration.flat_called_u(items=20, correlation=0.5, runs=60) <= 0.05

@@ -36,6 +36,7 @@ def scores(folder):
     return {key: (record["prompt_sha256"], record["score"]) for key, record in records(folder).items()}
 
 
+@pytest.mark.slow
 def test_mixed_failures_and_five_kills_end_with_the_scores_of_a_clean_run(server):
     read, rng, answered = reader.forgetful(0.15, 0.3), Random(0), []
     server.behave = lambda call: Say(read(call.prompt))

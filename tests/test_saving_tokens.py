@@ -83,6 +83,7 @@ def test_the_search_stays_below_a_window_that_cuts(server, cli):
     assert 3000 < result.json["effective_length"]["estimate"] < 4200
 
 
+@pytest.mark.slow
 def test_quick_search_coverage():
     results = [search.adaptive(search.Truth(8000, slope=3), seed, precision=0.3) for seed in range(20)]
     assert sum(result.covers for result in results) >= 17

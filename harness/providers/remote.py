@@ -9,9 +9,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
-from ssl import SSLContext
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -31,6 +30,7 @@ TOOL_NAME = "search_records"
 TOOL_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 
 _CONNECTIONS_A_CLIENT = 16
+_trust = cache(httpx2.create_ssl_context)  # Slow enough to be worth sharing.
 _NO_KEY = "unused"  # The SDKs insist on one.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)  # From reading a body that has the wrong shape.
 _OUTPUT_CEILING = re.compile(r"(?:at most|max_tokens: \d+ >|less than or equal to|valid range .{0,30}\[1,) `?(\d+)")
@@ -96,12 +96,8 @@ class Remote(Provider):
             "api_key": self.key,
             "max_retries": 0,
             "timeout": httpx2.Timeout(None, connect=10),
-            "http_client": self.sdk.DefaultAsyncHttpxClient(verify=self._trust),
+            "http_client": self.sdk.DefaultAsyncHttpxClient(verify=_trust()),
         }
-
-    @cached_property
-    def _trust(self) -> SSLContext:
-        return httpx2.create_ssl_context()  # Slow enough to be worth sharing.
 
     @property
     def client(self) -> Any:
@@ -116,7 +112,7 @@ class Remote(Provider):
             raise InputError("The key holds characters that no key has. Copy it again.")
 
     async def open(self) -> Server:
-        return await probe(self.address, self.name, self.probe_headers(), self._trust)
+        return await probe(self.address, self.name, self.probe_headers(), _trust())
 
     def probe_headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.key}"}
