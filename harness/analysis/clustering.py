@@ -25,9 +25,9 @@ def item_correlation(trials: pd.DataFrame) -> float:
     return float(np.clip(correlation + doubt, 0, 1))
 
 
-def design_effect(trials: pd.DataFrame) -> float:
+def _design_effect(trials: pd.DataFrame, correlation: float) -> float:
     """How many times larger the variance of the mean is than it would be for independent trials."""
-    if not (correlation := item_correlation(trials)):
+    if not correlation:
         return 1.0
     sizes = trials.groupby("item").size()
     return 1 + correlation * (float((sizes**2).sum() / sizes.sum()) - 1)
@@ -38,9 +38,9 @@ def pooled_accuracy(hits: Array, trials: Array, correlation: float) -> Interval:
     return wilson(float(hits.sum() / trials.sum()), float(trials.sum() / (1 + correlation * (len(trials) - 1))))
 
 
-def mean_accuracy(trials: pd.DataFrame, z: float = Z) -> Interval:
+def mean_accuracy(trials: pd.DataFrame, correlation: float, z: float = Z) -> Interval:
     """Of scored trials. Every cell has the same weight, so that unscored trials do not tilt the mean."""
     totals = trials.assign(hits=trials["score"] * trials["weight"])
     cells = totals.groupby(["length", "depth"], dropna=False)[["hits", "weight"]].sum()
     size = len(cells) ** 2 / float((1 / cells["weight"]).sum())
-    return wilson(float((cells["hits"] / cells["weight"]).mean()), size / design_effect(trials), z)
+    return wilson(float((cells["hits"] / cells["weight"]).mean()), size / _design_effect(trials, correlation), z)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, Literal
 
 import pandas as pd
 
-from harness.analysis.clustering import mean_accuracy
+from harness.analysis.clustering import item_correlation, mean_accuracy
 from harness.analysis.estimate import Estimate, Interval, Z, minus, z_for
 from harness.analysis.fitting import Fit
 from harness.analysis.paired import Paired
@@ -130,12 +131,9 @@ def _paired(rows: pd.DataFrame) -> tuple[float, float, Callable[[float], Interva
 
 
 def _independent(rows: pd.DataFrame) -> tuple[float, float, Callable[[float], Interval]]:
-    base, new = rows[rows["side"] == "base"], rows[rows["side"] == "new"]
-
-    def interval(z: float) -> Interval:
-        return minus(mean_accuracy(new, z), mean_accuracy(base, z))
-
-    return mean_accuracy(base).estimate, mean_accuracy(new).estimate, interval
+    sides = (rows[rows["side"] == side] for side in ("base", "new"))
+    base, new = (partial(mean_accuracy, trials, item_correlation(trials)) for trials in sides)
+    return base().estimate, new().estimate, lambda z: minus(new(z), base(z))
 
 
 def _verdict(

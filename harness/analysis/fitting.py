@@ -14,7 +14,7 @@ from harness.analysis.models import MODELS, ModelFit, fit_model, fit_quality
 from harness.analysis.retrieval import RetrievalStudy, against_closed_book, study_retrieval
 from harness.analysis.search import Posterior, candidate_lengths
 from harness.analysis.shape import Profile, Shape, points, profile
-from harness.analysis.source import Group, Source, by_length
+from harness.analysis.source import Group, Source, by_length, plain_rows
 from harness.curves import Array, chunks_of
 from harness.trial import MIN_COVERAGE, Outcome
 
@@ -113,8 +113,8 @@ def fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame) -> 
     seen = profile(*counts, correlation)
     models = {name: fit_model(model, *counts, correlation) for name, model in MODELS.items()}
     scored, planned = int(cells["scored"].sum()), int(cells["planned"].sum())
-    drawn = points(*counts, correlation)
-    curve = Curve(length, scored, planned, mean_accuracy(trials), seen.shape, seen.recall, seen.gap, models, drawn)
+    mean, drawn = mean_accuracy(trials, correlation), points(*counts, correlation)
+    curve = Curve(length, scored, planned, mean, seen.shape, seen.recall, seen.gap, models, drawn)
     return curve if curve.is_covered else replace(curve, shape="undetermined")
 
 
@@ -174,5 +174,4 @@ def _curve_json(fit: GroupFit, curve: Curve) -> dict[str, Any]:
     models = {name: model.pop("estimates") | model for name, model in fields.pop("models").items()}
     columns = ["depth", "planned", "scored", "hits", "accuracy", "low", "high"]
     cells = by_length(fit.cells)[curve.length][[*columns, "accuracy_if_none_hit", "accuracy_if_all_hit"]]
-    rows = cells.astype(object).where(cells.notna(), None).to_dict("records")
-    return {**fit.group._asdict(), "unit": fit.unit, **fields, **models, "cells": rows}
+    return {**fit.group._asdict(), "unit": fit.unit, **fields, **models, "cells": plain_rows(cells)}

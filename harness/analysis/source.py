@@ -96,6 +96,11 @@ def _group(key: Any) -> Group:
     return Group(model, task, None if pd.isna(condition) else condition)
 
 
+def plain_rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    """With None for what is missing, since JSON has no NaN."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
 def by_length(frame: pd.DataFrame) -> dict[int | None, pd.DataFrame]:
     """A table need not say what its length is."""
     groups: Any = frame.groupby("length", dropna=False)

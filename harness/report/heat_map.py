@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from harness.analysis.fitting import Fit, GroupFit
+from harness.analysis.source import plain_rows
 from harness.report.console import inert
 
 MAX_TRIALS_ON_PAGE = 3000
@@ -23,14 +24,13 @@ def heat_map_data(fit: Fit, group: GroupFit) -> dict[str, Any]:
     room = max(2, MAX_TRIALS_ON_PAGE // len(group.cells))
     shown = trials.sort_values("score", na_position="first", kind="stable").groupby(["length", "depth"]).head(room)
     listed: dict[tuple[float, float], list[dict[str, str]]] = {}
-    for trial in shown.astype(object).where(shown.notna(), None).to_dict("records"):
+    for trial in plain_rows(shown):
         listed.setdefault((trial["length"], trial["depth"]), []).append(_describe(trial))
     columns = ["length", "depth", "planned", "recorded", "scored", "accuracy", "low", "high"]
     cells = group.cells[[*columns, "accuracy_if_none_hit", "accuracy_if_all_hit"]].fillna({"length": 0})
-    rows = cells.astype(object).where(cells.notna(), None).to_dict("records")
     return {
         "unit": group.unit,
-        "cells": [row | {"trials": listed.get((row["length"], row["depth"]), [])} for row in rows],
+        "cells": [row | {"trials": listed.get((row["length"], row["depth"]), [])} for row in plain_rows(cells)],
     }
 
 
