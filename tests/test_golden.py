@@ -1,0 +1,136 @@
+"""The two promises: what a release did, and the folders that it wrote, still work. JSON may only gain keys."""
+
+import importlib
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import harness
+from tests.conftest import records, trials
+from tests.golden import cases
+from tests.golden.cases import expected
+from tests.server import Raw
+
+
+@pytest.fixture(autouse=True)
+def inputs(isolated):
+    cases.lay_out_inputs()
+    shutil.copytree(cases.RELEASE / "runs", ".", dirs_exist_ok=True)
+
+
+def assert_kept(released, current, place="document"):
+    if isinstance(released, dict):
+        for key, value in released.items():
+            assert key in current, f"{place} has lost {key}"
+            assert_kept(value, current[key], f"{place}.{key}")
+    elif isinstance(released, list):
+        assert len(current) == len(released), place
+        for index, value in enumerate(released):
+            assert_kept(value, current[index], f"{place}[{index}]")
+    elif isinstance(released, float):
+        # The solver's last digits depend on the processor.
+        assert current == pytest.approx(released, rel=0.02, abs=0.005), place
+    else:
+        assert current == released, place
+
+
+@pytest.mark.parametrize("name", cases.VARIANTS)
+def test_prompts_scores_and_default_folders(name):
+    assert cases.observe(cases.VARIANTS[name]) == expected("variants")[name]
+
+
+@pytest.mark.parametrize("line", cases.NAMED)
+def test_the_default_folders_of_other_models(cli, line):
+    assert cases.folder_made_by(cli, line) == expected("folders")[line]
+
+
+@pytest.mark.parametrize("command", cases.COMMANDS)
+def test_flags(cli, command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    assert set(cases.flags_of(cli, command)) >= set(expected("flags")[command])
+
+
+def test_every_option_is_an_attribute_with_its_default():
+    spec = harness.Spec(model="sim")
+    attributes = {name: getattr(spec, name) for name in expected("defaults")}
+    assert json.loads(json.dumps(attributes)) == expected("defaults")
+    assert_kept(expected("defaults"), spec.model_dump(mode="json"))
+
+
+@pytest.mark.parametrize("name", cases.FOLDERS)
+def test_fit_json(cli, name):
+    assert_kept(expected("fit")[name], cli(f"fit {name} --json").json)
+
+
+@pytest.mark.parametrize("pair", cases.COMPARISONS)
+def test_compare_json(cli, pair):
+    assert_kept(expected("compare")[pair], cli(f"compare {pair} --json").json)
+
+
+@pytest.mark.parametrize("name", cases.FOLDERS)
+def test_a_folder_opens_whole_and_resumes_with_nothing_asked(cli, name):
+    before = Path(name, "trials.jsonl").read_bytes()
+    assert set(harness.load(name)["id"]) == set(records(name))
+    assert harness.show(name, max(records(name))).problem is None
+    assert cli(f"{cases.FOLDERS[name]} --no-report --out {name}").code == 0
+    assert Path(name, "trials.jsonl").read_bytes() == before
+    assert harness.rescore(name, "match") == 0
+
+
+@pytest.mark.parametrize("name", ["grid", "packed", "qa", "rag"])
+def test_a_folder_extends_and_pairs_with_a_new_run(cli, name):
+    before = records(name)
+    for out in (name, "new"):
+        assert cli(f"{cases.FOLDERS[name]} --trials 5 --no-report --out {out}").code == 0
+    assert before.items() < records(name).items()
+    comparison = harness.compare(name, "new")
+    assert (comparison.paired, comparison.flipped, comparison.difference.estimate) == (True, [], 0)
+
+
+def test_a_pending_batch_is_collected_and_not_paid_for_again(cli, server):
+    manifest = Path("batch/run.json")
+    manifest.write_text(manifest.read_text().replace(cases.STORED_ADDRESS, server.url))
+    server.batches = [[(key, Raw(200, body)) for key, body in expected("batch").items()]]
+    assert cli(f"{cases.PENDING_BATCH} {server.url} --no-report --out batch").code == 0
+    assert [record["outcome"] for record in trials("batch")] == ["hit"] * 6
+    assert server.calls == []
+
+
+def test_the_examples_of_the_released_manual(cli):
+    page = (cases.RELEASE / "extending.txt").read_text()
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert len(blocks) == 5
+    for language, code in blocks:
+        if language == "sh":
+            assert cli("", *shlex.split(code)[1:]).code == 0
+        elif file := re.match(r"# (\w+\.py)", code):
+            Path(file[1]).write_text(code)
+        else:
+            exec(code, {})
+    assert Path("runs/from-python/report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("harness", "InputError MeasurementError Observer Reply Run Spec compare edges_first effective_length"),
+        ("harness", "fit forecast load merge rescore run run_async show write_report"),
+        ("harness.tasks", "TASKS Decoy Draw PlantedTask Puzzle Task make_tasks"),
+        ("harness.tasks.kv", "KeyValue"),
+        ("harness.trial", "NEEDLE_ONLY NO_NEEDLE Message Outcome Point Record Reply Trial Truth"),
+        ("harness.placement", "Filler Frame Layout Plant tolerance"),
+        ("harness.spec", "Spec"),
+        ("harness.providers", "PROVIDERS Provider"),
+        ("harness.providers.base", "Failure Kind Provider Server"),
+        ("harness.providers.failures", "RULES classify"),
+        ("harness.formats", "open_source"),
+        ("harness.cli", "main"),
+    ],
+)
+def test_what_the_manual_named_can_be_imported(module, names):
+    imported = importlib.import_module(module)
+    assert [name for name in names.split() if not hasattr(imported, name)] == []
