@@ -10,12 +10,12 @@ import pandas as pd
 from scipy.special import ndtr
 
 from benchmarks.common import met, print_table
-from harness import curves
-from harness.analysis.clustering import item_correlation
 from harness.analysis.comparison import compare_sources
-from harness.analysis.models import MODELS, fit_model
-from harness.analysis.shape import profile
 from harness.analysis.source import Source
+from harness.stats import curves
+from harness.stats.clustering import item_correlation
+from harness.stats.models import MODELS, fit_model
+from harness.stats.shape import profile
 from harness.store import Manifest
 
 TRUTH = {"tau": 0.295, "floor": 0.26, "middle": float(curves.simulator(0.5, 0.295, 0.26))}

@@ -13,13 +13,13 @@ from scipy.special import expit
 
 from benchmarks.common import met, print_table
 from harness import Spec
-from harness.analysis.effective import effective_length
-from harness.analysis.estimate import wilson
-from harness.analysis.likelihood import deviance
-from harness.analysis.search import KEEP, Posterior
+from harness.core.trial import Outcome, Point
 from harness.runner.ledger import Entry, Ledger
 from harness.runner.plans import Search
-from harness.trial import Outcome, Point
+from harness.stats.effective import effective_length
+from harness.stats.intervals import wilson
+from harness.stats.likelihood import deviance
+from harness.stats.posterior import KEEP, Posterior
 
 SHORTEST, LONGEST = 1000, 128_000
 GRID = np.linspace(SHORTEST, LONGEST, 35).round().astype(int)

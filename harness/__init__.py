@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.api import compare, effective_length, fit, forecast, load, run, run_async, write_report
-    from harness.errors import InputError, MeasurementError
+    from harness.core.errors import InputError, MeasurementError
+    from harness.core.trial import Reply
     from harness.runner.session import Observer, Run
     from harness.spec import Spec
-    from harness.tasks.retrieval import edges_first
-    from harness.trial import Reply
+    from harness.tasks.documents.retrieval import edges_first
     from harness.upkeep import merge, rescore, show
 
 __all__ = [
@@ -38,7 +38,7 @@ __all__ = [
     "write_report",
 ]
 
-_HOMES = ("errors", "trial", "spec", "api", "upkeep", "tasks.retrieval")
+_HOMES = ("core.errors", "core.trial", "spec", "api", "upkeep", "tasks.documents.retrieval")
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.runner.experiment import Experiment, Forecast
 from harness.runner.session import Observer, Run, Session
 from harness.spec import Spec
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from harness.analysis.comparison import Comparison
-    from harness.analysis.estimate import Estimate
     from harness.analysis.fitting import Fit
     from harness.analysis.source import Source
+    from harness.stats.intervals import Estimate
 
 Location: TypeAlias = str | PathLike[str]
 Results: TypeAlias = "Location | pd.DataFrame"

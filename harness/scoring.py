@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
-from harness.trial import Outcome, Record
+from harness.core.trial import Outcome, Record
 
 ECHO_CHARACTERS = 300
 """A reply may quote the evidence, and up to this much of the prompt around it."""

@@ -12,9 +12,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from harness.errors import InputError, MeasurementError
+from harness.core.errors import InputError, MeasurementError
+from harness.core.trial import Outcome, Record
 from harness.spec import Spec, about, flag
-from harness.trial import Outcome, Record
 from haystacks.text import reading
 
 FORMAT_VERSION = 1

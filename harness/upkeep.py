@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from os import PathLike
 
 from harness import scoring
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.trial import Record, Trial, is_simulated
 from harness.runner.experiment import Experiment
 from harness.spec import Spec
 from harness.store import RunFolder
-from harness.trial import Record, Trial, is_simulated
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import json
 import re
 from random import Random
 
-from harness.curves import simulator
-from harness.tasks.paraphrase import pairs
+from harness.stats.curves import simulator
+from harness.tasks.synthetic.paraphrase import pairs
 
 NOT_FOUND = "I could not find it."
 

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness.tokens import load_tokenizer
+from harness.core.tokens import load_tokenizer
 from tests import reader
 
 count = load_tokenizer("o200k_base").count

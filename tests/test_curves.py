@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import harness
-from harness import curves
+from harness.stats import curves
 from tests.conftest import measure, trials
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.core.trial import Outcome, Record
 from harness.store import Manifest
-from harness.trial import Outcome, Record
 from tests import option_reference
 from tests.conftest import ROOT
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.tokens import load_tokenizer
+from harness.core.tokens import load_tokenizer
 from haystacks.files import read_documents
 from haystacks.prose import Prose
 from tests.conftest import measure, trials

@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from harness.scoring import SCORERS
-from harness.tasks import liu_files
+from harness.tasks.published import liu_files
 from tests.conftest import SHARED, needs_shared_data, records, trials
 from tests.server import Say
 

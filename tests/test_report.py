@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import curves
+from harness.stats import curves
 from tests import reader
 from tests.conftest import ROOT, measure
 from tests.server import Say, error

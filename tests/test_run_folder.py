@@ -19,10 +19,15 @@ from tests.server import Say, perfect
 from tests.test_failures import PASSING
 
 
-def start(server, options, **popen):
+def heed_ctrl_c():
+    """A shell starts its background jobs with the signal ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def start(server, options, preexec_fn=heed_ctrl_c):
     command = f"run --model openai:test --base-url {server.url} --out run --no-report {options}"
     return subprocess.Popen(
-        [*UCURVE, *command.split()], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **popen
+        [*UCURVE, *command.split()], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, preexec_fn=preexec_fn
     )
 
 

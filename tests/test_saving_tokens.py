@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from benchmarks import cache, search
-from harness.providers import batches
+from harness.providers import batch_services as batches
 from tests.conftest import UCURVE, measure, outcomes, records, trials
 from tests.server import DROP, Call, Say, error, openai_row, perfect
 from tests.test_run_folder import wait_until

@@ -1,8 +1,8 @@
 import pytest
 
 import harness
+from harness.core.trial import Message, Point, Reply, Trial, Truth
 from harness.runner.records import answered
-from harness.trial import Message, Point, Reply, Trial, Truth
 from tests.conftest import measure
 
 NEEDLE = "The berth number of the vessel Orrin is 482913."

@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from harness.runner.experiment import Experiment
-from harness.tasks.paraphrase import pairs
+from harness.tasks.synthetic.paraphrase import pairs
 from tests import reader
 from tests.conftest import measure, outcomes, trials
 

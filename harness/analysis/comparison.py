@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from harness.analysis.clustering import item_correlation, mean_accuracy
-from harness.analysis.estimate import Estimate, Interval, Z, minus, z_for
 from harness.analysis.fitting import Fit
-from harness.analysis.paired import Paired
 from harness.analysis.pairing import pair_up
-from harness.analysis.shape import zones
 from harness.analysis.source import Source, by_length
-from harness.trial import MIN_COVERAGE
+from harness.core.trial import MIN_COVERAGE
+from harness.stats.clustering import item_correlation, mean_accuracy
+from harness.stats.intervals import Estimate, Interval, Z, minus, z_for
+from harness.stats.paired import Paired
+from harness.stats.shape import zones
 
 Verdict = Literal["pass", "regression", "inconclusive"]
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import pandas as pd
 
-from harness.analysis.clustering import item_correlation, mean_accuracy
-from harness.analysis.effective import RULER_THRESHOLD, effective_length, worst_depth
-from harness.analysis.estimate import Estimate, Interval
 from harness.analysis.health import Health, health
-from harness.analysis.models import MODELS, ModelFit, fit_model, fit_quality
 from harness.analysis.retrieval import RetrievalStudy, against_closed_book, study_retrieval
-from harness.analysis.search import Posterior, candidate_lengths
-from harness.analysis.shape import Profile, Shape, points, profile
 from harness.analysis.source import Group, Source, by_length, plain_rows
-from harness.curves import Array, chunks_of
-from harness.trial import MIN_COVERAGE, Outcome
+from harness.core.trial import MIN_COVERAGE, Outcome
+from harness.stats.clustering import item_correlation, mean_accuracy
+from harness.stats.curves import Array, chunks_of
+from harness.stats.effective import RULER_THRESHOLD, effective_length, worst_depth
+from harness.stats.intervals import Estimate, Interval
+from harness.stats.models import MODELS, ModelFit, fit_model, fit_quality
+from harness.stats.posterior import Posterior, candidate_lengths
+from harness.stats.shape import Profile, Shape, points, profile
 
 _DEFAULT_CHUNKS = 32
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from harness.analysis.estimate import Interval, wilson
 from harness.analysis.source import Source, by_length
-from harness.trial import MIN_COVERAGE, NEEDLE_ONLY, NO_NEEDLE, REFERENCES, Outcome
+from harness.core.trial import MIN_COVERAGE, NEEDLE_ONLY, NO_NEEDLE, REFERENCES, Outcome
+from harness.stats.intervals import Interval, wilson
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from harness.analysis.source import Source
-from harness.errors import InputError
+from harness.core.errors import InputError
 
 _PLACE = ["task", "length", "depth"]
 # These say who answered, and not what was asked.

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from harness.analysis.estimate import Interval, wilson, z_for
-from harness.analysis.paired import Paired
-from harness.analysis.shape import zones
 from harness.analysis.source import Source, by_length
-from harness.trial import CLOSED_BOOK
+from harness.core.trial import CLOSED_BOOK
+from harness.stats.intervals import Interval, wilson, z_for
+from harness.stats.paired import Paired
+from harness.stats.shape import zones
 
 USUAL = "relevance"
 

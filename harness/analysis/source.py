@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from harness.analysis.estimate import wilson
+from harness.core.trial import REFERENCES, Outcome, is_simulated
+from harness.stats.intervals import wilson
 from harness.store import Manifest
-from harness.trial import REFERENCES, Outcome, is_simulated
 
 GROUP = ["model", "task", "condition"]
 CELL = [*GROUP, "length", "unit", "depth"]

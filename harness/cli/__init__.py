@@ -10,7 +10,7 @@ import typer
 
 from harness.cli import measure, results
 from harness.cli.output import Exit, Notes, complain
-from harness.errors import InputError, MeasurementError
+from harness.core.errors import InputError, MeasurementError
 
 MEASURING = (measure.demo, measure.run, measure.limit, measure.liu, measure.rag)
 READING = (results.fit, results.compare, results.report, results.show, results.rescore, results.merge)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
-from harness.cli.options import Measuring, Switches
+from harness.cli.switches import Measuring, Switches
 from harness.spec import Spec, about, flag
 
 

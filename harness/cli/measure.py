@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import typer
 
 import harness
-from harness.cli.options import Options, SpecFile, Switches, measuring
-from harness.errors import InputError
-from harness.groups import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SEARCH, TASKS
+from harness.cli.switches import Options, SpecFile, Switches, measuring
+from harness.core.errors import InputError
+from harness.core.headings import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SEARCH, TASKS
 
 EVERY_RUN = (MODEL, PACE, BUDGET, FOLDER)
 _OF_ANY_PROMPT = ("trials", "seed", "system", "repeat_instruction", "tokenizer", "scorer")
@@ -28,7 +28,7 @@ DEMO: Options = {
 def _conduct(options: Options, switches: Switches, file: SpecFile = None) -> None:
     spec = harness.Spec.from_toml(file, **options) if file else harness.Spec(**options)
 
-    from harness.cli.conduct import conduct
+    from harness.cli.running import conduct
 
     conduct(spec, switches)
 

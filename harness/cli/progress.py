@@ -8,10 +8,10 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from harness.cli.output import Exit, complain, side_console, tell
+from harness.core.trial import REFERENCES, Record
 from harness.report.money import dollars
 from harness.runner.experiment import TYPICAL_REPLY_TOKENS, Forecast
 from harness.runner.session import Observer
-from harness.trial import REFERENCES, Record
 
 ASK_ABOVE_DOLLARS = 5
 _LOG_EVERY_SECONDS = 30

@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 
 from harness.analysis.source import Source
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.formats.counts import read_table
 from harness.formats.kamradt import PASS_MARK, read_kamradt
 from harness.formats.run import read_run
-from harness.formats.table import read_table
 from harness.store import RunFolder
 from haystacks.text import kind_of
 

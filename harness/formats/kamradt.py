@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from harness.analysis.source import Source
-from harness.errors import InputError
-from harness.tables import Row, json_objects
-from harness.trial import Outcome
+from harness.core.errors import InputError
+from harness.core.rows import Row, json_objects
+from harness.core.trial import Outcome
 from haystacks.text import check_size, decode, kind_of, read_text, reading, well_formed
 
 PASS_MARK = 7.0

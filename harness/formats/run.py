@@ -5,8 +5,8 @@ from dataclasses import fields
 import pandas as pd
 
 from harness.analysis.source import Source
+from harness.core.trial import Record
 from harness.store import RunFolder
-from harness.trial import Record
 
 _NUMBERS = (
     "depth",

@@ -2,7 +2,7 @@
 
 import pkgutil
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.providers.base import Provider
 from harness.spec import Spec
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import anthropic
 
+from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Kind, Server
 from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Json, Remote, count, marked_messages
 from harness.spec import Spec
-from harness.trial import Reply, Trial
 
 
 class AnthropicMessages(Remote):

@@ -9,8 +9,8 @@ from enum import Enum, auto
 from threading import Thread
 from typing import TypeVar
 
+from harness.core.trial import Reply, Trial
 from harness.spec import Spec
-from harness.trial import Reply, Trial
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ import asyncio
 import inspect
 from typing import Any
 
-from harness.plugins import load_callable
+from harness.core.plugins import load_callable
+from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Kind, Provider, in_thread
-from harness.trial import Reply, Trial
 
 
 class Function(Provider):

@@ -6,12 +6,12 @@ import os
 from itertools import groupby
 from typing import Any
 
-from harness.errors import InputError, MeasurementError
-from harness.hub import model_folder
+from harness.core.errors import InputError, MeasurementError
+from harness.core.hub import model_folder
+from harness.core.trial import Reply, Trial
 from harness.providers.base import Provider, Server, in_thread
 from harness.providers.failures import classify
 from harness.spec import Spec
-from harness.trial import Reply, Trial
 
 
 class Local(Provider):

@@ -8,12 +8,12 @@ from typing import Any
 
 import openai
 
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Kind, Server
 from harness.providers.failures import classify_embedded
 from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Json, Remote, count, marked_messages
 from harness.spec import Spec
-from harness.trial import Reply, Trial
 
 _BILLS_CACHE_WRITES = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 _AZURE_API_VERSION = "2024-10-21"

@@ -17,12 +17,12 @@ from typing import Any, ClassVar
 import httpx2
 from pydantic_core import to_json
 
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.trial import Message, Reply, Trial
 from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind, Provider, Server
 from harness.providers.failures import classify, classify_embedded
 from harness.providers.probe import probe
 from harness.spec import Spec
-from harness.trial import Message, Reply, Trial
 
 Json = dict[str, Any]
 

@@ -3,11 +3,11 @@
 from random import Random
 from statistics import NormalDist
 
-from harness import curves
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.trial import Reply, Trial
 from harness.providers.base import Provider
 from harness.spec import Spec
-from harness.trial import Reply, Trial
+from harness.stats import curves
 
 BEHAVIOURS = ("tau-floor", "gaussian", "attention")
 _RANGES = {"quality": (0, 1), "tau": (0.001, 100), "floor": (0, 1), "correlation": (0, 1), "seed": (0, 2**53)}

@@ -13,14 +13,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from harness import curves
 from harness.analysis.fitting import Curve, Fit, GroupFit
-from harness.analysis.models import MODELS
 from harness.analysis.source import by_length
+from harness.core.trial import CLOSED_BOOK, ORACLE
 from harness.formats import published_curves
 from harness.report import words
 from harness.report.console import inert
-from harness.trial import CLOSED_BOOK, ORACLE
+from harness.stats import curves
+from harness.stats.models import MODELS
 
 Series = tuple[str, Fit, GroupFit]
 """A group with its label, and the fit that it belongs to."""

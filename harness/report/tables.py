@@ -4,12 +4,12 @@ import math
 from typing import NamedTuple
 
 from harness.analysis.comparison import Comparison
-from harness.analysis.effective import RULER_THRESHOLD
-from harness.analysis.estimate import Estimate
 from harness.analysis.fitting import Fit, GroupFit
-from harness.analysis.models import MODELS
 from harness.analysis.retrieval import RetrievalStudy
 from harness.report import words
+from harness.stats.effective import RULER_THRESHOLD
+from harness.stats.intervals import Estimate
+from harness.stats.models import MODELS
 
 MAX_FLIPS_SHOWN = 10
 

@@ -9,10 +9,10 @@ from rich.text import Text
 
 from harness.analysis.comparison import Comparison
 from harness.analysis.fitting import Fit
-from harness.analysis.models import MODELS
 from harness.report import tables, words
 from harness.report.console import inert, say
 from harness.report.tables import Table
+from harness.stats.models import MODELS
 
 _VERDICT_STYLES = {"pass": "bold green", "regression": "bold red", "inconclusive": "bold yellow"}
 _MAX_DEPTHS_IN_A_TABLE = 12

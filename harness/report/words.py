@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from harness.analysis.estimate import Estimate
 from harness.analysis.fitting import Curve, Fit, GroupFit
 from harness.analysis.health import Health
-from harness.analysis.models import ModelFit
-from harness.analysis.shape import Profile
+from harness.core.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
 from harness.report.money import dollars
-from harness.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
+from harness.stats.intervals import Estimate
+from harness.stats.models import ModelFit
+from harness.stats.shape import Profile
 
 SIMULATED = "Simulated: no real model was asked."
 SHAPES = {

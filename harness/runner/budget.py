@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from harness.errors import InputError, MeasurementError
+from harness.core.errors import InputError, MeasurementError
 from harness.providers.base import Provider
 from harness.spec import Spec
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from tenacity import AsyncRetrying, retry_if_exception, wait_random_exponential
 
-from harness.errors import MeasurementError
+from harness.core.errors import MeasurementError
+from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Kind, Provider
 from harness.runner.budget import Budget, Prices, Spend
 from harness.runner.gauge import Gauge
 from harness.runner.pacing import Pacer
 from harness.spec import Spec
-from harness.trial import Reply, Trial
 
 MAX_WAIT_SECONDS = 900
 _BACK_OFF = wait_random_exponential(multiplier=0.25, max=30)

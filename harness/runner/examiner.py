@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+from harness.core.trial import Message, Record, Reply, Trial, Truth
 from harness.providers.base import Failure, Kind, Server
 from harness.runner import records
 from harness.runner.budget import Prices
 from harness.runner.caller import Bill
 from harness.runner.gauge import Gauge, Reading, sample_of
 from harness.tasks import Task
-from harness.trial import Message, Record, Reply, Trial, Truth
 
 Call = Callable[[Trial, Gauge, Bill], Awaitable[Reply]]
 

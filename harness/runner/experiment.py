@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.tokens import load_tokenizer
+from harness.core.trial import Point, Trial
 from harness.providers import make_provider
 from harness.runner.budget import Prices
 from harness.runner.gauge import Gauge
@@ -17,8 +19,6 @@ from harness.runner.plans import make_plan
 from harness.spec import Spec
 from harness.store import Manifest, RunFolder, fingerprint
 from harness.tasks import Task, make_tasks
-from harness.tokens import load_tokenizer
-from harness.trial import Point, Trial
 
 BATCH_RATE = 0.5
 TYPICAL_REPLY_TOKENS = 20
@@ -43,7 +43,7 @@ class Experiment:
         self.spec = spec
         self.provider = make_provider(spec)
         if spec.is_batched:
-            from harness.providers.batches import batch_service
+            from harness.providers.batch_services import batch_service
 
             batch_service(self.provider)  # It refuses a model that has none.
         self.prices = Prices(spec, self.provider)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.trial import Outcome, Point, Record
+from harness.core.trial import Outcome, Point, Record
 
 
 class Entry(NamedTuple):

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
+from harness.core.trial import REFERENCES, Outcome, Point
 from harness.runner.ledger import Ledger
 from harness.spec import Spec
 from harness.tasks import Task
-from harness.trial import REFERENCES, Outcome, Point
 
 Round = Iterable[list[Point]]
 """Families of trials that share a prefix. The runner finishes one round before it takes the next."""
@@ -64,7 +64,7 @@ class Search:
         self.shortfall: str | None = None
 
     def rounds(self, ledger: Ledger) -> Iterator[Round]:
-        from harness.analysis.search import Posterior, candidate_lengths  # A grid need not wait for numpy.
+        from harness.stats.posterior import Posterior, candidate_lengths  # A grid need not wait for numpy.
 
         yield ([point] for point in self.points(ledger))  # On resuming, those that were not scored.
         assert self._spec.max_length

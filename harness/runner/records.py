@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from harness import scoring
+from harness.core.trial import Outcome, Record, Reply, Trial
 from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind
-from harness.trial import Outcome, Record, Reply, Trial
 from haystacks.text import well_formed
 
 _OUTCOME_OF = {Kind.OVERFLOW: Outcome.OVERFLOW, Kind.FILTERED: Outcome.FILTERED}

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
-from harness.errors import InputError, MeasurementError
-from harness.trial import Point, Trial
+from harness.core.errors import InputError, MeasurementError
+from harness.core.trial import Point, Trial
 
 MAX_MARKS = 4  # What both vendors allow in a request.
 MIN_CACHED_TOKENS = 1024

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from harness.errors import InputError, MeasurementError
+from harness.core.errors import InputError, MeasurementError
+from harness.core.trial import MIN_COVERAGE, REFERENCES, Outcome, Point, Record, Trial
 from harness.providers.base import Server
 from harness.runner.budget import Budget, Spend
 from harness.runner.caller import Caller
@@ -15,7 +16,6 @@ from harness.runner.gauge import Gauge, Reading
 from harness.runner.ledger import Ledger
 from harness.runner.plans import Round
 from harness.runner.schedule import run_families
-from harness.trial import MIN_COVERAGE, REFERENCES, Outcome, Point, Record, Trial
 
 DEFAULT_CONCURRENCY = 8
 MAX_FAILURES_IN_A_ROW = 100
@@ -135,7 +135,7 @@ class Session:
         if not offline:
             await self._preflight()
         if spec.is_batched or experiment.manifest.batches:
-            from harness.runner.batch import run_batched
+            from harness.runner.batching import run_batched
 
             await run_batched(self)
         if not spec.is_batched:

@@ -2,28 +2,28 @@
 
 import pkgutil
 
-from harness.errors import InputError
-from harness.plugins import load_callable
+from harness.core.errors import InputError
+from harness.core.plugins import load_callable
+from harness.core.tokens import Tokenizer
 from harness.spec import MAX_TRIALS, Spec, flag
 from harness.tasks.base import Task
 from harness.tasks.draw import Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
-from harness.tokens import Tokenizer
 
 __all__ = ["TASKS", "Decoy", "Draw", "PlantedTask", "Puzzle", "Task", "make_tasks"]
 
 TASKS = {
-    "needle": "harness.tasks.needle:Needle",
-    "kv": "harness.tasks.kv:KeyValue",
-    "multi-needle": "harness.tasks.multi_needle:MultiNeedle",
-    "paraphrase": "harness.tasks.paraphrase:Paraphrase",
-    "chain": "harness.tasks.chain:Chain",
-    "aggregate": "harness.tasks.aggregate:Aggregate",
-    "chat": "harness.tasks.chat:Chat",
-    "qa": "harness.tasks.qa:QuestionAnswering",
-    "rag": "harness.tasks.rag:Retrieval",
-    "liu-qa": "harness.tasks.liu:LiuQuestionAnswering",
-    "liu-kv": "harness.tasks.liu:LiuKeyValue",
+    "needle": "harness.tasks.synthetic.needle:Needle",
+    "kv": "harness.tasks.synthetic.kv:KeyValue",
+    "multi-needle": "harness.tasks.synthetic.multi_needle:MultiNeedle",
+    "paraphrase": "harness.tasks.synthetic.paraphrase:Paraphrase",
+    "chain": "harness.tasks.synthetic.chain:Chain",
+    "aggregate": "harness.tasks.synthetic.aggregate:Aggregate",
+    "chat": "harness.tasks.synthetic.chat:Chat",
+    "qa": "harness.tasks.documents.qa:QuestionAnswering",
+    "rag": "harness.tasks.documents.rag:Retrieval",
+    "liu-qa": "harness.tasks.published.liu:LiuQuestionAnswering",
+    "liu-kv": "harness.tasks.published.liu:LiuKeyValue",
 }
 
 

@@ -7,11 +7,11 @@ from functools import cached_property
 from random import Random
 from typing import ClassVar
 
-from harness.errors import InputError
-from harness.placement import Frame
+from harness.core.errors import InputError
+from harness.core.tokens import Tokenizer
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Message, Point, Trial, Unit
 from harness.spec import Spec
-from harness.tokens import Tokenizer
-from harness.trial import NEEDLE_ONLY, NO_NEEDLE, Message, Point, Trial, Unit
+from harness.tasks.placement import Frame
 
 DEFAULT_ITEMS = 10
 

@@ -8,14 +8,14 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from harness.errors import InputError
-from harness.placement import Filler, Frame, Layout, Plant, tolerance
+from harness.core.errors import InputError
+from harness.core.tokens import Tokenizer
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Trial, Truth
 from harness.scoring import holds, normalise
 from harness.spec import Spec
 from harness.tasks.base import Task
 from harness.tasks.draw import Draw
-from harness.tokens import Tokenizer
-from harness.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Trial, Truth
+from harness.tasks.placement import Filler, Frame, Layout, Plant, tolerance
 from haystacks.base import Haystack
 from haystacks.files import Files
 from haystacks.noise import Noise

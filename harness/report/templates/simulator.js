@@ -1,4 +1,4 @@
-// The same formulas as harness/curves.py. A browser test holds the two together.
+// The same formulas as harness/stats/curves.py. A browser test holds the two together.
 const model = {
   tau: (quality) => 0.12 + 0.35 * quality,
   floor: (quality, chunks) => Math.min(0.95, Math.max(0.03, 0.08 + 0.55 * quality - (0.35 * (chunks - 8)) / 88)),

@@ -1,0 +1,45 @@
+"""What a measuring command declares: which of the spec's options it takes, beside the switches that all share."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from harness.core.headings import FOLDER
+
+Options = dict[str, Any]
+"""The fields of the spec that the user gave as flags."""
+
+SpecFile = Annotated[Path | None, typer.Argument(metavar="[SPEC.toml]", help="Options by the same names. Flags win")]
+
+
+def _switch(name: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=text, metavar=metavar, rich_help_panel=FOLDER)
+
+
+@dataclass(frozen=True)
+class Switches:
+    """What to do around a run. None of these changes what is measured."""
+
+    dry_run: Annotated[bool, _switch("--dry-run", "Print the trials, tokens and cost, and send nothing")] = False
+    yes: Annotated[bool, _switch("--yes", "Do not ask before spending more than $5")] = False
+    no_report: Annotated[bool, _switch("--no-report", "Skip the fit and the page")] = False
+    min_accuracy: Annotated[str | None, _switch("--min-accuracy", "Exit 1 if any length scores below this", "P")] = None
+    as_json: Annotated[bool, _switch("--json", "Print one JSON document")] = False
+
+
+@dataclass(frozen=True)
+class Measuring:
+    function: Callable[..., None]
+    """It takes `options` and `switches`, and may have arguments of its own."""
+    groups: Collection[str]
+    also: Collection[str]
+    without: Collection[str]
+
+
+def measuring(
+    *groups: str, also: Collection[str] = (), without: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Measuring]:
+    return lambda function: Measuring(function, groups, also, without)

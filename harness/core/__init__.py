@@ -1,0 +1,1 @@
+"""The words that every stage shares, and the plumbing beneath them all."""

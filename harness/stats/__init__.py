@@ -1,0 +1,1 @@
+"""Intervals, likelihoods and curves: numbers in, numbers out."""

@@ -1,0 +1,46 @@
+"""An item is reused across cells, so its trials count for less than as many independent ones."""
+
+import numpy as np
+import pandas as pd
+
+from harness.stats.curves import Array
+from harness.stats.intervals import Interval, Z, wilson
+
+
+def item_correlation(trials: pd.DataFrame) -> float:
+    """The mean correlation between two trials of one item in different cells, erring on the high side."""
+    if trials["item"].isna().any() or trials.empty:
+        return 0.0
+    cell = trials.groupby(["length", "depth"], dropna=False)["score"]
+    spread = cell.transform("std", ddof=0)
+    residuals = ((trials["score"] - cell.transform("mean")) / spread)[spread > 0]
+    by_item = pd.DataFrame({"sum": residuals, "squares": residuals**2, "count": 1}).groupby(trials["item"]).sum()
+    pairs = float((by_item["count"] * (by_item["count"] - 1)).sum())
+    if not pairs:
+        return 0.0
+    products = (by_item["sum"] ** 2 - by_item["squares"]).to_numpy()
+    correlation = products.sum() / pairs
+    # With few items the estimate is itself uncertain, so half a standard error is added.
+    doubt = 0.5 * products.std() * np.sqrt(len(products)) / pairs
+    return float(np.clip(correlation + doubt, 0, 1))
+
+
+def _design_effect(trials: pd.DataFrame, correlation: float) -> float:
+    """How many times larger the variance of the mean is than it would be for independent trials."""
+    if not correlation:
+        return 1.0
+    sizes = trials.groupby("item").size()
+    return 1 + correlation * (float((sizes**2).sum() / sizes.sum()) - 1)
+
+
+def pooled_accuracy(hits: Array, trials: Array, correlation: float) -> Interval:
+    """Of several cells that share their items."""
+    return wilson(float(hits.sum() / trials.sum()), float(trials.sum() / (1 + correlation * (len(trials) - 1))))
+
+
+def mean_accuracy(trials: pd.DataFrame, correlation: float, z: float = Z) -> Interval:
+    """Of scored trials. Every cell has the same weight, so that unscored trials do not tilt the mean."""
+    totals = trials.assign(hits=trials["score"] * trials["weight"])
+    cells = totals.groupby(["length", "depth"], dropna=False)[["hits", "weight"]].sum()
+    size = len(cells) ** 2 / float((1 / cells["weight"]).sum())
+    return wilson(float((cells["hits"] / cells["weight"]).mean()), size / _design_effect(trials, correlation), z)

@@ -1,0 +1,130 @@
+"""The rival models of recall by depth, each fitted with intervals and judged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from harness.stats import curves
+from harness.stats.curves import Array
+from harness.stats.intervals import Estimate
+from harness.stats.likelihood import Function, Likelihood, deviance
+
+TAU_RANGE = (0.01, 5.0)
+MISFIT_LEVEL = 0.01
+LAPSE = 0.005
+"""A slip this rare is not held against a model that predicts none."""
+
+
+@dataclass(frozen=True)
+class Model:
+    title: str
+    formula: Callable[..., Array]
+    parameters: tuple[str, ...]
+    blind_to_ends: bool = False
+
+
+MODELS = {
+    # The simulator is 1 at both ends whatever its parameters, so a miss there can only distort them.
+    "simulator": Model("τ/floor", curves.simulator, ("tau", "floor"), blind_to_ends=True),
+    "free_ends": Model("free ends", curves.free_ends, ("tau", "floor", "start", "end")),
+    "gaussian": Model("Gaussian edges", curves.gaussian_edges, ("floor", "primacy", "recency")),
+    "flat": Model("flat", lambda depth, level: level + 0 * depth, ("level",)),
+}
+
+
+@dataclass(frozen=True)
+class ModelFit:
+    estimates: dict[str, Estimate]
+    """Each parameter, and `middle`, the recall at depth 0.5."""
+    max_error: float | None = None
+    fits: bool | None = None
+    """None when the model has a parameter for every depth, and so cannot fail."""
+    p_value: float | None = None
+    aic: float | None = None
+    undetermined: list[str] = field(default_factory=list)
+    note: str | None = None
+
+    def __getitem__(self, name: str) -> Estimate:
+        return self.estimates[name]
+
+    def predict(self, model: Model, depths: Array) -> Array | None:
+        values: list[Any] = [self[name].estimate for name in model.parameters]
+        return None if None in values else model.formula(depths, *values)
+
+
+def fit_model(model: Model, depths: Array, hits: Array, trials: Array, correlation: float) -> ModelFit:
+    used = (depths > 0) & (depths < 1) if model.blind_to_ends else np.full(len(depths), True)
+    count = len(model.parameters)
+    if used.sum() < count:
+        note = f"Too few depths: it needs {count}" + " between the ends" * model.blind_to_ends
+        return ModelFit(
+            dict.fromkeys([*model.parameters, "middle"], Estimate()), None, None, None, None, [*model.parameters], note
+        )
+
+    def at(where: Array) -> Function:
+        return lambda x: model.formula(where, *(_value(name, x[:, [i]]) for i, name in enumerate(model.parameters)))
+
+    likelihood = Likelihood(at(depths[used]), count, hits[used], trials[used], correlation)
+    estimates, undetermined = {}, []
+    for index, name in enumerate(model.parameters):
+        best, low, high = likelihood.interval(_column(index))
+        values = [float(_value(name, np.array(x))) for x in (best, low, high)]
+        if name == "tau":  # The ends of its range are ours, and not the data's.
+            estimates[name] = Estimate(
+                values[0], values[1] if low > 1e-3 else None, values[2] if high < 0.999 else None
+            )
+            is_vague = low <= 1e-3 or high >= 0.999 or values[2] > 5 * values[1]
+        else:
+            estimates[name], is_vague = Estimate(*values), high - low > 0.4
+        if is_vague:
+            undetermined.append(name)
+    estimates["middle"] = Estimate(*np.clip(likelihood.interval(at(np.array([0.5]))), 0, 1).tolist())
+    return judge(estimates, at(depths)(likelihood.best[None])[0], hits, trials, count, undetermined)
+
+
+def fit_quality(depths: Array, chunks: Array, hits: Array, trials: Array, correlation: float) -> ModelFit:
+    """The simulator's one parameter, over all lengths."""
+    used = (depths > 0) & (depths < 1)
+    if not used.any():
+        return ModelFit({"quality": Estimate()}, undetermined=["quality"], note="No depths between the ends")
+    likelihood = Likelihood(
+        lambda x: curves.simulator_at(depths[used], x, chunks[used]), 1, hits[used], trials[used], correlation
+    )
+    quality = Estimate(*likelihood.interval(_column(0)))
+    return judge({"quality": quality}, curves.simulator_at(depths, likelihood.best, chunks), hits, trials, 1, [])
+
+
+def judge(
+    estimates: dict[str, Estimate], predicted: Array, hits: Array, trials: Array, parameters: int, vague: list[str]
+) -> ModelFit:
+    observed = hits / trials
+    lenient = np.clip(predicted, np.minimum(observed, LAPSE), np.maximum(observed, 1 - LAPSE))
+    misfit = float(deviance(lenient, hits, trials))
+    p_value = None
+    if (freedom := len(hits) - parameters) > 0:
+        # Simulated, because a cell of one or two trials is far from the χ² approximation.
+        sizes = np.round(trials).astype(int)
+        draws = np.random.default_rng(0).binomial(sizes, np.clip(lenient, 0, 1), (1000, len(hits))).astype(float)
+        p_value = float((_as_if_refitted(deviance(lenient, draws, trials), freedom, len(hits)) >= misfit - 1e-3).mean())
+    perfect = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(trials - hits + 1)
+    perfect += xlogy(hits, observed) + xlogy(trials - hits, 1 - observed)
+    aic = misfit - 2 * float(perfect.sum()) + 2 * parameters
+    fits = None if p_value is None else p_value >= MISFIT_LEVEL
+    return ModelFit(estimates, float(np.abs(predicted - observed).max()), fits, p_value, aic, vague)
+
+
+def _as_if_refitted(deviances: Array, freedom: int, cells: int) -> Array:
+    """Fitting would absorb a share of each draw's deviance. For χ² that share has a beta distribution."""
+    return deviances * np.random.default_rng(1).beta(freedom / 2, (cells - freedom) / 2, len(deviances))
+
+
+def _column(index: int) -> Function:
+    return lambda x: x[:, [index]]
+
+
+def _value(name: str, unit: Array) -> Array:
+    """A parameter from its place in the unit cube."""
+    return np.asarray(TAU_RANGE[0] * (TAU_RANGE[1] / TAU_RANGE[0]) ** unit) if name == "tau" else unit

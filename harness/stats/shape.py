@@ -1,0 +1,81 @@
+"""What a curve looks like, judged from the counts and not from any model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from harness.stats.clustering import pooled_accuracy
+from harness.stats.curves import Array
+from harness.stats.intervals import Estimate, Interval, minus, wilson, z_for
+
+Shape = Literal["u", "primacy", "recency", "flat", "undetermined"]
+
+EDGE = 0.125
+MIDDLE = (0.2, 0.8)
+FLAT_WITHIN = 0.10
+_THIN_CELL = 5
+_BANDS = 7
+
+
+def zones(depths: Array) -> dict[str, NDArray[np.bool]]:
+    """Masks for the start, middle and end. A grid that stops short of an end lends its outermost depth."""
+    first, last = depths.min(), depths.max()
+    start = (depths <= max(EDGE, first)) & (depths < 1 / 3)
+    end = (depths >= min(1 - EDGE, last)) & (depths > 2 / 3)
+    return {"start": start, "middle": (depths >= MIDDLE[0]) & (depths <= MIDDLE[1]) & ~start & ~end, "end": end}
+
+
+@dataclass(frozen=True)
+class Profile:
+    shape: Shape
+    recall: dict[str, Estimate]
+    gap: Estimate
+
+
+def profile(depths: Array, hits: Array, trials: Array, correlation: float) -> Profile:
+    masks = zones(depths)
+    recall = {
+        name: pooled_accuracy(hits[mask], trials[mask], correlation) if mask.any() else Estimate()
+        for name, mask in masks.items()
+    }
+    # Shared items cancel in a difference between depths, so there it is cautious to take the trials as independent.
+    plain = [pooled_accuracy(hits[mask], trials[mask], 0) for mask in masks.values() if mask.any()]
+    return Profile(_shape(*plain) if len(plain) == 3 else "undetermined", recall, _gap(hits, trials))
+
+
+def points(depths: Array, hits: Array, trials: Array, correlation: float) -> pd.DataFrame:
+    """The curve as it is drawn. Many cells of a trial or two show nothing, so their neighbours join them."""
+    is_thin = len(depths) > 2 * _BANDS and np.median(trials) < _THIN_CELL
+    bands = np.round(depths * (_BANDS - 1)) if is_thin else depths
+    rows = []
+    for mask in (bands == band for band in np.unique(bands)):
+        accuracy = pooled_accuracy(hits[mask], trials[mask], correlation)
+        rows.append((np.average(depths[mask], weights=trials[mask]), accuracy.estimate, accuracy.low, accuracy.high))
+    return pd.DataFrame(rows, columns=["depth", "accuracy", "low", "high"])
+
+
+def _shape(start: Interval, middle: Interval, end: Interval) -> Shape:
+    early, late, tilt = minus(start, middle), minus(end, middle), minus(start, end)
+    if early.low > 0 and late.low > 0:
+        return "u"
+    if tilt.low > 0 and early.high > 0:
+        return "primacy"
+    if tilt.high < 0 and late.high > 0:
+        return "recency"
+    if all(max(-step.low, step.high) <= FLAT_WITHIN for step in (early, late, tilt)):
+        return "flat"
+    return "undetermined"
+
+
+def _gap(hits: Array, trials: Array) -> Estimate:
+    """Best depth minus worst. Picking the extremes exaggerates, so the interval holds for all pairs at once."""
+    if len(hits) < 2:
+        return Estimate()
+    accuracy = hits / trials
+    z = z_for(0.05 / (len(hits) * (len(hits) - 1)))
+    best, worst = (wilson(float(accuracy[i]), float(trials[i]), z) for i in (np.argmax(accuracy), np.argmin(accuracy)))
+    gap = minus(best, worst)
+    return Estimate(gap.estimate, max(0.0, gap.low), min(1.0, gap.high))

@@ -1,0 +1,79 @@
+"""How many passages to retrieve, and in what order. The gold passage is there only if the retriever finds it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+
+from harness.core.errors import InputError
+from harness.core.plugins import load_callable
+from harness.core.tokens import Tokenizer
+from harness.core.trial import Point
+from harness.spec import Spec
+from harness.tasks.documents.qa import QuestionAnswering
+from harness.tasks.documents.questions import Passage
+from harness.tasks.documents.retrieval import edges_first
+
+ARRANGEMENTS = ("relevance", "reversed", "shuffled", "edges-first", "query-aware")
+
+
+class Retrieval(QuestionAnswering):
+    name = "rag"
+    options = ("questions", "corpus", "documents", "reranker", "keep")
+    default_documents = (5, 10, 20, 30, 50)
+
+    def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
+        super().__init__(spec, tokenizer)
+        if spec.question_at == "both":
+            raise InputError("rag already tries the question at both ends, so leave --question-at out.")
+        self._reranker = load_callable(spec.reranker) if spec.reranker else None
+        self._retrieved = lru_cache(maxsize=256)(self._retrieve)
+
+    def check(self) -> None:
+        for question in self.questions:
+            if (available := len(question.ranked or self.passages)) < self.lengths[-1]:
+                raise InputError(
+                    f"There are only {available} passages for {question.text!r}, too few for {self.lengths[-1]} "
+                    "documents. Add passages, or lower --documents."
+                )
+        if self._reranker:
+            self.arrange(self.point("reranked", self.lengths[0], None, 0))
+
+    def arms(self, item: int) -> Iterator[list[Point]]:
+        arrangements = [*ARRANGEMENTS, "reranked"] if self._reranker else ARRANGEMENTS
+        return ([self.point(name, length, None, item)] for length in self.lengths for name in arrangements)
+
+    def arrange(self, point: Point) -> tuple[list[Passage], int | None]:
+        question = self.questions[point.item]
+        ranked = self._retrieved(point.item, point.length)
+        match point.condition:
+            case "reversed":
+                documents = ranked[::-1]
+            case "shuffled":
+                documents = self.random("order", point.item, point.length).sample(ranked, len(ranked))
+            case "edges-first":
+                documents = edges_first(ranked)
+            case "reranked":
+                ranked = documents = self._rerank(question.text, ranked)
+            case _:
+                documents = ranked
+        best = next((passage for passage in ranked if self.answers(question, passage)), None)
+        return documents, documents.index(best) if best else None
+
+    def _retrieve(self, item: int, count: int) -> list[Passage]:
+        return list(islice(self.ranked(self.questions[item]), count))
+
+    def _rerank(self, question: str, passages: list[Passage]) -> list[Passage]:
+        """The reranker gives a score for each passage, or gives the passages back, best first."""
+        assert self._reranker
+        by_text = {self.describe(passage).strip(): passage for passage in passages}
+        try:
+            result = list(self._reranker(question, list(by_text)))
+            if not all(isinstance(entry, str) for entry in result):
+                scores = dict(zip(by_text, map(float, result), strict=True))
+                result = sorted(scores, key=scores.__getitem__, reverse=True)
+            return [by_text[text] for text in result[: self.spec.keep]]
+        except Exception as error:  # It is the user's code.
+            raise InputError(
+                f"The reranker failed with {type(error).__name__}: {error}. "
+                "It takes a question and a list of passages, and returns a score for each."
+            ) from error

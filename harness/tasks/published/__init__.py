@@ -1,0 +1,1 @@
+"""Tasks that follow a published protocol, on its authors' data."""

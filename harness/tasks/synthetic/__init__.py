@@ -1,0 +1,1 @@
+"""Tasks whose facts ucurve makes up."""

@@ -1,0 +1,86 @@
+"""Recall something from earlier in a long conversation, or in an agent's history of tool results."""
+
+import re
+from itertools import groupby
+from random import Random
+
+from harness.core.trial import Message
+from harness.tasks.draw import Draw
+from harness.tasks.planted import Decoy, PlantedTask, Puzzle
+from haystacks.base import Haystack
+from haystacks.generated import Generated
+from haystacks.prose import DETAILS, fill
+
+# A conversation is written as text with one line a turn, so that it is cut and counted like any other filler.
+# The line that opens an exchange ends in a question mark, and the one that closes it in a full stop.
+OPENERS = {
+    "talk": (
+        "Is there any news about the {project} in {town}?",
+        "What came up when the {team} discussed the {paper}?",
+        "Could you tell me something from the {month} minutes for the {site}?",
+    ),
+    "tools": ("Records of the {project} in {town}?", "Minutes of the {team} for {month}?"),
+}
+FACTS = {
+    "talk": "I have booked the hotel {0} under the number {1}, so could you note that down?\nYes, I have noted it.",
+    "tools": "Hotel bookings?\nThe hotel {0} is booked under the number {1}.",
+}
+
+
+class Exchanges(Generated):
+    boundaries = (re.compile(r"\.\n"),)
+    gap = "\n"
+
+    def __init__(self, seed: int, openers: tuple[str, ...]) -> None:
+        super().__init__(seed)
+        self._openers = openers
+
+    def write(self, rng: Random) -> str:
+        return "".join(fill(f"{rng.choice(self._openers)}\n{rng.choice(DETAILS)}\n", rng) for _ in range(8))
+
+
+class Chat(PlantedTask):
+    name = "chat"
+    instruction = "Keep track of what comes up in our conversation. When I ask for a number, give only the number."
+    options = ("lengths", "depths", "max_length", "decoys", "history")
+    default_decoys = 2
+
+    def haystack(self) -> Haystack:
+        return Exchanges(self.spec.seed, OPENERS[self.spec.history])
+
+    def ask(self, question: str) -> str:
+        return question
+
+    def puzzle(self, draw: Draw, item: int) -> Puzzle:
+        fact = FACTS[self.spec.history]
+        (hotel, number), *others = [(draw.name(), draw.number()) for _ in range(1 + self.decoys)]
+        decoys = [Decoy(fact.format(*other), other[1]) for other in others]
+        return Puzzle(
+            f"Under what number is the hotel {hotel} booked?", fact.format(hotel, number), [number], (), decoys
+        )
+
+    def turns(self, text: str) -> list[Message]:
+        # Blank lines occur only in the frame, so the exchanges are the one paragraph that has several lines.
+        paragraphs = text.split("\n\n")
+        body = next(index for index, paragraph in enumerate(paragraphs) if "\n" in paragraph)
+        lines = [
+            Message("user", "\n\n".join(paragraphs[:body]) + "\n"),
+            *self._exchanges(paragraphs[body].split("\n")),
+            Message("user", "\n" + "\n\n".join(paragraphs[body + 1 :])),
+        ]
+        runs = groupby(lines, key=lambda line: (line.role, line.tool))
+        return [Message(role, "\n".join(line.content for line in run), tool) for (role, tool), run in runs]
+
+    def _exchanges(self, lines: list[str]) -> list[Message]:
+        """Only a whole line that opens an exchange has an answer. The filler may stop in the middle of any line."""
+        tools = self.spec.history == "tools"
+        messages = []
+        for previous, line, following in zip(["", *lines], lines, [*lines[1:], None], strict=False):
+            if previous.endswith("?") and not line.endswith("?"):
+                messages.append(Message("user", line, tool=True) if tools else Message("assistant", line))
+            elif tools:
+                answered = line.endswith("?") and following is not None and not following.endswith("?")
+                messages.append(Message("assistant", line, tool=answered))
+            else:
+                messages.append(Message("user", line))
+        return messages

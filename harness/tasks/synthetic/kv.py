@@ -1,0 +1,126 @@
+"""Look up one key in a JSON object of random pairs: a haystack made only of needles."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+from uuid import UUID
+
+from harness.core.errors import InputError
+from harness.core.tokens import Piece, Tokenizer
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Trial, Truth
+from harness.spec import Spec
+from harness.tasks.base import Task
+from harness.tasks.draw import Draw
+from harness.tasks.placement import Frame
+
+_PAIRS_A_PIECE = 16
+
+
+class Pair(NamedTuple):
+    key: str
+    value: str
+
+    @property
+    def line(self) -> str:
+        return f'"{self.key}": "{self.value}"'
+
+
+class KeyValue(Task):
+    name = "kv"
+    instruction = "Here is a JSON object."
+    options = ("lengths", "depths", "max_length", "pairs", "positions", "kv_format", "pack")
+
+    def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
+        super().__init__(spec, tokenizer)
+        if spec.pairs:
+            if spec.max_length or spec.lengths != Spec.model_fields["lengths"].default:
+                raise InputError("Give the length either in tokens or in --pairs, and not both.")
+            self.unit, self.lengths = "pairs", spec.pairs
+        elif spec.positions:
+            raise InputError("--positions needs --pairs. With --lengths, use --depths.")
+        self._piece = lru_cache(maxsize=1 << 13)(tokenizer.piece)
+        self._object = lru_cache(maxsize=32)(self._draw_object)
+
+    def check(self) -> None:
+        if self.unit == "tokens":
+            firsts = (list(islice(self._pairs(item), 2)) for item in range(min(self.items, 1000)))
+            self.refuse_below(max(self._size(pairs) for pairs in firsts))
+
+    def build(self, point: Point) -> Trial:
+        if point.condition in (NEEDLE_ONLY, NO_NEEDLE):
+            return self._control(point)
+        assert point.depth is not None
+        length = point.length if self.unit == "pairs" else self.target_tokens(point.length)
+        pairs = self._object(point.item, length, self.unit)
+        position = round(point.depth * (len(pairs) - 1))
+        asked = pairs[position if self.spec.pack else 0]
+        frame = self._frame(asked)
+        pieces = self._pieces(pairs, frame) if self.spec.pack else self._pieces(pairs[1:], frame, (position, asked))
+        if not self.spec.pack:
+            pairs = [*pairs[1 : position + 1], asked, *pairs[position + 1 :]]
+        text = "".join(piece.text for piece in pieces)
+        last = max(1, len(pairs) - 1)
+        decoys = {pair.value: index / last for index, pair in enumerate(pairs) if pair is not asked}
+        truth = Truth((asked.value,), asked.line, decoys, chance=1 / len(pairs))
+        if self.spec.pack:
+            shared = 0 if self.spec.question_at == "both" else len(text) - len(frame.tail)
+        else:
+            shared = text.index(asked.line)
+        return Trial(point, self.messages(text), truth, self.tokenizer.total(pieces), position / last, shared)
+
+    def _control(self, point: Point) -> Trial:
+        if point.condition == NEEDLE_ONLY:
+            pairs = [asked := next(self._pairs(point.item))]
+        else:
+            overhead = self.tokenizer.count(self.preamble)
+            asked, *pairs = self._object(point.item, point.length + overhead, "tokens")
+        pieces = self._pieces(pairs, self._frame(asked))
+        truth = Truth((asked.value,), asked.line if point.condition == NEEDLE_ONLY else "")
+        return Trial(point, self.messages("".join(p.text for p in pieces)), truth, self.tokenizer.total(pieces))
+
+    def _frame(self, asked: Pair) -> Frame:
+        return self.frame(f'What is the value for the key "{asked.key}"? Give only the value.')
+
+    def _pairs(self, item: int) -> Iterator[Pair]:
+        draw = Draw(self.random("pairs", item).getrandbits(64))
+        while True:
+            if self.spec.kv_format == "short":
+                yield Pair(draw.unique(lambda: f"{draw.getrandbits(32):08x}"), draw.number(7))
+            else:
+                yield Pair(*(str(UUID(int=draw.getrandbits(128), version=4)) for _ in range(2)))
+
+    def _draw_object(self, item: int, length: int, unit: str) -> list[Pair]:
+        """The item's first pairs: so many of them, or as many as fit."""
+        source = self._pairs(item)
+        if unit == "pairs":
+            return list(islice(source, length))
+        pairs = [next(source)]
+        tokens = self._size(pairs)
+        while tokens <= length:
+            pairs.append(next(source))
+            tokens += self.tokenizer.count(f" {pairs[-1].line},\n")
+        # The lines were counted apart, so settle the last few on the joined text.
+        while self._size(pairs) <= length:
+            pairs.append(next(source))
+        while len(pairs) > 2 and self._size(pairs) > length:
+            pairs.pop()
+        return pairs
+
+    def _size(self, pairs: list[Pair]) -> int:
+        """The most tokens that a prompt on these pairs has, wherever the asked pair lies and whichever it is."""
+        if self.spec.pack:
+            frames = [self._frame(pairs[round(depth / 100 * (len(pairs) - 1))]) for depth in self.spec.depths]
+            return max(self.tokenizer.total(self._pieces(pairs, frame)) for frame in frames)
+        frame = self._frame(pairs[0])
+        return max(self.tokenizer.total(self._pieces(pairs[1:], frame, (at, pairs[0]))) for at in (0, len(pairs) - 1))
+
+    def _pieces(self, pairs: list[Pair], frame: Frame, moved: tuple[int, Pair] | None = None) -> list[Piece]:
+        """The prompt in pieces, of which only the one with the moved pair is new at each depth."""
+        groups = [pairs[start : start + _PAIRS_A_PIECE] for start in range(0, len(pairs), _PAIRS_A_PIECE)] or [[]]
+        if moved:
+            group = min(moved[0] // _PAIRS_A_PIECE, len(groups) - 1)
+            groups[group].insert(moved[0] - group * _PAIRS_A_PIECE, moved[1])
+        texts = ["".join(f" {pair.line},\n" for pair in group) for group in groups]
+        texts[-1] = texts[-1].removesuffix(",\n") + "\n}"
+        return [self._piece(text) for text in (frame.head + "{\n", *texts, frame.tail)]
