@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# The fits are tiny, so the threads of numpy's BLAS would only spin.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest
 
 .PHONY: demo test test-slow test-real lint bench calibration docs
 
@@ -15,10 +17,10 @@ demo: $(READY)
 	$(BIN)/ucurve demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST)
 
 test-slow: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+	$(PYTEST) --numprocesses 2 --dist worksteal -m slow
 
 test-real: $(READY)
 	$(BIN)/pytest -m real_model

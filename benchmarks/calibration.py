@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from benchmarks.common import met, print_table
+from benchmarks.common import covers, met, print_table
 from harness.analysis.comparison import compare_sources
 from harness.analysis.source import Source
 from harness.stats import curves
 from harness.stats.clustering import item_correlation
 from harness.stats.models import MODELS, fit_model
 from harness.stats.shape import profile
-from harness.store import Manifest
+from harness.store.manifest import Manifest
 
 TRUTH = {"tau": 0.295, "floor": 0.26, "middle": float(curves.simulator(0.5, 0.295, 0.26))}
 UNEVEN = 0.5
@@ -46,7 +46,7 @@ def coverage(items, correlation, runs, models=("simulator", "free_ends"), depths
         for model in models:
             fit = fit_model(MODELS[model], *counts)
             for name, truth in TRUTH.items():
-                covered[model, name] += (fit[name].low or 0) <= truth <= (fit[name].high or np.inf)
+                covered[model, name] += covers(fit[name], truth)
     return {key: count / runs for key, count in covered.items()}
 
 
@@ -94,7 +94,7 @@ GATE_CASES = {
 
 def gate_rate(case, correlation, runs):
     """The two runs share their items' difficulty, and nothing else."""
-    manifest = Manifest({}, {}, {}, preflight={"output_cap": 1})
+    manifest = Manifest(spec={}, fingerprint={}, digests={}, preflight={"output_cap": 1})
     labels = {"model": "m", "task": "t", "condition": None, "unit": "tokens", "outcome": None}
     verdicts = []
     for seed in range(runs):

@@ -41,3 +41,10 @@ def print_table(title, header, rows):
 
 def met(condition):
     return "met" if condition else "MISSED"
+
+
+def covers(estimate, truth):
+    """One open end is still an interval. With neither end there is none, and it covers nothing."""
+    if estimate.low is None and estimate.high is None:
+        return False
+    return (estimate.low is None or estimate.low <= truth) and (estimate.high is None or truth <= estimate.high)

@@ -11,15 +11,16 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
-from benchmarks.common import met, print_table
+from benchmarks.common import covers, met, print_table
 from harness import Spec
-from harness.core.trial import Outcome, Point
-from harness.runner.ledger import Entry, Ledger
-from harness.runner.plans import Search
+from harness.core.record import Outcome
+from harness.core.trial import Point
+from harness.plans.search import Search
 from harness.stats.effective import effective_length
 from harness.stats.intervals import wilson
 from harness.stats.likelihood import deviance
 from harness.stats.posterior import KEEP, Posterior
+from harness.store.progress import Entry, Progress
 
 SHORTEST, LONGEST = 1000, 128_000
 GRID = np.linspace(SHORTEST, LONGEST, 35).round().astype(int)
@@ -61,8 +62,8 @@ def result_of(trials, truth):
     posterior = Posterior([SHORTEST, LONGEST], None)
     posterior.observe(trials)
     found = posterior.effective_length()
-    covers = (found.low or 0) <= truth.limit <= (found.high or math.inf)
-    return Result(math.log((found.estimate or SHORTEST) / truth.limit), covers, sum(length for length, _ in trials))
+    error = math.log((found.estimate or SHORTEST) / truth.limit)
+    return Result(error, covers(found, truth.limit), sum(length for length, _ in trials))
 
 
 def grid(truth, seed):
@@ -84,16 +85,16 @@ def grid(truth, seed):
 
 def adaptive(truth, seed, budget=math.inf, precision=0.15):
     """The real plan, with a coin in place of prompts and a model."""
-    rng, ledger, tokens = np.random.default_rng(seed), Ledger(), 0
+    rng, progress, tokens = np.random.default_rng(seed), Progress(), 0
     spec = Spec(model="sim", max_length=LONGEST, precision=precision)
-    task = SimpleNamespace(condition=None, depths=lambda _: [0, 0.25, 0.5, 0.75, 1])
+    task = SimpleNamespace(unit="tokens", condition=None, depths=lambda _: [0, 0.25, 0.5, 0.75, 1])
     task.point = lambda condition, length, depth, item: Point("needle", condition, length, "tokens", depth, item)
-    for [point] in (family for families in Search(spec, task).rounds(ledger) for family in families):
+    for [point] in (family for families in Search(spec, [task]).rounds(progress) for family in families):
         if tokens + point.length > budget:
             break
         tokens += point.length
-        ledger.entries[point.id] = Entry(point, Outcome.HIT, float(rng.random() < truth(point.length)), 0, None)
-    return result_of([(entry.point.length, entry.score) for entry in ledger.entries.values()], truth)
+        progress.entries[point.id] = Entry(point, Outcome.HIT, float(rng.random() < truth(point.length)))
+    return result_of([(entry.point.length, entry.score) for entry in progress.entries.values()], truth)
 
 
 def root_mean_square(errors):

@@ -9,41 +9,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.api import compare, effective_length, fit, forecast, load, run, run_async, write_report
-    from harness.core.errors import InputError, MeasurementError
-    from harness.core.trial import Reply
-    from harness.runner.session import Observer, Run
-    from harness.spec import Spec
-    from harness.tasks.documents.retrieval import edges_first
-    from harness.upkeep import merge, rescore, show
+    from harness.api import compare as compare
+    from harness.api import effective_length as effective_length
+    from harness.api import fit as fit
+    from harness.api import forecast as forecast
+    from harness.api import like as like
+    from harness.api import load as load
+    from harness.api import rescore as rescore
+    from harness.api import run as run
+    from harness.api import run_async as run_async
+    from harness.api import write_report as write_report
+    from harness.core.errors import InputError as InputError
+    from harness.core.errors import MeasurementError as MeasurementError
+    from harness.core.trial import Reply as Reply
+    from harness.runner.observer import Observer as Observer
+    from harness.runner.showing import show as show
+    from harness.runner.summary import Run as Run
+    from harness.spec import Spec as Spec
+    from harness.store.merging import merge as merge
+    from harness.tasks.documents.retrieval import edges_first as edges_first
 
-__all__ = [
-    "InputError",
-    "MeasurementError",
-    "Observer",
-    "Reply",
-    "Run",
-    "Spec",
-    "compare",
-    "edges_first",
-    "effective_length",
-    "fit",
-    "forecast",
-    "load",
-    "merge",
-    "rescore",
-    "run",
-    "run_async",
-    "show",
-    "write_report",
-]
+_NAMES_BY_MODULE = {
+    "api": "compare effective_length fit forecast like load rescore run run_async write_report",
+    "core.errors": "InputError MeasurementError",
+    "core.trial": "Reply",
+    "runner.observer": "Observer",
+    "runner.showing": "show",
+    "runner.summary": "Run",
+    "spec": "Spec",
+    "store.merging": "merge",
+    "tasks.documents.retrieval": "edges_first",
+}
+_HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 
-_HOMES = ("core.errors", "core.trial", "spec", "api", "upkeep", "tasks.documents.retrieval")
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, lightest first, so that `ucurve --help` does not wait for numpy."""
-    if name not in __all__:
+    """Import on first use, so that `ucurve --help` does not wait for numpy."""
+    if name not in _HOMES:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
-    modules = (import_module(f"harness.{home}") for home in _HOMES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    return getattr(import_module(f"harness.{_HOMES[name]}"), name)

@@ -1,15 +1,19 @@
 """The Python API. Each command of the CLI is one call to it."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from harness.core.errors import InputError
-from harness.runner.experiment import Experiment, Forecast
-from harness.runner.session import Observer, Run, Session
-from harness.spec import Spec
+from harness.runner import rescoring, session
+from harness.runner.forecast import Forecast
+from harness.runner.observer import Observer
+from harness.runner.summary import Run
+from harness.spec import Spec, catalogue, values
+from harness.store.folder import RunFolder
 
 # Analysis needs pandas and scipy, which a run without a report should not wait for.
 if TYPE_CHECKING:
@@ -20,31 +24,47 @@ if TYPE_CHECKING:
     from harness.analysis.source import Source
     from harness.stats.intervals import Estimate
 
+T = TypeVar("T")
 Location: TypeAlias = str | PathLike[str]
 Results: TypeAlias = "Location | pd.DataFrame"
 
 
-def run(spec: Spec, *, observer: Observer | None = None, **changes: Any) -> Run:
-    """Measure, or go on measuring. Keywords override the spec, as in `run(spec, out="runs/a")`."""
-    work = run_async(spec, observer=observer, **changes)
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as pool:  # A notebook already runs a loop in this thread.
-            return pool.submit(asyncio.run, work).result()
-    return asyncio.run(work)
+def run(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> Run:
+    """Measure, or go on measuring. Keywords override the spec, as in `run(spec, out="runs/a")`.
+
+    A function in place of the spec is the model, as in `run(my_pipeline, lengths="8k")`.
+    """
+    return _wait_for(run_async(spec, observer=observer, **changes))
 
 
-async def run_async(spec: Spec, *, observer: Observer | None = None, **changes: Any) -> Run:
-    return await Session(Experiment(spec.replace(**changes)), observer or Observer()).run()
+async def run_async(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> Run:
+    chosen = spec.replace(**changes) if isinstance(spec, Spec) else Spec(model=spec, **changes)
+    return await session.measure(chosen, observer or Observer())
 
 
 def forecast(spec: Spec) -> Forecast:
     """The trials, tokens and cost that `run` would still need. Nothing is sent or written."""
-    experiment = Experiment(spec)
-    return experiment.forecast(experiment.resume())
+    return _wait_for(session.forecast(spec))
+
+
+def like(run: Location, /, **changes: Any) -> Spec:
+    """The spec of a stored run. Keywords override it. Another model leaves the first one's label and price behind."""
+    stored = RunFolder(run).manifest().spec
+    if any(changes.get(name, stored[name]) != stored[name] for name in ("model", "base_url")):
+        stored = stored | {"label": None, "price": None}
+    if "model" in changes:
+        own = Spec(model=changes["model"]).provider_class().declared_options()
+        of_servers = catalogue.PROVIDER.find("openai").declared_options()
+        stored = {name: value for name, value in stored.items() if name in own or name not in of_servers}
+    return Spec.from_stored(stored, **changes)
+
+
+def rescore(run: Location, scorer: str | None = None, **options: Any) -> int:
+    """Score the stored replies again, all or none, and give the number whose score changed.
+
+    With no scorer, it is the run's own.
+    """
+    return _wait_for(rescoring.rescore(run, scorer, options))
 
 
 def load(source: Location) -> "pd.DataFrame":
@@ -57,10 +77,11 @@ def fit(
 ) -> "Fit":
     from harness.analysis.fitting import fit_source
 
-    checked = Spec(model="", threshold=threshold, encoding=encoding)
+    level = values.parse(values.Share, threshold, "--threshold")
+    encoding = values.parse(values.Encoding, encoding, "--encoding")
     if not 1 <= pass_mark <= 10:
         raise InputError("--pass-mark must be from 1 to 10.")
-    return fit_source(_open(source, pass_mark, checked.encoding), checked.threshold)
+    return fit_source(_open(source, pass_mark, encoding), level)
 
 
 def compare(
@@ -74,40 +95,62 @@ def compare(
 ) -> "Comparison":
     """The margins are in percentage points."""
     from harness.analysis.comparison import compare_sources
-    from harness.analysis.fitting import fit_source
 
     if not (0 < margin < 100 and 0 < slice_margin <= 100):
         raise InputError("--margin and --slice-margin are in points, above 0 and up to 100.")
     sources = _open(base), _open(new)
-    margins = margin / 100, slice_margin / 100
-    return compare_sources(*sources, *margins, unpaired=unpaired, vary_prompt=vary_prompt, fit=fit_source)
+    return compare_sources(*sources, margin / 100, slice_margin / 100, unpaired=unpaired, vary_prompt=vary_prompt)
 
 
 def write_report(*fits: "Fit", out: Location) -> Path:
     """Write report.html, the PNG plots and cells.csv into a folder, and give the page's path."""
     from harness.report.page import write_page
 
-    return write_page(list(fits), Path(out))
+    return write_page(list(fits), values.parse(values.Location, out, "--out"))
 
 
-def effective_length(source: Results, *, threshold: float | None = None) -> "Estimate":
+def effective_length(source: Results, *, threshold: float | str | None = None) -> "Estimate":
     """Of a source with one model and task. To search for it, run a spec that has a `max_length`."""
-    from harness.analysis.fitting import searched_length
-
-    if (opened := _open(source)).option("max_length"):
-        return searched_length(opened, threshold or opened.option("threshold"))
-    if len(groups := fit(source, threshold=threshold).groups) != 1:
+    groups = fit(source, threshold=threshold).groups
+    if len(groups) > 1:
         raise InputError("This source does not have exactly one model and task. See harness.fit(source).groups.")
+    if not groups:
+        raise InputError("This source has no trials at a depth. See harness.fit(source).")
     return groups[0].effective["effective_length"]
 
 
 def _open(source: Results, pass_mark: float = 7, encoding: str | None = None) -> "Source":
-    from harness.analysis.source import Source
-    from harness.formats import open_source
+    from harness.formats import open_frame, open_source
 
     if isinstance(source, str | PathLike):
         return open_source(source, pass_mark, encoding)
-    needed = ["model", "task", "condition", "length", "unit", "depth", "item", "score", "outcome", "weight"]
-    if missing := [name for name in needed if name not in source]:
-        raise InputError(f"The DataFrame has no {', '.join(missing)}. Start from harness.load().")
-    return Source("DataFrame", source)
+    return open_frame(source)
+
+
+def _wait_for(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        is_in_a_loop = False
+    else:
+        is_in_a_loop = True
+    return _wait_in_another_thread(work) if is_in_a_loop else asyncio.run(work)
+
+
+def _wait_in_another_thread(work: Coroutine[Any, Any, T]) -> T:
+    """A notebook already runs a loop in this thread. Interrupting its cell must still stop the work."""
+    started: Future[asyncio.Task[Any]] = Future()
+
+    async def start() -> T:
+        task = asyncio.current_task()
+        assert task
+        started.set_result(task)
+        return await work
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(asyncio.run, start()).result()
+        except KeyboardInterrupt:
+            task = started.result()
+            task.get_loop().call_soon_threadsafe(task.cancel)
+            raise

@@ -16,6 +16,9 @@ class Haystack(ABC):
     boundaries: tuple[re.Pattern[str], ...] = (SENTENCE_END, LINE_END, WORD_END)
     """Where a needle may go, best first."""
 
+    extra_reach = 0
+    """How many tokens further than usual a needle may move to one of them, where they lie far apart."""
+
     gap = " "
     """What sets a needle apart from the text that follows it."""
 

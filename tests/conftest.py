@@ -1,13 +1,18 @@
+import gc
 import json
 import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 import harness
 from harness.cli import main
+from harness.providers import client
 from tests.server import Server
 
 ROOT = Path(__file__).parent.parent
@@ -15,6 +20,12 @@ SHARED = ROOT.parent / "shared" / "data"
 UCURVE = [sys.executable, "-m", "harness"]
 
 needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not beside the project")
+
+
+def pytest_collection_finish():
+    """The libraries' objects last for the whole session, so the collector need not look at them again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
@@ -27,6 +38,11 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(client, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(client, "OUTAGE_SECONDS", 0.3)
+    yield
+    for name in [file.stem for file in tmp_path.glob("*.py")]:
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture
@@ -88,3 +104,15 @@ def measure(server=None, protocol="openai", **options):
     return harness.run(
         harness.Spec(**target | {"lengths": "1k", "depths": "0,50,100", "trials": 2, "out": "run"} | options)
     )
+
+
+def drawn(recall, lengths, depths, items, correlation=0.0, seed=0, **columns):
+    """Trials as `harness.load` gives them, each a hit with the probability recall(length, depth)."""
+    rng = np.random.default_rng(seed)
+    frame = pd.MultiIndex.from_product([lengths, depths, range(items)], names=["length", "depth", "item"])
+    frame = frame.to_frame(index=False).astype({"depth": float})
+    difficulty = rng.normal(size=items)[frame["item"]]
+    luck = correlation**0.5 * difficulty + (1 - correlation) ** 0.5 * rng.normal(size=len(frame))
+    hit = ndtr(luck) < recall(frame["length"].to_numpy(), frame["depth"].to_numpy())
+    labels = {"model": "m", "task": "needle", "condition": None, "unit": "tokens", "weight": 1}
+    return frame.assign(score=hit.astype(float), outcome=np.where(hit, "hit", "miss"), **labels | columns)

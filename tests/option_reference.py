@@ -4,13 +4,14 @@ from collections import defaultdict
 
 import typer
 
-from harness.cli import MEASURING, READING, make_app, results
+from harness.cli import MEASURING, make_app
 
 INTRODUCTION = """# Options
 
 `make docs` writes this page from the CLI. `ucurve COMMAND --help` gives the same, with an example. In a TOML spec
-and in `harness.Spec`, the options of the measuring commands have the same names, except for `--dry-run`, `--yes`,
-`--no-report`, `--min-accuracy` and `--json`, which are flags only.
+and in `harness.Spec`, the options of the measuring commands have the same names, except for `--like`, `--dry-run`,
+`--yes`, `--no-report`, `--min-accuracy` and `--json`, which are flags only. A switch such as `--pack` is turned off by
+`--no-pack`.
 """
 
 
@@ -23,7 +24,7 @@ def row(option, *more):
 
 def page():
     measuring = [command.function.__name__ for command in MEASURING]
-    commands = typer.main.get_command(make_app(measuring)).commands
+    commands = typer.main.get_command(make_app([*measuring, "rescore"])).commands
     options = {name: [p for p in command.params if p.opts[0].startswith("--")] for name, command in commands.items()}
     groups = defaultdict(dict)
     for name in sorted(measuring, key=lambda name: -len(options[name])):
@@ -38,7 +39,7 @@ def page():
             for option, users in members.values()
         ]
         lines.append("")
-    for name in (function.__name__ for function in (*READING, results.simulate)):
+    for name in (name for name in commands if name not in measuring):
         if options[name]:
             lines += [f"## `ucurve {name}`\n", "| Option | Meaning | Default |", "|---|---|---|"]
             lines += [*map(row, options[name]), ""]

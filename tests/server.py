@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from harness.core.tokens import load_tokenizer
@@ -41,6 +42,11 @@ class Say:
     capped: bool = False
     reasoning: str | None = None
     model: str | None = None
+    reason: str | None = "usual"
+    """The finish reason, if not the protocol's usual one."""
+    written: int | None = None
+    usage: dict = field(default_factory=dict)
+    """Further fields of the usage."""
 
 
 def text_of(content):
@@ -57,7 +63,7 @@ class Call:
     time: float = field(default_factory=time.monotonic)
     in_flight: int = 0
 
-    @property
+    @cached_property
     def prompt(self):
         if "prompt" in self.body:
             return self.body["prompt"]
@@ -69,7 +75,7 @@ class Call:
             )
         return "\n".join(texts)
 
-    @property
+    @cached_property
     def tokens(self):
         return count(self.prompt)
 
@@ -84,12 +90,17 @@ def perfect(call):
 
 def render(call, say):
     read = call.tokens + TEMPLATE_TOKENS if say.read == -1 else say.read
-    written = call.cap if say.capped else 5
+    written = say.written or (call.cap if say.capped else 5)
     document = {"id": "reply", "model": say.model or call.body["model"]}
     if call.path.endswith("/messages"):
         blocks = [{"type": "thinking", "thinking": say.reasoning, "signature": ""}] * (say.reasoning is not None)
         blocks += [{"type": "text", "text": say.text}] * (say.text is not None)
-        document |= {"type": "message", "content": blocks, "stop_reason": "max_tokens" if say.capped else "end_turn"}
+        usual = "max_tokens" if say.capped else "end_turn"
+        document |= {
+            "type": "message",
+            "content": blocks,
+            "stop_reason": usual if say.reason == "usual" else say.reason,
+        }
         usage = {
             "input_tokens": (read or 0) - say.cached,
             "cache_read_input_tokens": say.cached,
@@ -98,33 +109,38 @@ def render(call, say):
     else:
         message = {"role": "assistant", "content": say.text, "reasoning_content": say.reasoning}
         choice = {"text": say.text} if "prompt" in call.body else {"message": message}
-        document["choices"] = [choice | {"finish_reason": "length" if say.capped else "stop"}]
+        usual = "length" if say.capped else "stop"
+        document["choices"] = [choice | {"finish_reason": usual if say.reason == "usual" else say.reason}]
         usage = {
             "prompt_tokens": read,
             "completion_tokens": written,
             "prompt_tokens_details": {"cached_tokens": say.cached},
         }
-    return document | ({} if read is None else {"usage": usage})
+    return document | ({} if read is None else {"usage": usage | say.usage})
 
 
 def events(document):
     if "choices" in document:
         choice = document["choices"][0]
-        text = choice["message"]["content"]
-        chunks = [
-            {"model": document["model"], "choices": [{"delta": {"content": part}}]} for part in (text[:3], text[3:])
+        text = choice["message"]["content"] or ""
+        deltas = [
+            {"reasoning_content": choice["message"]["reasoning_content"]},
+            {"content": text[:3]},
+            {"content": text[3:]},
         ]
+        chunks = [{"model": document["model"], "choices": [{"delta": delta}]} for delta in deltas]
         chunks.append({"choices": [{"delta": {}, "finish_reason": choice["finish_reason"]}]})
         chunks.append({"choices": [], "usage": document.get("usage")})
         return [f"data: {json.dumps(chunk)}\n\n" for chunk in chunks] + ["data: [DONE]\n\n"]
-    text = document["content"][-1]["text"]
-    chunks = [
-        {"type": "message_start", "message": document | {"content": [], "stop_reason": None}},
-        {"type": "content_block_start", "content_block": {"type": "text", "text": ""}},
-        *({"type": "content_block_delta", "delta": {"type": "text_delta", "text": t}} for t in (text[:3], text[3:])),
-        {"type": "message_delta", "delta": {"stop_reason": document["stop_reason"]}, "usage": {"output_tokens": 5}},
-        {"type": "message_stop"},
-    ]
+    chunks = [{"type": "message_start", "message": document | {"content": [], "stop_reason": None}}]
+    for block in document["content"]:
+        kind = block["type"]
+        chunks.append({"type": "content_block_start", "content_block": {"type": kind, kind: ""}})
+        for part in (block[kind][:3], block[kind][3:]):
+            chunks.append({"type": "content_block_delta", "delta": {"type": f"{kind}_delta", kind: part}})
+    usage = {"output_tokens": document.get("usage", {}).get("output_tokens")}
+    chunks.append({"type": "message_delta", "delta": {"stop_reason": document["stop_reason"]}, "usage": usage})
+    chunks.append({"type": "message_stop"})
     return [f"event: {chunk['type']}\ndata: {json.dumps(chunk)}\n\n" for chunk in chunks]
 
 
@@ -133,7 +149,10 @@ def stream(parts):
 
 
 class Server(ThreadingHTTPServer):
-    """`behave` takes a Call and gives a Say or a Raw. `pages` holds what GET requests find."""
+    """`behave` takes a Call and gives a Say or a Raw. `pages` holds what GET requests find.
+
+    `on_submit` and `on_get` may put faults into the batch service.
+    """
 
     request_queue_size = 1024
 
@@ -145,13 +164,18 @@ class Server(ThreadingHTTPServer):
         self.gets = []
         self.batches = []
         self.batches_end = True
+        self.uploads = {}
+        self.listed = []
+        self.on_submit = lambda requests, accept: accept()
+        self.on_get = lambda path, usual: usual
+        self.batch_lock = threading.Lock()
         self.in_flight = 0
         self.lock = threading.Lock()
         self.root = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
@@ -177,24 +201,35 @@ class Server(ThreadingHTTPServer):
 
     def post(self, path, data, headers):
         if path == "/v1/files":
-            self.upload = [json.loads(line) for line in re.findall(rb'^\{"custom_id".*\}', data, re.M)]
-            return Raw(200, {"id": "upload", "object": "file"})
+            name = f"upload-{len(self.uploads)}"
+            self.uploads[name] = [json.loads(line) for line in re.findall(rb'^\{"custom_id".*\}', data, re.M)]
+            return Raw(200, {"id": name, "object": "file"})
+        body = json.loads(data)
         if path == "/v1/batches":
-            return self.start_batch(
-                [(line["custom_id"], Call(line["url"], line["body"], headers)) for line in self.upload]
-            )
-        if path == "/v1/messages/batches":
-            requests = json.loads(data)["requests"]
-            return self.start_batch([(r["custom_id"], Call("/v1/messages", r["params"], headers)) for r in requests])
-        return self.answer(Call(path, json.loads(data), headers))
+            lines = self.uploads[body["input_file_id"]]
+            requests = [(line["custom_id"], Call(line["url"], line["body"], headers)) for line in lines]
+        elif path == "/v1/messages/batches":
+            requests = [(r["custom_id"], Call("/v1/messages", r["params"], headers)) for r in body["requests"]]
+        else:
+            return self.answer(Call(path, body, headers))
+        with self.batch_lock:
+            return self.on_submit(requests, lambda: self.start_batch(requests, body.get("input_file_id")))
 
-    def start_batch(self, requests):
+    def start_batch(self, requests, upload):
         """The results come in another order than the requests. A dropped request has expired."""
         self.batches.append([(key, self.answer(call)) for key, call in reversed(requests)])
-        return Raw(200, {"id": f"batch-{len(self.batches) - 1}"})
+        name = f"batch-{len(self.batches) - 1}"
+        self.listed.insert(0, {"id": name, "input_file_id": upload, "request_counts": {"processing": len(requests)}})
+        return Raw(200, {"id": name})
 
     def get(self, path):
         self.gets.append(path)
+        with self.batch_lock:
+            return self.on_get(path, self.page(path))
+
+    def page(self, path):
+        if path.endswith("/batches"):
+            return Raw(200, {"data": self.listed, "has_more": False})
         if not (found := re.search(r"batch-(\d+)", path)):
             return Raw(200, self.pages[path]) if path in self.pages else error(404, "no such route")
         name, results = found[0], self.batches[int(found[1])]

@@ -1,12 +1,15 @@
 import os
 import pty
-import subprocess
+import signal
+import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import harness
-from tests.conftest import UCURVE, measure, records
+from tests.conftest import measure, records
+from tests.processes import Process
 from tests.server import Say
 
 
@@ -49,11 +52,44 @@ def test_pacing(server, pace):
     assert server.calls[-1].time - server.calls[6].time > 0.6
 
 
-def test_a_dear_run_asks_first_on_a_terminal(server):
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"n\n")
-    command = f"run --model openai:m --base-url {server.url} --price 9000,0 --lengths 1k --trials 1 --no-report"
-    declined = subprocess.run([*UCURVE, *command.split()], stdin=terminal, capture_output=True, text=True)
-    assert (declined.returncode, server.calls) == (3, [])
-    assert "Go on?" in declined.stderr
-    assert subprocess.run([*UCURVE, *command.split(), "--yes"], stdin=terminal, capture_output=True).returncode == 0
+def listen_to(terminal):
+    sys.stdin = Path(terminal).open()  # noqa: SIM115
+
+
+def close_the_keyboard():
+    sys.stdin = None
+
+
+@pytest.fixture
+def keyboard():
+    """Gives the end to type into, and what a process needs in order to listen to it."""
+    typing, terminal = pty.openpty()
+    yield typing, partial(listen_to, os.ttyname(terminal))
+    os.close(typing)
+    os.close(terminal)
+
+
+def dear_run(server):
+    return f"run --model openai:m --base-url {server.url} --price 9000,0 --lengths 1k --trials 1 --no-report"
+
+
+def test_a_dear_run_asks_first_on_a_terminal(server, keyboard):
+    typing, listen = keyboard
+    os.write(typing, b"n\n")
+    with Process(dear_run(server), listen) as declined:
+        assert (declined.wait(), server.calls) == (3, [])
+        assert "Go on?" in declined.text
+    with Process(f"{dear_run(server)} --yes", listen) as agreed:
+        assert agreed.wait() == 0
+
+
+def test_ctrl_c_at_the_question_interrupts(server, keyboard):
+    with Process(dear_run(server), keyboard[1]) as process:
+        process.wait_until(lambda: "Go on?" in process.text)
+        process.send(signal.SIGINT)
+        assert (process.wait(), server.calls) == (130, [])
+
+
+def test_with_no_keyboard_a_dear_run_goes_ahead_as_in_a_script(server):
+    with Process(dear_run(server), close_the_keyboard) as process:
+        assert process.wait() == 0

@@ -7,6 +7,7 @@ import pytest
 
 import harness
 from tests.conftest import measure, trials
+from tests.processes import Process
 
 
 @pytest.mark.parametrize(
@@ -67,12 +68,10 @@ def test_a_missing_key_is_named_before_anything_is_sent(vendor):
 
 def test_a_model_that_cannot_be_downloaded(server, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", server.root)
-    result = subprocess.run(
-        [sys.executable, "-m", "harness", "demo", "--model", "local:no/such"], capture_output=True, text=True
-    )
-    assert (result.returncode, result.stdout) == (3, "")
-    assert "Cannot download no/such" in result.stderr
-    assert "Traceback" not in result.stderr
+    with Process("demo --model local:no/such") as process:
+        assert process.wait() == 3
+        assert process.text.startswith("Cannot download no/such")
+        assert "Traceback" not in process.text
 
 
 def test_lengths_as_people_write_them():

@@ -1,35 +1,49 @@
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 
 import harness
 from tests import reader
-from tests.conftest import measure
-from tests.server import Say, error, perfect
+from tests.conftest import measure, records
+from tests.server import Say, perfect
 
 GRID = {"lengths": "200,400", "depths": "0,25,50,75,100", "trials": 30}
 
 
-def blind_in_the_middle(call):
-    found = reader.find_needle(call.prompt)
-    return Say("?") if found and call.tokens > 300 and 0.38 < found[1] < 0.62 else perfect(call)
+def rewritten(out, score=lambda record: record["score"], served_model="test"):
+    """A copy of the run in base, as another model would have answered it."""
+    Path(out).mkdir()
+    shutil.copy("base/run.json", out)
+    with Path(out, "trials.jsonl").open("w") as file:
+        for record in records("base").values():
+            outcome = {1: "hit", 0: "miss", None: "error"}[score(record)]
+            print(
+                json.dumps(record | {"score": score(record), "outcome": outcome, "served_model": served_model}),
+                file=file,
+            )
 
 
-def test_the_three_verdicts(server, cli):
-    measure(server, out="base", **GRID)
-    measure(server, out="same", model="openai:renamed", **GRID)
+def test_the_three_verdicts(cli):
+    measure(model=lambda prompt: harness.Reply(reader.perfect(prompt), served_model="test"), out="base", **GRID)
+    rewritten("same", served_model="renamed")
     same = cli("compare base same --json")
     assert (same.code, same.json["verdict"], same.json["difference"]["estimate"]) == (0, "pass", 0)
     assert same.json["difference"]["low"] == pytest.approx(-0.0126, abs=0.001)
     assert "cannot be ruled out" in same.json["reason"]
 
-    server.behave = blind_in_the_middle
-    measure(server, out="worse", **GRID)
+    rewritten("worse", lambda record: 0 if (record["length"], record["depth"]) == (400, 0.5) else record["score"])
     worse = cli("compare base worse --margin 15 --json")
     assert (worse.code, worse.json["verdict"]) == (1, "regression")
     assert "length 400, middle" in [part["name"] for part in worse.json["slices"] if part["regression"]]
     assert all(flip["id"].startswith("needle-400-d50") for flip in worse.json["flipped"])
     assert "same model" in worse.json["warnings"][0]
-    assert cli("compare worse base").code == 0
+    assert harness.compare("worse", "base").verdict == "pass"
     assert "| overall | 300 | 100% |" in cli("compare base worse --markdown").out
+
+    rewritten("unscored", lambda record: None if record["length"] == 400 else record["score"])
+    assert harness.compare("base", "unscored").verdict == "inconclusive"
 
 
 def test_twenty_trials_with_no_difference_are_inconclusive(cli):
@@ -39,13 +53,6 @@ def test_twenty_trials_with_no_difference_are_inconclusive(cli):
     assert result.code == 3
     assert "could have shown is about 16 points" in result.out
     assert "more trials" in result.out
-
-
-def test_unscored_trials_cannot_pass(server):
-    measure(server, out="base", **GRID)
-    server.behave = lambda call: error(500, "boom") if 300 < call.tokens < 420 else perfect(call)
-    measure(server, out="new", retries=0, **GRID)
-    assert harness.compare("base", "new").verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(

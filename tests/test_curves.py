@@ -1,8 +1,12 @@
+import asyncio
+
 import numpy as np
 import pytest
 
 import harness
+from harness.providers import make_provider
 from harness.stats import curves
+from harness.tasks import Point, Trial, Truth
 from tests.conftest import measure, trials
 
 
@@ -32,8 +36,14 @@ def test_gaussian_and_attention_check_values():
     ],
 )
 def test_sim_draws_from_its_curve(model, expected):
-    run = measure(model=model, lengths=320, chunk_tokens=10, depths=50, trials=600)
-    assert run.accuracy == pytest.approx(expected, abs=0.06)
+    provider = make_provider(harness.Spec(model=model, chunk_tokens=10))
+
+    async def hits():
+        points = (Point("needle", None, 320, "tokens", 0.5, item) for item in range(600))
+        trials = (Trial(point, (), Truth(("7",), "It is 7."), 320) for point in points)
+        return [(await provider.ask(trial)).text == "7" for trial in trials]
+
+    assert np.mean(asyncio.run(hits())) == pytest.approx(expected, abs=0.06)
 
 
 def test_sim_is_seeded_and_labelled():

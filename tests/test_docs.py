@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.core.trial import Outcome, Record
-from harness.store import Manifest
+from harness.core.learned import Learned
+from harness.core.record import Outcome, Record
+from harness.store.manifest import Manifest
+from harness.store.spending import Charge
 from tests import option_reference
 from tests.conftest import ROOT
 
@@ -47,8 +49,9 @@ def test_the_option_reference_is_that_of_the_cli():
 
 
 def test_the_format_and_the_outcomes_are_described_in_full():
-    for field in (*fields(Record), *fields(Manifest)):
-        assert f"`{field.name}`" in text_of("docs/run-format.md")
+    names = [field.name for field in (*fields(Record), *fields(Charge))]
+    for name in (*names, *Manifest.model_fields, *Learned.model_fields, "batches"):
+        assert f"`{name}`" in text_of("docs/run-format.md")
     for outcome in Outcome:
         assert f"| `{outcome}` |" in text_of("docs/outcomes.md")
 

@@ -23,7 +23,7 @@ PASSING = {
     "broken json": lambda call: Raw(200, '{"choices": ['),
     "null": lambda call: Raw(200, "null"),
     "dropped": lambda call: DROP,
-    "a stream that stops": lambda call: stream(events(render(call, perfect(call)))[:2]),
+    "a stream that stops": lambda call: stream(events(render(call, perfect(call)))[:3]),
     "an error in a stream": lambda call: stream(['event: error\ndata: {"error": {"type": "overloaded_error"}}\n\n']),
 }
 

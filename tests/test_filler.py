@@ -56,13 +56,13 @@ def test_a_folder_is_read_in_order_without_hidden_or_binary_files(caplog):
     assert "logo.png" in caplog.text
 
 
-def test_filler_above_a_gigabyte_is_refused():
+@pytest.mark.parametrize("name", ["sparse.txt", pytest.param("bomb.jsonl.gz", marks=pytest.mark.slow)])
+def test_filler_above_a_gigabyte_is_refused(name):
     with Path("sparse.txt").open("wb") as file:
         file.truncate(10**9 + 1)
     Path("bomb.jsonl.gz").write_bytes(gzip.compress(b" " * 10**7) * 101)
-    for name in ("sparse.txt", "bomb.jsonl.gz"):
-        with pytest.raises(harness.InputError, match="1 GB"):
-            measure(haystack=name)
+    with pytest.raises(harness.InputError, match="1 GB"):
+        measure(haystack=name)
 
 
 def test_short_filler_says_how_often_it_repeats(cli):

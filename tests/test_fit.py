@@ -1,24 +1,31 @@
 import json
+from dataclasses import astuple
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import harness
 from benchmarks import calibration
 from harness.formats import published_curves
-from tests.conftest import ROOT, SHARED, measure, needs_shared_data
+from harness.stats.curves import simulator, simulator_at
+from tests.conftest import ROOT, SHARED, drawn, measure, needs_shared_data
 
 DEPTHS = (0, 25, 50, 75, 100)
 
 
-def fit_table(*rows, trials=200, **options):
+def fitted_table(*rows, trials=200, **options):
     lines = [
         f"{1000 * 2**n},{d},{trials},{round(a * trials)}"
         for n, row in enumerate(rows)
         for d, a in zip(DEPTHS, row, strict=True)
     ]
     Path("table.csv").write_text("\n".join(["length,depth,trials,hits", *lines]))
-    return harness.fit("table.csv", **options).to_dict()
+    return harness.fit("table.csv", **options)
+
+
+def fit_table(*rows, **options):
+    return fitted_table(*rows, **options).to_dict()
 
 
 def test_the_published_curves():
@@ -50,7 +57,7 @@ def test_the_published_curves():
     ],
 )
 def test_only_a_u_is_called_a_u(accuracy, shape):
-    assert fit_table(accuracy)["curves"][0]["shape"] == shape
+    assert fitted_table(accuracy).groups[0].curves[0].shape == shape
 
 
 def test_five_of_five_is_not_certainty():
@@ -76,30 +83,43 @@ def test_effective_length_by_both_rules():
     fitted = fit_table(*rows)
     assert fitted["effective_length"] == {"estimate": 2000, "low": 2000, "high": 4000}
     assert fitted["effective_length_worst_depth"]["estimate"] == 1000
-    assert fit_table(*rows, threshold=0.856)["effective_length"]["estimate"] == 1000
-    assert fit_table(*rows, threshold=0.3)["effective_length"] == {"estimate": 8000, "low": 8000, "high": None}
-    assert fit_table(*rows, threshold=0.99)["effective_length"] == {"estimate": None, "low": None, "high": 1000}
+    assert harness.effective_length("table.csv", threshold=0.856).estimate == 1000
+    assert astuple(harness.effective_length("table.csv", threshold=0.3)) == (8000, 8000, None)
+    assert astuple(harness.effective_length("table.csv", threshold=0.99)) == (None, None, 1000)
 
 
 def test_quality_is_recovered_across_lengths():
-    run = measure(model="sim:quality=0.7", chunk_tokens=10, lengths="200,500,900", depths=DEPTHS, trials=100)
-    quality = harness.fit(run).to_dict()["quality"]
-    assert 0.6 < quality["low"] < 0.7 < quality["high"] < 0.8
+    def recall(length, depth):
+        return simulator_at(depth, 0.7, length / 1000)
+
+    trials = drawn(recall, [20_000, 50_000, 90_000], np.linspace(0, 1, 5), items=100)
+    quality = harness.fit(trials).groups[0].quality["quality"]
+    assert 0.6 < quality.low < 0.7 < quality.high < 0.8
+
+
+def test_a_known_curve_comes_out_of_the_fit():
+    trials = drawn(lambda _, depth: simulator(depth, 0.15, 0.3), [1000], np.linspace(0, 1, 11), items=600)
+    (curve,) = harness.fit(trials).groups[0].curves
+    fitted = curve.models["simulator"]
+    assert (curve.shape, curve.trials, fitted.fits) == ("u", 6600, True)
+    for name, truth in {"tau": 0.15, "floor": 0.3}.items():
+        assert fitted[name].low < truth < fitted[name].high
+        assert fitted[name].estimate == pytest.approx(truth, abs=0.12)
 
 
 def test_reused_items_widen_the_intervals():
     def width(correlation):
-        run = measure(
-            model=f"sim:correlation={correlation}",
-            lengths=200,
-            depths=range(10, 91, 10),
-            trials=40,
-            out=str(correlation),
-        )
-        middle = harness.fit(run).to_dict()["curves"][0]["simulator"]["middle"]
-        return middle["high"] - middle["low"]
+        trials = drawn(lambda _, depth: simulator_at(depth, 0.5, 8), [200], np.arange(1, 10) / 10, 40, correlation)
+        middle = harness.fit(trials).groups[0].curves[0].models["simulator"]["middle"]
+        return middle.high - middle.low
 
     assert width(0.9) > 1.5 * width(0)
+
+
+def test_a_fit_that_gives_no_interval_covers_nothing():
+    assert calibration.coverage(items=5, correlation=0, runs=1, models=["simulator"], depths=3) == {
+        ("simulator", name): 0 for name in calibration.TRUTH
+    }
 
 
 @pytest.mark.slow
@@ -123,7 +143,7 @@ def test_quick_calibration():
 )
 def test_a_table_as_a_spreadsheet_saves_it(text, encoding):
     Path("Saved.CSV").write_bytes(text.encode(encoding))
-    cells = harness.fit("Saved.CSV").to_dict()["curves"][0]["cells"]
+    cells = harness.fit("Saved.CSV").groups[0].cells.to_dict("records")
     assert [(c["depth"], c["scored"], round(c["hits"])) for c in cells] == [
         (0, 1000, 900),
         (0.5, 1000, 500),
@@ -171,7 +191,7 @@ def test_kamradts_real_results_load_whole(name, rows):
 
 
 def test_the_finding_is_not_picked_from_the_length_with_the_clearest_shape(cli):
-    fit_table([0.9, 0.6, 0.1, 0.6, 0.9], [0.5, 0.6, 0.5, 0.4, 0.5], trials=20)
+    fitted_table([0.9, 0.6, 0.1, 0.6, 0.9], [0.5, 0.6, 0.5, 0.4, 0.5], trials=20)
     findings = " ".join(cli("fit table.csv").out.split())
     assert "At 2,000 tokens, recall is 50%" in findings
     assert "Over all lengths together, recall is 70%" in findings
@@ -179,5 +199,5 @@ def test_the_finding_is_not_picked_from_the_length_with_the_clearest_shape(cli):
 
 def test_cells_of_one_trial_are_pooled_for_drawing():
     Path("thin.csv").write_text("depth,trials,hits\n" + "".join(f"{d},1,{int(d > 50)}\n" for d in range(0, 101, 2)))
-    drawn = harness.fit("thin.csv").groups[0].curves[0].points
-    assert drawn["accuracy"].round(2).tolist() == [0, 0, 0, 0.44, 1, 1, 1]
+    points = harness.fit("thin.csv").groups[0].curves[0].points
+    assert points["accuracy"].round(2).tolist() == [0, 0, 0, 0.44, 1, 1, 1]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.scoring import SCORERS
+from harness.scoring import make_scorer
 from harness.tasks.published import liu_files
 from tests.conftest import SHARED, needs_shared_data, records, trials
 from tests.server import Say
@@ -69,7 +69,8 @@ def test_prompts_are_the_authors_byte_for_byte(cli):
 def test_scores_are_the_authors():
     rows = shared_rows("liu-scores.jsonl")
     assert len(rows) == 96
-    assert [any(SCORERS["liu"](r["reply"], a) for a in r["answers"]) for r in rows] == [r["score"] == 1 for r in rows]
+    scorer = make_scorer("liu", harness.Spec(model="sim"))
+    assert [any(scorer.matches(r["reply"], a) for a in r["answers"]) for r in rows] == [r["score"] == 1 for r in rows]
 
 
 def test_a_run_has_baselines_both_scores_and_its_differences_from_the_paper(stand_in, server, cli):

@@ -13,6 +13,7 @@ from tests.server import Say, error, perfect
 KEY = "sk-test-0123456789abcdef"
 
 
+@pytest.mark.slow
 def test_a_curve_hidden_in_the_server_comes_out_of_the_fit(server, protocol):
     read = reader.forgetful(tau=0.15, floor=0.3)
     server.behave = lambda call: Say(read(call.prompt))

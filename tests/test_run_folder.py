@@ -4,9 +4,7 @@ import json
 import resource
 import shutil
 import signal
-import subprocess
 import threading
-import time
 from pathlib import Path
 from random import Random
 
@@ -14,27 +12,18 @@ import pytest
 
 import harness
 from tests import reader
-from tests.conftest import ROOT, UCURVE, measure, outcomes, records, trials
+from tests.conftest import ROOT, measure, outcomes, records, trials
+from tests.processes import Process
 from tests.server import Say, perfect
 from tests.test_failures import PASSING
 
 
-def heed_ctrl_c():
-    """A shell starts its background jobs with the signal ignored."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def start(server, options, prepare=None):
+    return Process(f"run --model openai:test --base-url {server.url} --out run --no-report {options}", prepare)
 
 
-def start(server, options, preexec_fn=heed_ctrl_c):
-    command = f"run --model openai:test --base-url {server.url} --out run --no-report {options}"
-    return subprocess.Popen(
-        [*UCURVE, *command.split()], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, preexec_fn=preexec_fn
-    )
-
-
-def wait_until(condition, process):
-    while not condition():
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.005)
+def small_disk():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
 
 def scores(folder):
@@ -57,8 +46,7 @@ def test_mixed_failures_and_five_kills_end_with_the_scores_of_a_clean_run(server
     options = "--lengths 300 --trials 400 --concurrency 32 --retries 30"
     for kill in range(1, 6):
         with start(server, options) as process:
-            wait_until(lambda kill=kill: len(answered) >= 300 * kill, process)
-            process.kill()
+            process.wait_until(lambda kill=kill: len(answered) >= 300 * kill)
     with start(server, options) as process:
         assert process.wait() == 0
     assert len(trials()) == 2000
@@ -81,7 +69,8 @@ def test_a_complete_run_sends_nothing_and_a_larger_grid_extends_it(server):
     server.calls.clear()
     server.gets.clear()
     assert measure(server).complete
-    assert server.calls == server.gets == []
+    assert server.calls == []
+    assert "/props" in server.gets  # It asks only which model is loaded.
     measure(server, trials=3, lengths="500,1k", depths="0,25,50,100")
     assert len(server.calls) == 24 - 6
 
@@ -113,24 +102,21 @@ def test_a_second_process_is_refused_and_ctrl_c_says_how_to_go_on(server):
     release = threading.Event()
     server.behave = lambda call: (len(server.calls) > 8 and not release.wait(60)) or perfect(call)
     with start(server, "--lengths 1k --depths 0,50,100 --trials 2 --concurrency 1") as process:
-        wait_until(lambda: len(server.calls) > 8, process)
+        process.wait_until(lambda: len(server.calls) > 8)
         with pytest.raises(harness.InputError, match="Another ucurve process"):
             measure(server)
-        process.send_signal(signal.SIGINT)
-        message = process.stderr.read()
+        process.send(signal.SIGINT)
+        code, message = process.wait(), process.text
     release.set()
-    assert (process.returncode, len(records())) == (130, 8)
+    assert (code, len(records())) == (130, 8)
     assert "same command" in message
     assert "Traceback" not in message
 
 
 def test_a_full_disk_keeps_the_finished_records(server):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
-
-    with start(server, "--lengths 1k --depths 0,50,100 --trials 20", preexec_fn=small_disk) as process:
-        assert "Cannot write" in process.stderr.read()
-    assert process.returncode == 3
+    with start(server, "--lengths 1k --depths 0,50,100 --trials 20", small_disk) as process:
+        assert process.wait() == 3
+        assert "Cannot write" in process.text
     assert len(harness.load("run")) > 10
     assert measure(server, trials=20).complete
     assert len(records()) == 66

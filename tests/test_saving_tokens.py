@@ -1,5 +1,4 @@
 import json
-import subprocess
 from collections import Counter
 from pathlib import Path
 
@@ -7,10 +6,10 @@ import pytest
 
 import harness
 from benchmarks import cache, search
-from harness.providers import batch_services as batches
-from tests.conftest import UCURVE, measure, outcomes, records, trials
+from harness.providers.batch_services import AnthropicBatches, OpenAIBatches
+from tests.conftest import measure, outcomes, records, trials
+from tests.processes import Process
 from tests.server import DROP, Call, Say, error, openai_row, perfect
-from tests.test_run_folder import wait_until
 from tests.test_unread_prompts import cutting
 
 
@@ -90,7 +89,7 @@ def test_quick_search_coverage():
 
 
 def test_batches_are_split_checked_and_half_price(server, protocol, monkeypatch):
-    monkeypatch.setattr(batches.SERVICES[protocol], "max_requests", 5)
+    monkeypatch.setattr(OpenAIBatches if protocol == "openai" else AnthropicBatches, "max_requests", 5)
     fates = iter([DROP, error(500, "boom", type="api_error")])
     cut = cutting(2050)
     server.behave = lambda call: next(fates, None) or cut(call) if call.tokens > 900 else cut(call)
@@ -116,9 +115,8 @@ def test_a_killed_process_does_not_pay_for_its_batch_twice(server, again):
     command = (
         f"run --model openai:test --base-url {server.url} --lengths 1k --depths 0,50,100 --trials 2 --batch --out run"
     )
-    with subprocess.Popen([*UCURVE, *command.split()], stderr=subprocess.PIPE) as process:
-        wait_until(lambda: any("batch-0" in path for path in server.gets), process)
-        process.kill()
+    with Process(command) as process:
+        process.wait_until(lambda: any("batch-0" in path for path in server.gets))
     server.batches_end = True
     assert measure(server, **again).complete
     assert (len(server.batches), len(server.calls)) == (1, 12)

@@ -1,8 +1,12 @@
+import asyncio
+
 import pytest
 
 import harness
+from harness.core.learned import Learned
 from harness.core.trial import Message, Point, Reply, Trial, Truth
 from harness.runner.records import answered
+from harness.scoring import make_scorer, outcomes
 from tests.conftest import measure
 
 NEEDLE = "The berth number of the vessel Orrin is 482913."
@@ -14,7 +18,8 @@ def judge(reply, answer="482913", scorer="match", decoys=(), **fields):
     trial = Trial(
         Point("needle", None, 300, "tokens", 0.5, 0), (Message("user", PROMPT),), truth, 300, max_output_tokens=99
     )
-    return answered(trial, Reply(reply, input_tokens=300, **fields), scorer, 99).outcome
+    stored = answered(trial, Reply(reply, input_tokens=300, **fields), 99, Learned())
+    return asyncio.run(outcomes.score(stored, make_scorer(scorer, harness.Spec(model="sim")))).outcome
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.plans import Progress
 from harness.runner.experiment import Experiment
 from harness.tasks.synthetic.paraphrase import pairs
 from tests import reader
@@ -36,7 +37,7 @@ STOP_WORDS = {"a", "an", "the", "in", "of", "on", "to", "at", "for", "from", "ha
 def test_reading_the_prompt_gives_the_one_right_answer(setting, prompt):
     experiment = Experiment(harness.Spec(model="sim", lengths="700,2500", trials=12, **setting, **prompt))
     task = experiment.tasks[setting["task"]]
-    for point in experiment.plan.points(experiment.resume()):
+    for point in experiment.plan.points(Progress()):
         trial = task.build(point)
         assert sorted(reader.solve(trial.text).split()) == sorted(trial.truth.answers)
         assert trial.prompt_tokens == experiment.tokenizer.count(trial.text)

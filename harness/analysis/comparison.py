@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import pandas as pd
 
-from harness.analysis.fitting import Fit
+from harness.analysis.fitting import Fit, fit_source
 from harness.analysis.pairing import pair_up
 from harness.analysis.source import Source, by_length
 from harness.core.trial import MIN_COVERAGE
@@ -56,15 +56,22 @@ class Comparison:
     paired: bool
     slices: list[Slice]
     flipped: list[dict[str, Any]]
-    changes: list[Change]
     warnings: list[str]
     base: str
     new: str
     simulated: bool
+    sources: tuple[Source, Source] = field(repr=False, compare=False)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """Fitting takes far longer than comparing, so it waits until this is asked for."""
+        return list(_changes(*map(fit_source, self.sources)))
 
     def to_dict(self) -> dict[str, Any]:
         """What `ucurve compare --json` prints."""
-        return asdict(self)
+        document = asdict(replace(self, sources=None))  # type: ignore[arg-type]
+        del document["sources"]
+        return document | {"changes": list(map(asdict, self.changes))}
 
 
 def compare_sources(
@@ -75,9 +82,8 @@ def compare_sources(
     *,
     unpaired: bool = False,
     vary_prompt: bool = False,
-    fit: Callable[[Source], Fit] | None = None,
 ) -> Comparison:
-    """The margins are fractions. With `fit`, the change in the fitted quantities is given too."""
+    """The margins are fractions."""
     pairing = pair_up(base, new, unpaired=unpaired, vary_prompt=vary_prompt)
     parts = list(_slices(pairing.rows)) if len(pairing.rows) else []
     # The same trials under two names are one test.
@@ -102,18 +108,18 @@ def compare_sources(
         not unpaired,
         slices,
         [] if unpaired else _flipped(pairing.rows),
-        list(_changes(fit(base), fit(new))) if fit else [],
         pairing.warnings,
         base.label,
         new.label,
         base.simulated or new.simulated,
+        (base, new),
     )
 
 
 def _slices(rows: pd.DataFrame) -> Iterator[tuple[str, Any, pd.DataFrame]]:
     yield "overall", "overall", rows
     for task, trials in rows.groupby("task"):
-        prefix = f"{task}, " * (rows["task"].nunique() > 1)
+        prefix = f"{task}, " if rows["task"].nunique() > 1 else ""
         for length, at_length in by_length(trials).items():
             name = f"{prefix}length {length:,}" if length else f"{prefix}every length"
             yield name, "length", at_length
@@ -177,7 +183,7 @@ def _flipped(pairs: pd.DataFrame) -> list[dict[str, Any]]:
 def _changes(base: Fit, new: Fit) -> Iterator[Change]:
     for before in base.groups:
         for after in (fit for fit in new.groups if fit.group.task == before.group.task):
-            prefix = f"{before.group.task}, " * (len(base.groups) > 1)
+            prefix = f"{before.group.task}, " if len(base.groups) > 1 else ""
             if not before.has_one_length:
                 yield Change(f"{prefix}effective length", *(f.effective["effective_length"] for f in (before, after)))
             yield Change(f"{prefix}quality", before.quality["quality"], after.quality["quality"])

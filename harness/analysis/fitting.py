@@ -1,22 +1,25 @@
 """Everything that `ucurve fit` says about a source."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 import pandas as pd
 
 from harness.analysis.health import Health, health
+from harness.analysis.levels import Levels, fit_levels
 from harness.analysis.retrieval import RetrievalStudy, against_closed_book, study_retrieval
 from harness.analysis.source import Group, Source, by_length, plain_rows
-from harness.core.trial import MIN_COVERAGE, Outcome
+from harness.core.trial import MIN_COVERAGE
 from harness.stats.clustering import item_correlation, mean_accuracy
 from harness.stats.curves import Array, chunks_of
 from harness.stats.effective import RULER_THRESHOLD, effective_length, worst_depth
 from harness.stats.intervals import Estimate, Interval
-from harness.stats.models import MODELS, ModelFit, fit_model, fit_quality
+from harness.stats.models import ModelFit, ModelFits, fit_quality
 from harness.stats.posterior import Posterior, candidate_lengths
 from harness.stats.shape import Profile, Shape, points, profile
+from harness.store.progress import length_ceiling
 
 _DEFAULT_CHUNKS = 32
 
@@ -32,7 +35,7 @@ class Curve:
     shape: Shape
     recall: dict[str, Estimate]
     gap: Estimate
-    models: dict[str, ModelFit]
+    models: ModelFits
     points: pd.DataFrame
 
     @property
@@ -50,10 +53,17 @@ class GroupFit:
     curves: list[Curve]
     pooled: Profile | None
     """Of all the covered lengths together, if there are several."""
-    quality: ModelFit
     effective: dict[str, Estimate]
     """By the names that `fit --json` gives them."""
     chunk_tokens: int
+    correlation: float
+
+    @cached_property
+    def quality(self) -> ModelFit:
+        covered = _covered_cells(self.cells, self.curves)
+        chunks = chunks_of(covered["length"].to_numpy(float), self.unit, self.chunk_tokens)
+        depths, hits, scored = _counts(covered)
+        return fit_quality(depths, chunks, hits, scored, self.correlation)
 
     @property
     def longest(self) -> int:
@@ -76,6 +86,8 @@ class Fit:
     threshold: float | None
     retrieval: RetrievalStudy | None
     middle_against_closed_book: Interval | None
+    levels: list[Levels]
+    """Of the tasks that have no depth."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `ucurve fit --json` prints."""
@@ -89,6 +101,8 @@ class Fit:
             "curves": [_curve_json(fit, curve) for fit in self.groups for curve in fit.curves],
             **{name: alone.get(name) for name in ("quality", "effective_length", "effective_length_worst_depth")},
             "groups": groups,
+            "levels": list(map(asdict, self.levels)),
+            "label": self.source.option("label"),
             "threshold": self.threshold,
             "window": self.source.window,
             "simulated": self.source.simulated,
@@ -105,13 +119,14 @@ def fit_source(source: Source, threshold: float | None = None) -> Fit:
         for group, cells, trials in source.groups()
         if cells["depth"].notna().all()
     ]
-    return Fit(source, groups, health(source), threshold, study_retrieval(source), against_closed_book(source))
+    retrieval, lead = study_retrieval(source), against_closed_book(source)
+    return Fit(source, groups, health(source), threshold, retrieval, lead, fit_levels(source, threshold))
 
 
 def fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame) -> Curve:
     counts, correlation = _counts(cells), item_correlation(trials)
     seen = profile(*counts, correlation)
-    models = {name: fit_model(model, *counts, correlation) for name, model in MODELS.items()}
+    models = ModelFits(*counts, correlation)
     scored, planned = int(cells["scored"].sum()), int(cells["planned"].sum())
     mean, drawn = mean_accuracy(trials, correlation), points(*counts, correlation)
     curve = Curve(length, scored, planned, mean, seen.shape, seen.recall, seen.gap, models, drawn)
@@ -120,12 +135,12 @@ def fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame) -> 
 
 def searched_length(source: Source, threshold: float | None) -> Estimate:
     """For a search, whose many lengths have too few trials each to be judged one by one."""
-    lengths = candidate_lengths(*(source.option(name) for name in ("min_length", "max_length", "precision")))
-    posterior, trials = Posterior(lengths, threshold), source.trials
-    scored = trials.dropna(subset="score")
+    search = source.search
+    assert search
+    posterior = Posterior(candidate_lengths(search.shortest, search.longest, search.precision), threshold)
+    scored = source.trials.dropna(subset="score")
     posterior.observe(zip(scored["length"], scored["score"], strict=True))
-    unreadable = trials.loc[trials["outcome"].isin([Outcome.OVERFLOW, Outcome.TRUNCATED]), "length"]
-    posterior.restrict(min(unreadable, default=lengths[-1] + 1))
+    posterior.restrict(length_ceiling(source.entries))
     return posterior.effective_length() if len(scored) else Estimate()
 
 
@@ -142,25 +157,25 @@ def _fit_group(
     worst = {length: worst_depth(cells_at[length].dropna(subset="accuracy")) for length in sound}
 
     def by_rule(level: float | None) -> Estimate:
-        return searched_length(source, level) if source.option("max_length") else effective_length(means, base, level)
+        return searched_length(source, level) if source.search else effective_length(means, base, level)
 
     relative, absolute = by_rule(None), by_rule(threshold or RULER_THRESHOLD)
     effective = {
         "effective_length": relative if threshold is None else absolute,
         "effective_length_relative": relative,
         "effective_length_absolute": absolute,
-        "effective_length_worst_depth": Estimate()
-        if source.option("max_length")
-        else effective_length(worst, base, threshold),
+        "effective_length_worst_depth": Estimate() if source.search else effective_length(worst, base, threshold),
     }
     chunk_tokens = source.option("chunk_tokens", 1000)
-    covered = cells[(cells["scored"] > 0) & cells["length"].isin([n for n in curves if curves[n].is_covered])]
-    depths, hits, scored = _counts(covered)
-    chunks = chunks_of(covered["length"].to_numpy(float), unit, chunk_tokens)
+    covered = _covered_cells(cells, list(curves.values()))
     correlation = item_correlation(trials)
-    quality = fit_quality(depths, chunks, hits, scored, correlation)
-    pooled = profile(depths, hits, scored, correlation) if covered["length"].nunique() > 1 else None
-    return GroupFit(group, unit, cells, list(curves.values()), pooled, quality, effective, chunk_tokens)
+    pooled = profile(*_counts(covered), correlation) if covered["length"].nunique() > 1 else None
+    return GroupFit(group, unit, cells, list(curves.values()), pooled, effective, chunk_tokens, correlation)
+
+
+def _covered_cells(cells: pd.DataFrame, curves: list[Curve]) -> pd.DataFrame:
+    lengths = [curve.length for curve in curves if curve.is_covered]
+    return cells[(cells["scored"] > 0) & cells["length"].isin(lengths)]
 
 
 def _counts(cells: pd.DataFrame) -> tuple[Array, Array, Array]:
@@ -169,9 +184,19 @@ def _counts(cells: pd.DataFrame) -> tuple[Array, Array, Array]:
 
 
 def _curve_json(fit: GroupFit, curve: Curve) -> dict[str, Any]:
-    fields = asdict(curve)
-    del fields["points"]
-    models = {name: model.pop("estimates") | model for name, model in fields.pop("models").items()}
+    fields = {
+        "length": curve.length,
+        "trials": curve.trials,
+        "planned": curve.planned,
+        "accuracy": asdict(curve.accuracy),
+        "shape": curve.shape,
+        "recall": {zone: asdict(recall) for zone, recall in curve.recall.items()},
+        "gap": asdict(curve.gap),
+    }
+    models = {}
+    for name, model in curve.models.items():
+        details = asdict(model)
+        models[name] = details.pop("estimates") | details
     columns = ["depth", "planned", "scored", "hits", "accuracy", "low", "high"]
     cells = by_length(fit.cells)[curve.length][[*columns, "accuracy_if_none_hit", "accuracy_if_all_hit"]]
     return {**fit.group._asdict(), "unit": fit.unit, **fields, **models, "cells": plain_rows(cells)}

@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 from harness.analysis.source import Source, by_length
-from harness.core.trial import MIN_COVERAGE, NEEDLE_ONLY, NO_NEEDLE, REFERENCES, Outcome
+from harness.analysis.warnings import control_warnings, reply_warnings
+from harness.core.record import Outcome
+from harness.core.trial import MIN_COVERAGE, REFERENCES, Point
 from harness.stats.intervals import Interval, wilson
+from harness.store.progress import Entry
+from harness.store.spending import Total
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,9 @@ class Usage:
     cached_share: float
     cost: float | None
     saved: float | None
+    reserved_tokens: int = 0
+    reserved_cost: float | None = None
+    """The two are for requests whose cost the server never reported."""
 
 
 @dataclass(frozen=True)
@@ -51,21 +58,25 @@ def health(source: Source) -> Health:
         for (task, condition), rows in references.groupby(["task", "condition"])
     ]
     thin = list(_thin_lengths(source))
-    warnings = [*thin, *_control_warnings(controls), *_too_easy(source), *source.remarks]
+    warnings = [*thin, *control_warnings(_control_entries(references)), *_too_easy(source), *source.remarks]
     outcomes = {name: count for name, count in outcomes.items() if count}
     if source.manifest is None:
         return Health(not thin, outcomes, controls, None, {}, None, warnings)
-    warnings += _reply_warnings(source.trials)
+    warnings += reply_warnings(source.manifest, source.entries)
     chance = {str(task): float(rate) for task, rate in source.trials.groupby("task")["chance"].mean().items() if rate}
     matched = source.trials["match_score"].dropna()
     match_accuracy = float(matched.mean()) if len(matched) else None
-    return Health(not thin, outcomes, controls, _usage(frame), chance, match_accuracy, warnings)
+    return Health(
+        not thin, outcomes, controls, _usage(frame, source.spent or Total()), chance, match_accuracy, warnings
+    )
 
 
-def _usage(frame: pd.DataFrame) -> Usage:
+def _usage(frame: pd.DataFrame, spent: Total) -> Usage:
     cached = float(frame["cached_tokens"].sum() / max(1, frame["input_tokens"].sum()))
-    cost, saved = (float(frame[name].sum()) if frame[name].notna().any() else None for name in ("cost", "saved"))
-    return Usage(int(frame["spent_tokens"].sum()), int(frame["output_tokens"].sum()), cached, cost, saved)
+    is_priced = bool(frame["cost"].notna().any() or spent.cost or spent.reserved_cost)
+    cost, reserved_cost = (spent.cost, spent.reserved_cost) if is_priced else (None, None)
+    saved = float(frame["saved"].sum()) if frame["saved"].notna().any() else None
+    return Usage(spent.input_tokens, spent.output_tokens, cached, cost, saved, spent.reserved_tokens, reserved_cost)
 
 
 def _thin_lengths(source: Source) -> Iterator[str]:
@@ -76,34 +87,13 @@ def _thin_lengths(source: Source) -> Iterator[str]:
                 yield f"Only {scored:,} of {planned:,} {task} trials at {length or 0:,} were scored: no verdict there."
 
 
-def _control_warnings(controls: list[Reference]) -> Iterator[str]:
-    for control in controls:
-        if control.condition == NEEDLE_ONLY and control.accuracy.estimate < 1:
-            yield (
-                f"With no filler at all, the model scored {control.accuracy.estimate:.0%} on {control.task} "
-                f"({control.trials} controls). Some misses are then about the task, and not about the context."
-            )
-        if control.condition == NO_NEEDLE and control.accuracy.estimate > 0:
-            yield f"The model gave a {control.task} answer that was not in the prompt, so the answer can be guessed."
+def _control_entries(references: pd.DataFrame) -> list[Entry]:
+    rows = references[[*Point._fields, "outcome", "score"]].itertuples(index=False)
+    return [Entry(Point(*point), outcome, score) for *point, outcome, score in rows]
 
 
 def _too_easy(source: Source) -> Iterator[str]:
     for task, scores in source.trials.dropna(subset="score").groupby("task")["score"]:
         if scores.min() == 1:
-            harder = "paraphrase" if task in ("needle", "kv", "chat") else "chain --links 5 --decoys 10"
+            harder = source.traits(str(task)).harder or "chain --links 5 --decoys 10"
             yield f"Every {task} trial was a hit: the test is too easy for this model. Try --task {harder}, or longer."
-
-
-def _reply_warnings(trials: pd.DataFrame) -> Iterator[str]:
-    for outcome, rows in trials.dropna(subset="error").groupby("outcome"):
-        lengths = ", ".join(f"{count:,} at {length:,}" for length, count in rows.groupby("length").size().items())
-        yield f"{outcome} ({lengths}): {rows['error'].iloc[0]}"
-    scored = trials.dropna(subset="score")
-    if unverified := int((~scored["verified"]).sum()):
-        yield f"{unverified:,} trials are not verified: no token count shows that their whole prompt was read."
-    if len(served := trials["served_model"].dropna().unique()) > 1:
-        yield f"The served model changed during the run: {', '.join(served[:5])}."
-    if cut := int((scored["stop_reason"].isin(["length", "max_tokens"]) & (scored["outcome"] == Outcome.MISS)).sum()):
-        yield f"{cut:,} misses ran on to the output cap. Read one, to see whether the answer was still to come."
-    if echoed := int(scored["echoed"].sum()):
-        yield f"{echoed:,} replies copied a long stretch of the prompt."

@@ -7,12 +7,11 @@ import pandas as pd
 
 from harness.analysis.source import Source
 from harness.core.errors import InputError
+from harness.core.trial import REFERENCES
+from harness.spec import Role
+from harness.store.manifest import OF_THE_PROMPTS
 
 _PLACE = ["task", "length", "depth"]
-# These say who answered, and not what was asked.
-_OF_THE_MODEL = ("model", "base_url", "param", "chunk_tokens")
-# These reword a prompt, and leave the item as it is.
-_OF_THE_WORDING = ("system", "question_at", "repeat_instruction", "question", "needle", "shuffle_distractors")
 
 
 @dataclass(frozen=True)
@@ -61,26 +60,39 @@ def pair_up(base: Source, new: Source, *, unpaired: bool, vary_prompt: bool) -> 
 
 
 def _by_arm(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(task=frame["task"].where(frame["depth"].notna(), frame["condition"]))
+    return frame.assign(
+        task=frame["task"].where(frame["depth"].notna() | frame["condition"].isna(), frame["condition"])
+    )
 
 
 def _refuse_different_tests(base: Source, new: Source, vary_prompt: bool) -> None:
     if base.manifest is None or new.manifest is None:
         raise InputError("Only ucurve's own runs can be paired by prompt. Use --unpaired.")
-    if base.option("max_length") or new.option("max_length"):
+    if base.search or new.search:
         raise InputError("A search picks its own lengths, so it cannot be paired. Use `ucurve run`, or --unpaired.")
-    free = (*_OF_THE_MODEL, *(_OF_THE_WORDING if vary_prompt else ()))
-    found = {name: text for name, text in base.manifest.differences(new.manifest).items() if name not in free}
-    if found:
-        cure = "--vary prompt to pair them by item" if set(found) <= set(_OF_THE_WORDING) else "--unpaired"
-        raise InputError(f"The runs differ in {'; '.join(found.values())}.\nUse the same options, or {cure}.")
+    causes = base.manifest.scorer_differences(new.manifest)
+    options = base.manifest.option_differences(new.manifest, OF_THE_PROMPTS)
+    wordings = base.manifest.option_differences(new.manifest, [Role.WORDING])
+    if not _have_equal_prompts(base, new):  # Options that differ only matter if they make the prompts differ.
+        causes += base.manifest.input_differences(new.manifest)
+        causes += [phrase for name, phrase in options.items() if not (vary_prompt and name in wordings)]
+    if causes:
+        is_only_reworded = causes == list(wordings.values())
+        cure = "--vary prompt to pair them by item" if is_only_reworded else "--unpaired"
+        raise InputError(f"The runs differ in {'; '.join(causes)}.\nUse the same options, or {cure}.")
+
+
+def _have_equal_prompts(base: Source, new: Source) -> bool:
+    ours, theirs = ({entry.point: entry.prompt_mark for entry in source.entries} for source in (base, new))
+    shared = [point for point in ours if point in theirs and point.condition not in REFERENCES]
+    return bool(shared) and all(ours[point] == theirs[point] for point in shared)
 
 
 def _warnings(base: Source, new: Source, vary_prompt: bool) -> Iterator[str]:
     if base.manifest and new.manifest:
         served = set(base.frame["served_model"].dropna()) & set(new.frame["served_model"].dropna())
-        if served and not vary_prompt:
+        if served and not vary_prompt and not base.manifest.revision_differences(new.manifest):
             yield f"Both runs were served by the same model, {min(served)}."
-        caps = [manifest.preflight["output_cap"] for manifest in (base.manifest, new.manifest)]
+        caps = [manifest.preflight.output_cap for manifest in (base.manifest, new.manifest)]
         if caps[0] != caps[1]:
             yield f"The output caps differ: {caps[0]:,} tokens against {caps[1]:,}."

@@ -10,7 +10,7 @@ from harness.stats.intervals import Interval, wilson, z_for
 from harness.stats.paired import Paired
 from harness.stats.shape import zones
 
-USUAL = "relevance"
+_AT_RANDOM = "shuffled"
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,13 @@ class RetrievalStudy:
 
 
 def study_retrieval(source: Source) -> RetrievalStudy | None:
-    trials = source.trials[source.trials["depth"].isna()]
+    usual_of = {task: source.traits(task).usual_arrangement for task in source.trials["task"].unique()}
+    arranged = [task for task, usual in usual_of.items() if usual]
+    trials = source.trials[source.trials["task"].isin(arranged)]
     scored = trials.dropna(subset="score")
     if scored.empty:
         return None
+    usual = str(usual_of[arranged[0]])
     scores = {
         (length or 0, str(arrangement)): rows.set_index("item")["score"]
         for length, at_length in by_length(scored).items()
@@ -44,10 +47,10 @@ def study_retrieval(source: Source) -> RetrievalStudy | None:
     arms = []
     for (length, arrangement), own in scores.items():
         held = trials.loc[(trials["length"] == length) & (trials["condition"] == arrangement), "actual_depth"].notna()
-        rivals = [None if rival == arrangement else scores.get((length, rival)) for rival in (USUAL, "shuffled")]
+        rivals = [None if rival == arrangement else scores.get((length, rival)) for rival in (usual, _AT_RANDOM)]
         recall, accuracy = wilson(float(held.mean()), len(held)), wilson(float(own.mean()), len(own))
         arms.append(Arm(length, arrangement, len(own), recall, accuracy, *(_lead(own, rival) for rival in rivals)))
-    return RetrievalStudy(arms, _recommend(scores))
+    return RetrievalStudy(arms, _recommend(scores, usual))
 
 
 def against_closed_book(source: Source) -> Interval | None:
@@ -70,12 +73,12 @@ def _lead(first: pd.Series, second: pd.Series | None, comparisons: int = 1) -> I
     return Paired.of(differences, differences.index.to_series()).interval(z_for(0.025 / comparisons))
 
 
-def _recommend(scores: dict[tuple[int, str], pd.Series]) -> str:
+def _recommend(scores: dict[tuple[int, str], pd.Series], usual: str) -> str:
     def name(arm: tuple[int, str]) -> str:
         return f"{arm[0]} documents, {arm[1]}"
 
     def plainness(arm: tuple[int, str]) -> tuple[int, bool]:
-        return arm[0], arm[1] != USUAL
+        return arm[0], arm[1] != usual
 
     best = max(sorted(scores, key=plainness), key=lambda arm: scores[arm].mean())
     leads = {arm: _lead(scores[best], scores[arm], max(1, len(scores) - 1)) for arm in scores if arm != best}
@@ -86,7 +89,7 @@ def _recommend(scores: dict[tuple[int, str], pd.Series]) -> str:
     text += f" {len(level)} of the {len(leads)} other settings are within noise of it."
     # Of the settings that cannot be told apart, take the fewest documents, and the usual order unless it is beaten.
     fewest = min(arm[0] for arm in [best, *level])
-    choice = max((a for a in [best, *level] if a[0] == fewest), key=lambda arm: (arm[1] == USUAL, scores[arm].mean()))
+    choice = max((a for a in [best, *level] if a[0] == fewest), key=lambda arm: (arm[1] == usual, scores[arm].mean()))
     if choice == best or (lead := leads[choice]) is None:
         return f"{text} None of them has fewer documents, so use it."
     return f"{text} The plainest of them is {name(choice)}: start there. It loses at most {lead.high * 100:.0f} points."

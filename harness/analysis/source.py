@@ -3,13 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from harness.core.trial import REFERENCES, Outcome, is_simulated
+from harness.core.record import Outcome
+from harness.core.trial import REFERENCES
 from harness.stats.intervals import wilson
-from harness.store import Manifest
+from harness.store import released
+from harness.store.manifest import Manifest, SearchRange, TaskTraits
+from harness.store.progress import Entry
+from harness.store.spending import Total
 
 GROUP = ["model", "task", "condition"]
 CELL = [*GROUP, "length", "unit", "depth"]
@@ -35,13 +40,26 @@ class Source:
     frame: pd.DataFrame
     manifest: Manifest | None = None
     remarks: list[str] = field(default_factory=list)
+    simulated: bool = False
+    entries: list[Entry] = field(default_factory=list)
+    spent: Total | None = None
+    path: Path | None = None
 
     def option(self, name: str, default: Any = None) -> Any:
         return self.manifest.spec.get(name, default) if self.manifest else default
 
+    def traits(self, task: str) -> TaskTraits:
+        declared = self.manifest.tasks if self.manifest else {}
+        return declared.get(task) or released.traits_of(task)
+
     @property
-    def simulated(self) -> bool:
-        return any(map(is_simulated, self.cells["model"].unique()))
+    def search(self) -> SearchRange | None:
+        """Set if the plan picked its own lengths."""
+        return self.manifest.plan.search if self.manifest else None
+
+    def title(self, group: Group) -> str:
+        label = self.option("label")
+        return f"{label}: {group}" if label else str(group)
 
     @property
     def label(self) -> str:
@@ -49,8 +67,9 @@ class Source:
 
     @property
     def window(self) -> int | None:
-        preflight = self.manifest.preflight if self.manifest else {}
-        return preflight.get("window") or preflight.get("advertised_window")
+        if self.manifest is None:
+            return None
+        return self.manifest.preflight.window or self.manifest.preflight.advertised_window
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -69,8 +88,8 @@ class Source:
             planned=0,
             **counts,
         )
-        if self.manifest and self.manifest.planned:
-            planned = pd.DataFrame(self.manifest.planned).rename(columns={"trials": "planned"})
+        if self.manifest and self.manifest.planned and not self.manifest.plan.has_its_answer:
+            planned = pd.DataFrame(map(vars, self.manifest.planned)).rename(columns={"trials": "planned"})
             planned = planned[~planned["condition"].isin(REFERENCES)].assign(model=self.option("model"))
             parts = pd.concat([parts, planned.astype(trials[CELL].dtypes.to_dict())])
         cells = parts.groupby(CELL, dropna=False).sum().astype(dict.fromkeys(["recorded", "scored", *counts], int))

@@ -2,18 +2,22 @@
 
 import atexit
 import gc
-import io
 import logging
+import os
 import sys
+from collections.abc import Callable
 
 import typer
 
 from harness.cli import measure, results
-from harness.cli.output import Exit, Notes, complain
+from harness.cli.output import Exit, Notes, complain, survive_closed_pipes
+from harness.cli.switches import WithOptions
 from harness.core.errors import InputError, MeasurementError
+from harness.core.secrets import Redactor, keys_in_environment
 
 MEASURING = (measure.demo, measure.run, measure.limit, measure.liu, measure.rag)
 READING = (results.fit, results.compare, results.report, results.show, results.rescore, results.merge)
+PANELS = {"Measure": MEASURING, "Read the results": READING, "Explore": (results.simulate,)}
 
 
 def make_app(arguments: list[str]) -> typer.Typer:
@@ -25,33 +29,54 @@ def make_app(arguments: list[str]) -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for command in MEASURING:
-        register = app.command(command.function.__name__, help=command.function.__doc__, rich_help_panel="Measure")
-        if command.function.__name__ in arguments:
-            from harness.cli.flags import with_flags
-
-            register(with_flags(command))
-        else:
-            register(lambda: None)
-    for function in READING:
-        app.command(rich_help_panel="Read the results")(function)
-    app.command(rich_help_panel="Explore")(results.simulate)
+    app.callback()(results.version)
+    for panel, commands in PANELS.items():
+        for command in commands:
+            function = command.function if isinstance(command, WithOptions) else command
+            register = app.command(function.__name__, help=function.__doc__, rich_help_panel=panel)
+            register(_with_flags(command, arguments) if isinstance(command, WithOptions) else function)
     return app
+
+
+def _with_flags(command: WithOptions, arguments: list[str]) -> Callable[..., None]:
+    if command.function.__name__ not in arguments:
+        return lambda: None
+    from harness.cli.flags import with_flags
+
+    return with_flags(command, arguments)
 
 
 def main() -> None:
     # The SDKs and pandas import a million lasting objects, which the collector would otherwise walk again and again.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # Some consoles have no τ.
+    survive_closed_pipes()
     for package in ("harness", "haystacks"):
         logging.getLogger(package).handlers = [Notes()]
     try:
-        make_app(sys.argv[1:])(prog_name="ucurve")
+        _run(sys.argv[1:])
+    except SystemExit as stop:
+        raise SystemExit(int(stop.code or 0)) from None
+
+
+def _run(arguments: list[str]) -> None:
+    """Whatever goes wrong becomes a line for the user, and an exit code that is not 1."""
+    try:
+        make_app(arguments)(prog_name="ucurve")
     except InputError as error:
         complain(str(error), Exit.BAD_INPUT)
     except MeasurementError as error:
         complain(str(error), Exit.INCOMPLETE)
+    except KeyboardInterrupt:
+        complain("Interrupted.", Exit.INTERRUPTED)
     except OSError as error:
         complain(f"{error.strerror}: {error.filename}" if error.filename else str(error), Exit.INCOMPLETE)
+    except SystemExit as stop:
+        if isinstance(stop.code, Exit) or stop.code in (None, Exit.DONE, Exit.BAD_INPUT, Exit.INTERRUPTED):
+            raise
+        complain(f"A library or a plug-in ended the program, with {stop.code!r}.", Exit.INCOMPLETE)
+    except Exception as error:  # Python would exit with 1, which means a regression here.
+        if os.environ.get("UCURVE_TRACEBACK"):
+            logging.getLogger().exception("Unforeseen error")
+        cause = Redactor(keys_in_environment()).error(f"{type(error).__name__}: {error}")
+        complain(f"Unforeseen error. {cause}\nSet UCURVE_TRACEBACK=1 to see where it arose.", Exit.INCOMPLETE)

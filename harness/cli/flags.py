@@ -1,62 +1,107 @@
-"""Flags made from the fields of Spec, so that each option is declared once."""
+"""Flags made from the options that the spec and its parts declare, so that each is declared once."""
 
+import argparse
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields
 from functools import wraps
-from typing import Annotated, Any, get_type_hints
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import typer
 
-from harness.cli.switches import Measuring, Switches
-from harness.spec import Spec, about, flag
+from harness.cli.switches import Switches, WithOptions
+from harness.core.errors import InputError
+from harness.core.plugins import PlugInError
+from harness.spec import catalogue, flag
+from harness.spec.options import Option
+from harness.spec.spec import known_options, read_toml
+from harness.store.folder import RunFolder
+
+_PART_OPTIONS = ("task", "model", "scorer", "plan")
 
 
-def with_flags(command: Measuring) -> Callable[..., None]:
-    names = [name for name in Spec.model_fields if about(name)["group"] in command.groups or name in command.also]
-    names = [name for name in names if name not in command.without]
-    hints = get_type_hints(Switches, include_extras=True)
+def with_flags(command: WithOptions, arguments: list[str]) -> Callable[..., None]:
+    options = _options_of(command, arguments)
+    own = inspect.signature(command.function).parameters
+    switch_types = get_type_hints(Switches, include_extras=True) if "switches" in own else {}
 
     @wraps(command.function)
-    def invoke(**given: Any) -> None:
-        options = {name: value for name in names if (value := given.pop(name)) not in (None, False, [])}
-        switches = Switches(**{name: given.pop(name) for name in hints})
-        command.function(options=options, switches=switches, **given)
+    def invoke(**flags: Any) -> None:
+        chosen = {option.name: flags.pop(option.name) for option in options}
+        flags["options"] = {name: value for name, value in chosen.items() if value is not None and value != []}
+        if switch_types:
+            flags["switches"] = Switches(**{name: flags.pop(name) for name in switch_types})
+        command.function(**flags)
 
-    parameters = [
-        *(p for p in inspect.signature(command.function).parameters.values() if p.name not in ("options", "switches")),
-        *map(_parameter, names),
-        *(_keyword(switch.name, hints[switch.name], switch.default) for switch in fields(Switches)),
-    ]
+    parameters = [parameter for parameter in own.values() if parameter.name not in ("options", "switches")]
+    parameters += map(_parameter, options)
+    if switch_types:
+        parameters += (_keyword(switch.name, switch_types[switch.name], switch.default) for switch in fields(Switches))
+    names = [parameter.name for parameter in parameters]
+    if taken := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"A part declares the option {taken[0]!r}, which this command already has. Rename it.")
     vars(invoke)["__signature__"] = inspect.Signature(parameters)
     invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return invoke
 
 
-def default_of(name: str) -> str:
-    """A field's default as a user would type it, or nothing."""
-    field = Spec.model_fields[name]
-    if field.is_required() or not field.default:
-        return ""
-    values = field.default if isinstance(field.default, tuple) else [field.default]
-    return ",".join(value if isinstance(value, str) else f"{value:g}" for value in values)
+def _options_of(command: WithOptions, arguments: list[str]) -> list[Option]:
+    built_in = known_options({})
+    parts, errors = catalogue.named_parts(_parts_named_in(arguments))
+    for error in errors:  # The flags of a plug-in that cannot be loaded would be called unknown.
+        if isinstance(error, PlugInError) and "--help" not in arguments:
+            raise error
+    listed = {
+        name: option
+        for name, option in built_in.items()
+        if (option.declaration.heading in command.headings or name in command.also) and name not in command.without
+    }
+    of_parts = catalogue.options_of_parts(parts)
+    own = {name: option for name, option in of_parts.items() if name in listed or name not in built_in}
+    return list((listed | own).values())
 
 
-def _parameter(name: str) -> inspect.Parameter:
+def _parts_named_in(arguments: list[str]) -> dict[str, Any]:
+    """A first look at the command line, since a plug-in's flags exist only once it is known."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in (*_PART_OPTIONS, "like"):
+        parser.add_argument(flag(name), nargs="?")
+    flags, others = parser.parse_known_args(arguments)
+    named: dict[str, Any] = {}
+    with suppress(InputError):  # The command itself will say what is wrong with these.
+        if flags.like:
+            named |= RunFolder(flags.like).manifest().spec
+        for file in (Path(other) for other in others if other.lower().endswith(".toml")):
+            named |= read_toml(file)
+    return named | {name: value for name, value in vars(flags).items() if value}
+
+
+def _parameter(option: Option) -> inspect.Parameter:
     """Values stay strings, and Spec reads them, so that a flag, a TOML key and a keyword behave alike."""
-    field = Spec.model_fields[name]
-    option = typer.Option(
-        flag(name),
-        help=field.description,
-        metavar=about(name)["metavar"] or None,
-        rich_help_panel=about(name)["group"],
-        show_default=default_of(name) or False,
+    annotation, declaration = option.field.annotation, option.declaration
+    choices = "|".join(map(str, get_args(annotation))) if get_origin(annotation) is Literal else None
+    is_switch = annotation is bool
+    details = typer.Option(
+        f"{flag(option.name)}/{flag('no_' + option.name)}" if is_switch else flag(option.name),
+        help=option.field.description,
+        metavar=None if is_switch else declaration.metavar or choices or "VALUE",
+        rich_help_panel=declaration.heading,
+        show_default=_as_typed(option.default) or False,
     )
-    if field.annotation is bool:
-        return _keyword(name, Annotated[bool, option], False)
-    if name == "param":
-        return _keyword(name, Annotated[list[str] | None, option], None)
-    return _keyword(name, Annotated[str | None, option], None)
+    if is_switch:
+        return _keyword(option.name, Annotated[bool | None, details], None)
+    if get_origin(annotation) in (dict, list):
+        return _keyword(option.name, Annotated[list[str] | None, details], None)
+    return _keyword(option.name, Annotated[str | None, details], None)
+
+
+def _as_typed(default: Any) -> str:
+    if not default:
+        return ""
+    values = default if isinstance(default, tuple | list) else [default]
+    return ",".join(f"{value:g}" if isinstance(value, float) else str(value) for value in values)
 
 
 def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 import typer
 
 import harness
-from harness.cli.switches import Options, SpecFile, Switches, measuring
+from harness.cli.switches import Options, SpecFile, Switches, with_options
 from harness.core.errors import InputError
-from harness.core.headings import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SEARCH, TASKS
+from harness.core.headings import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SCORING, SEARCH, TASKS
 
-EVERY_RUN = (MODEL, PACE, BUDGET, FOLDER)
-_OF_ANY_PROMPT = ("trials", "seed", "system", "repeat_instruction", "tokenizer", "scorer")
+EVERY_RUN = (MODEL, SCORING, PACE, BUDGET, FOLDER)
+_OF_ANY_PROMPT = ("trials", "seed", "system", "repeat_instruction", "tokenizer")
 _BATCHES = ("batch", "batch_requests", "batch_results", "shard")
 
 # Key-value lookup is a task on which this small model is neither perfect nor hopeless.
@@ -25,45 +25,53 @@ DEMO: Options = {
 }
 
 
-def _conduct(options: Options, switches: Switches, file: SpecFile = None) -> None:
-    spec = harness.Spec.from_toml(file, **options) if file else harness.Spec(**options)
+def _spec(options: Options, switches: Switches, file: SpecFile = None) -> "harness.Spec":
+    if file and switches.like:
+        raise InputError("Give either a spec file or --like, and not both.")
+    if switches.like:
+        return harness.like(switches.like, **options)
+    return harness.Spec.from_toml(file, **options) if file else harness.Spec(**options)
 
-    from harness.cli.running import conduct
 
-    conduct(spec, switches)
+def _carry_out(spec: "harness.Spec", switches: Switches) -> None:
+    from harness.cli.running import carry_out  # Not needed for --help.
+
+    carry_out(spec, switches)
 
 
-@measuring(FOLDER, also=("model", "base_url", "api_key_env", "trials", "seed", "max_output_tokens"))
+@with_options(FOLDER, also=("model", "label", "base_url", "api_key_env", "trials", "seed", "max_output_tokens"))
 def demo(options: Options, switches: Switches) -> None:
     """A short run on a small real model, with no key and no server.
 
     Example: ucurve demo
     """
     is_local = options.get("model", "local:").startswith("local:")
-    _conduct(DEMO | ({} if is_local else {"max_output_tokens": None}) | options, switches)
+    preset = DEMO if is_local else DEMO | {"max_output_tokens": None}
+    _carry_out(_spec(options if switches.like else preset | options, switches), switches)
 
 
-@measuring(*EVERY_RUN, GRID, PROMPT, TASKS, DOCUMENTS, also=("threshold",))
+@with_options(*EVERY_RUN, GRID, PROMPT, TASKS, DOCUMENTS, also=("threshold",))
 def run(options: Options, switches: Switches, file: SpecFile = None) -> None:
     """Measure, fit and report. The same command again resumes.
 
     Example: ucurve run --model sim --lengths 8k,32k,96k --trials 20
     """
-    _conduct(options, switches, file)
+    _carry_out(_spec(options, switches, file), switches)
 
 
-@measuring(*EVERY_RUN, SEARCH, PROMPT, TASKS, also=("task", "depths", "trials", "seed"), without=("pack", *_BATCHES))
+@with_options(*EVERY_RUN, SEARCH, PROMPT, TASKS, also=("task", "depths", "trials", "seed"), without=("pack", *_BATCHES))
 def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
     """Search for the effective length, on far fewer tokens than a grid.
 
     Example: ucurve limit --model sim --max-length 128k --threshold 0.6
     """
-    if not (harness.Spec.from_toml(file, **options).max_length if file else options.get("max_length")):
+    spec = _spec(options, switches, file)
+    if not spec.max_length:
         raise InputError("limit needs --max-length, the longest length to try.")
-    _conduct(options, switches, file)
+    _carry_out(spec, switches)
 
 
-@measuring(
+@with_options(
     *EVERY_RUN,
     also=(*_OF_ANY_PROMPT, "data", "data_url", "documents", "pairs", "positions", "question_at", "shuffle_distractors"),
 )
@@ -76,13 +84,13 @@ def liu(
 
     Example: ucurve liu qa --model sim --documents 20 --trials 100
     """
-    _conduct(options | {"task": f"liu-{experiment}"}, switches)
+    _carry_out(_spec(options | {"task": f"liu-{experiment}"}, switches), switches)
 
 
-@measuring(*EVERY_RUN, also=(*_OF_ANY_PROMPT, "questions", "corpus", "documents", "reranker", "keep", "encoding"))
+@with_options(*EVERY_RUN, also=(*_OF_ANY_PROMPT, "questions", "corpus", "documents", "reranker", "keep", "encoding"))
 def rag(options: Options, switches: Switches) -> None:
     """How many passages to retrieve, and in what order, measured on your questions.
 
     Example: ucurve rag --model sim --questions questions.jsonl --documents 5,10,20
     """
-    _conduct(options | {"task": "rag"}, switches)
+    _carry_out(_spec(options | {"task": "rag"}, switches), switches)

@@ -1,11 +1,12 @@
 """Standard output is for results. Everything else goes to standard error."""
 
+import io
 import json
 import logging
 import sys
 from enum import IntEnum
 from functools import cache
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from rich.console import Console
 
@@ -32,7 +33,7 @@ def tell(text: str, style: str = "") -> None:
 
 def complain(text: str, code: Exit) -> NoReturn:
     tell(text, "red")
-    sys.exit(int(code))
+    raise SystemExit(code)
 
 
 def print_json(document: object) -> None:
@@ -42,3 +43,25 @@ def print_json(document: object) -> None:
 class Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tell(record.getMessage(), "yellow")
+
+
+class _Pipe(io.FileIO):
+    """When the reader has gone, as `head` does, the rest of the output is dropped and the work goes on."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def survive_closed_pipes() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:
+            setattr(sys, name, io.StringIO())
+        elif stream is getattr(sys, f"__{name}__") and not stream.isatty():
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            setattr(sys, name, io.TextIOWrapper(pipe, stream.encoding, "replace", line_buffering=True))
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # Some consoles have no τ.

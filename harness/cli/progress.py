@@ -1,5 +1,7 @@
 """What the user sees of a run while it lasts."""
 
+import asyncio
+import signal
 import sys
 import time
 from pathlib import Path
@@ -7,31 +9,50 @@ from pathlib import Path
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from harness.cli.output import Exit, complain, side_console, tell
-from harness.core.trial import REFERENCES, Record
+from harness.cli.output import side_console, tell
+from harness.core.errors import MeasurementError
+from harness.core.record import Record
+from harness.core.trial import REFERENCES
 from harness.report.money import dollars
-from harness.runner.experiment import TYPICAL_REPLY_TOKENS, Forecast
-from harness.runner.session import Observer
+from harness.runner.forecast import TYPICAL_REPLY_TOKENS, Forecast
+from harness.runner.observer import Observer
 
 ASK_ABOVE_DOLLARS = 5
+_NOTABLE_RISE = 1.1
 _LOG_EVERY_SECONDS = 30
 
 
 def describe(forecast: Forecast) -> str:
     text = f"{forecast.trials:,} trials and {forecast.controls} controls, {forecast.input_tokens:,} input tokens"
-    text = f"A search decides as it goes. A rough guess: {text}" if forecast.rough else text
+    if forecast.rough:
+        text = f"This plan decides as it goes. A rough guess: {text}"
     if forecast.cost is None:
         return f"{text}. Cost: unknown."
     return (
-        f"{text}. Cost: about {dollars(forecast.cost)} with no cache and replies of {TYPICAL_REPLY_TOKENS} tokens, "
+        f"{text}. Cost: about {dollars(forecast.cost)} to {dollars(forecast.cost_high)}, by how the server counts, "
+        f"with no cache and replies of {TYPICAL_REPLY_TOKENS} tokens; "
         f"or {dollars(forecast.cost_at_output_cap)} if every reply reaches the output cap."
     )
+
+
+def _agrees() -> bool:
+    """The event loop takes Ctrl-C for itself, and would act on it only after the answer."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return typer.confirm("Go on?", err=True)
+    except typer.Abort as abort:
+        if isinstance(abort.__context__, KeyboardInterrupt):
+            raise asyncio.CancelledError from None
+        return False
+    finally:
+        signal.signal(signal.SIGINT, earlier)
 
 
 class ProgressBar(Observer):
     def __init__(self, *, may_ask: bool) -> None:
         self.path: Path | None = None
-        self._may_ask = may_ask
+        self._may_ask = may_ask and sys.stdin is not None and sys.stdin.isatty()
+        self._first_forecast: Forecast | None = None
         self._asked = self._scored = self._tokens = 0
         self._credit = 0.0
         self._last_logged = time.monotonic()
@@ -41,11 +62,25 @@ class ProgressBar(Observer):
     def starting(self, path: Path, forecast: Forecast) -> None:
         total = forecast.trials + forecast.controls
         tell(f"{path}: {describe(forecast) if total else 'nothing is left to ask from the plan so far.'}")
-        is_dear = (forecast.cost or 0) > ASK_ABOVE_DOLLARS
-        if is_dear and self._may_ask and sys.stdin.isatty() and not typer.confirm("Go on?", err=True):
-            complain("Nothing was sent.", Exit.INCOMPLETE)
+        self._ask_if_dear(forecast, "Nothing was sent.")
+        self._first_forecast = forecast
         self.path = path
         self._job = self._bar.add_task("", total=None if forecast.rough else total)
+        self._show_bar()
+
+    def revised(self, forecast: Forecast) -> None:
+        first = self._first_forecast
+        if first and first.cost and (forecast.cost or 0) > _NOTABLE_RISE * first.cost:
+            self.stop()
+            tell(f"The controls show that this server counts more tokens. Still to ask: {describe(forecast)}")
+            self._ask_if_dear(forecast, "Only the controls were sent.")
+            self._show_bar()
+
+    def _ask_if_dear(self, forecast: Forecast, so_far: str) -> None:
+        if (forecast.cost or 0) > ASK_ABOVE_DOLLARS and self._may_ask and not _agrees():
+            raise MeasurementError(so_far)
+
+    def _show_bar(self) -> None:
         if side_console().is_terminal:
             self._bar.start()
 

@@ -5,10 +5,13 @@ import webbrowser
 from pathlib import Path
 from typing import Annotated, Literal
 
+import typer
 from typer import Argument, Option
 
 import harness
 from harness.cli.output import Exit, complain, print_json, tell
+from harness.cli.switches import Options, with_options
+from harness.core.headings import SCORING
 from harness.report.console import inert, make_console, say
 
 _SOURCE = "A run folder, a CSV table, or results of Kamradt's tool"
@@ -21,6 +24,20 @@ Threshold = Annotated[
 ]
 PassMark = Annotated[float, Option(metavar="MARK", help="The least of a judge's marks out of 10 that is a hit")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The encoding of a table")]
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib import metadata
+
+        print(f"ucurve {metadata.version('ucurve')}")
+        raise typer.Exit
+
+
+def version(
+    _: Annotated[bool, Option("--version", help="Print the version", callback=_print_version, is_eager=True)] = False,
+) -> None:
+    """How much of its context does this language model really use?"""
 
 
 def fit(
@@ -37,7 +54,10 @@ def fit(
     from harness.report.terminal import print_fit
 
     result = harness.fit(source, threshold=threshold, pass_mark=pass_mark, encoding=encoding)
-    print_json(result.to_dict()) if as_json else print_fit(make_console(), result, all_models=True)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_fit(make_console(), result, all_models=True)
 
 
 def compare(
@@ -67,7 +87,7 @@ def compare(
         print(comparison_markdown(result))
     else:
         print_comparison(make_console(), result)
-    sys.exit(int(_EXIT_OF_VERDICT[result.verdict]))
+    sys.exit(_EXIT_OF_VERDICT[result.verdict])
 
 
 def report(
@@ -98,21 +118,25 @@ def show(run: RunPath, trial: Annotated[str, Argument(metavar="ID", help="A tria
     record = shown.record
     # Not through rich, which would turn tabs into spaces.
     for message in shown.trial.messages if shown.trial else ():
-        print(inert(f"--- {message.role}{', tool' * message.tool} ---\n{message.content}"))
-    print(inert(f"--- reply{', simulated' * shown.simulated} ---\n{record.reply or ''}"))
+        speaker = f"{message.role}, tool" if message.tool else message.role
+        print(inert(f"--- {speaker} ---\n{message.content}"))
+    if record.reasoning:
+        print(inert(f"--- reasoning ---\n{record.reasoning}"))
+    heading = "reply, simulated" if shown.simulated else "reply"
+    print(inert(f"--- {heading} ---\n{record.whole_reply}"))
     print(inert(f"--- {record.outcome}; expected {record.expected} ---\n{record.error or ''}".rstrip()))
     if shown.problem:
         complain(shown.problem, Exit.INCOMPLETE)
 
 
-def rescore(
-    run: RunPath, scorer: Annotated[str, Option(metavar="NAME", help="match, substring, exact, regex, liu or liu-kv")]
-) -> None:
-    """Score the stored replies again, with no model call.
+@with_options(SCORING, also=("max_cost", "max_input_tokens"))
+def rescore(run: RunPath, options: Options) -> None:
+    """Score the stored replies again, without asking the model.
 
     Example: ucurve rescore runs/mine --scorer exact
     """
-    say(make_console(), f"{harness.rescore(run, scorer):,} scores changed. `ucurve report` writes the page again.")
+    changed = harness.rescore(run, **options)
+    say(make_console(), f"{changed:,} scores changed. `ucurve report` writes the page again.")
 
 
 def merge(

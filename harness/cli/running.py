@@ -1,80 +1,122 @@
 """What every measuring command does with its spec: run it, show the results, and choose the exit code."""
 
+import asyncio
 import sys
 from dataclasses import asdict
-from typing import NoReturn
+from datetime import datetime
+from typing import Any, NoReturn
+
+from rich.console import Console
 
 import harness
 from harness.cli.output import Exit, complain, print_json, tell
 from harness.cli.progress import ProgressBar, describe
 from harness.cli.switches import Switches
-from harness.core.errors import InputError
-from harness.core.trial import is_simulated
 from harness.report.console import make_console, say
-from harness.runner.session import Run
-from harness.spec import Spec
+from harness.runner.summary import Run
+from harness.spec import Spec, values
+from harness.store.folder import RunFolder
 
 
-def conduct(spec: Spec, switches: Switches) -> NoReturn:
-    least = _least_accuracy(switches)
+def carry_out(spec: Spec, switches: Switches) -> NoReturn:
+    least_accuracy = values.parse(values.Share, switches.min_accuracy, "--min-accuracy")
     if switches.dry_run:
-        forecast = harness.forecast(spec)
-        print_json(asdict(forecast)) if switches.as_json else say(make_console(), f"Dry run: {describe(forecast)}")
-        sys.exit(0)
+        _print_forecast(spec, switches)
+        sys.exit(Exit.DONE)
     run = _run(spec, switches)
+    console = make_console(stderr=switches.as_json)
+    document = asdict(run) | {"path": str(run.path)}
     if spec.batch_requests and not run.stopped:
-        tell(f"Wrote {spec.batch_requests}. When it has been run, give the same options with --batch-results FILE.")
-        sys.exit(0)
-    _show(spec, run, switches)
-    if not run.complete:
-        cause = (
-            run.stopped or f"Only {run.scored:,} of {run.planned:,} trials were scored, and some length has under 95%."
-        )
-        complain(f"Incomplete. {cause}\nThe same command asks again for what is missing.", Exit.INCOMPLETE)
-    if least is not None and (run.lowest_accuracy or 0) < least:
-        complain(f"At its worst length, accuracy is {run.lowest_accuracy or 0:.1%}: below {least:.1%}.", Exit.MISSED)
-    sys.exit(0)
+        _tell_of_requests(spec, run)
+        fault = None
+    else:
+        document |= _print_brief(console, run) if switches.no_report else _print_report(console, run)
+        document["complete"] = run.complete
+        fault = _fault(run, least_accuracy)
+    if switches.as_json:
+        print_json(document)
+    if fault:
+        tell(fault[0], "red")
+    if not run.asked and not spec.uses_batch_files and run.answered_at:
+        _say_nothing_was_asked(console, run)
+    sys.exit(fault[1] if fault else Exit.DONE)
 
 
-def _least_accuracy(switches: Switches) -> float | None:
-    try:
-        return Spec(model="", threshold=switches.min_accuracy).threshold
-    except InputError:
-        raise InputError("--min-accuracy should be a share such as 0.9 or 90%.") from None
+def _print_forecast(spec: Spec, switches: Switches) -> None:
+    forecast = harness.forecast(spec)
+    if switches.as_json:
+        print_json(asdict(forecast))
+    else:
+        say(make_console(), f"Dry run: {describe(forecast)}")
 
 
 def _run(spec: Spec, switches: Switches) -> Run:
     bar = ProgressBar(may_ask=not switches.yes)
     try:
         return harness.run(spec, observer=bar)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, asyncio.CancelledError):
         kept = f" Finished trials are kept in {bar.path}." if bar.path else ""
-        complain(f"Interrupted.{kept} Run the same command again to resume.", Exit.INTERRUPTED)
+        again = "the same command without --fresh" if spec.fresh else "the same command again"
+        complain(f"Interrupted.{kept} Run {again} to resume.", Exit.INTERRUPTED)
     finally:
         bar.stop()
 
 
-def _show(spec: Spec, run: Run, switches: Switches) -> None:
-    document = asdict(run) | {"path": str(run.path), "simulated": is_simulated(spec.model)}
-    console = make_console(stderr=switches.as_json)
-    if not switches.no_report:
-        from harness.report.terminal import print_fit
-
-        fit = harness.fit(run)
-        print_fit(console, fit, all_models=False)
-        say(console, f"\nReport: {harness.write_report(fit, out=run)}")
-        document = fit.to_dict() | document
+def _tell_of_requests(spec: Spec, run: Run) -> None:
+    if run.requests_written:
+        tell(f"Wrote {spec.batch_requests}. When it has been run, give the same options with --batch-results FILE.")
     else:
-        accuracy = "" if run.accuracy is None else f", accuracy {run.accuracy:.1%}"
-        say(
-            console,
-            f"{run.scored:,} of {run.planned:,} trials scored{accuracy}{' (simulated)' * is_simulated(spec.model)}.",
-        )
-    if spec.max_length and switches.no_report:
-        from harness.report.words import effective
+        tell(f"Nothing is left to ask, so {spec.batch_requests} was not written.")
 
-        reach = harness.effective_length(run)
-        say(console, f"Effective length: {effective(reach, 'tokens', spec.max_length)}.")
-        document["effective_length"] = asdict(reach)
-    if switches.as_json:
-        print_json(document)
+
+def _print_report(console: Console, run: Run) -> dict[str, Any]:
+    from harness.report.terminal import print_fit
+
+    fit = harness.fit(run)
+    print_fit(console, fit, all_models=False)
+    say(console, f"\nReport: {harness.write_report(fit, out=run)}")
+    return fit.to_dict()
+
+
+def _print_brief(console: Console, run: Run) -> dict[str, Any]:
+    for warning in run.warnings:
+        tell(f"Note: {warning}", "yellow")
+    name = f"{run.label}: " if run.label else ""
+    accuracy = "" if run.accuracy is None else f", accuracy {run.accuracy:.1%}"
+    simulated = " (simulated)" if run.simulated else ""
+    say(console, f"{name}{run.scored:,} of {run.planned:,} trials scored{accuracy}{simulated}.")
+    search = RunFolder(run).manifest().plan.search
+    if search is None or not run.planned:
+        return {}
+    from harness.report.words import effective
+
+    reach = harness.effective_length(run)
+    say(console, f"Effective length: {effective(reach, 'tokens', search.longest)}.")
+    return {"effective_length": asdict(reach)}
+
+
+def _fault(run: Run, least_accuracy: float | None) -> tuple[str, Exit] | None:
+    if not run.complete:
+        thin = f"Only {run.scored:,} of {run.planned:,} trials were scored, and some length has under 95%."
+        return f"Incomplete. {run.stopped or thin}\nThe same command asks again for what is missing.", Exit.INCOMPLETE
+    if least_accuracy is None:
+        return None
+    if run.lowest_accuracy is None:
+        return "This run has no trials, so there is nothing to hold to --min-accuracy.", Exit.INCOMPLETE
+    if not run.model_confirmed:
+        return (
+            "The server does not say which model it has loaded, so these results cannot vouch for it.",
+            Exit.INCOMPLETE,
+        )
+    if run.lowest_accuracy < least_accuracy:
+        return f"At its worst length, accuracy is {run.lowest_accuracy:.1%}: below {least_accuracy:.1%}.", Exit.MISSED
+    return None
+
+
+def _say_nothing_was_asked(console: Console, run: Run) -> None:
+    when = datetime.fromisoformat(run.answered_at or "").astimezone()
+    say(
+        console,
+        f"Nothing was asked: these results are from {when:%Y-%m-%d %H:%M}. To measure again, add --fresh.",
+        "yellow",
+    )

@@ -1,4 +1,4 @@
-"""What a measuring command declares: which of the spec's options it takes, beside the switches that all share."""
+"""What a command declares: which of the spec's options it takes, and the switches that measuring commands share."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import typer
 from harness.core.headings import FOLDER
 
 Options = dict[str, Any]
-"""The fields of the spec that the user gave as flags."""
+"""The options of the spec that the user gave as flags."""
 
 SpecFile = Annotated[Path | None, typer.Argument(metavar="[SPEC.toml]", help="Options by the same names. Flags win")]
 
@@ -21,8 +21,9 @@ def _switch(name: str, text: str, metavar: str | None = None) -> Any:
 
 @dataclass(frozen=True)
 class Switches:
-    """What to do around a run. None of these changes what is measured."""
+    """What to do around a run."""
 
+    like: Annotated[Path | None, _switch("--like", "Take the spec from a stored run. Flags win", "RUN")] = None
     dry_run: Annotated[bool, _switch("--dry-run", "Print the trials, tokens and cost, and send nothing")] = False
     yes: Annotated[bool, _switch("--yes", "Do not ask before spending more than $5")] = False
     no_report: Annotated[bool, _switch("--no-report", "Skip the fit and the page")] = False
@@ -31,15 +32,16 @@ class Switches:
 
 
 @dataclass(frozen=True)
-class Measuring:
+class WithOptions:
     function: Callable[..., None]
-    """It takes `options` and `switches`, and may have arguments of its own."""
-    groups: Collection[str]
-    also: Collection[str]
-    without: Collection[str]
+    """It takes `options`, perhaps `switches`, and may have arguments of its own."""
+    headings: Collection[str]
+    also: Collection[str] = ()
+    without: Collection[str] = ()
 
 
-def measuring(
-    *groups: str, also: Collection[str] = (), without: Collection[str] = ()
-) -> Callable[[Callable[..., None]], Measuring]:
-    return lambda function: Measuring(function, groups, also, without)
+def with_options(
+    *headings: str, also: Collection[str] = (), without: Collection[str] = ()
+) -> Callable[[Callable[..., None]], WithOptions]:
+    """The command gets a flag for each option under the headings, and for each option of a plug-in that it names."""
+    return lambda function: WithOptions(function, headings, also, without)

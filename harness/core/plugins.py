@@ -3,22 +3,80 @@
 import importlib
 import sys
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from harness.core.errors import InputError
+from harness.core.revisions import files_digest, function_digest, source_files
+
+PREFIX = "python:"
+
+
+class PlugInError(InputError):
+    """The user's code cannot be loaded, or is not what it should be."""
+
+
+class _Import(NamedTuple):
+    module: ModuleType
+    files: list[Path]
+    digest: str
+
+
+_imports: dict[str, _Import] = {}
 
 
 def load_callable(reference: str) -> Any:
     """MODULE:NAME, where the module is installed or lies in the current folder."""
-    module, _, name = reference.removeprefix("python:").rpartition(":")
+    module, name = _split(reference)
+    try:
+        found = getattr(_import(module).module, name)
+    except (Exception, SystemExit) as error:  # Importing runs the user's code, which may raise anything.
+        raise PlugInError(f"Cannot load {name} from the module {module}: {type(error).__name__}: {error}") from error
+    if not callable(found):
+        raise PlugInError(f"{name} in {module} is not a function or a class.")
+    return found
+
+
+def revision_of(reference: str) -> str:
+    """A hash of the source of MODULE:NAME, and of the user's other modules that it imports."""
+    function = load_callable(reference)
+    module, _ = _split(reference)
+    loaded = _imports[module]
+    # The script that calls ucurve also holds the spec, which may change without changing the model.
+    return loaded.digest if loaded.files and module != "__main__" else function_digest(function)
+
+
+def reference_to(function: object) -> str:
+    """What a function that was given as an object is called in the run folder."""
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{PREFIX}{named.__module__}:{getattr(named, '__qualname__')}"  # noqa: B009
+
+
+def _split(reference: str) -> tuple[str, str]:
+    module, _, name = reference.removeprefix(PREFIX).rpartition(":")
     if not (module and name):
-        raise InputError(f"{reference!r} should name a module and something in it, as in python:my_module:my_name.")
+        raise PlugInError(f"{reference!r} should name a module and something in it, as in python:my_module:my_name.")
+    return module.removesuffix(".py"), name
+
+
+def _import(name: str) -> _Import:
+    """A module that has been edited since is imported again, so that the code that runs is the code that is hashed."""
+    earlier = _imports.get(name)
+    if earlier and earlier.module is sys.modules.get(name):
+        if name == "__main__" or earlier.digest == files_digest(filter(Path.is_file, earlier.files)):
+            return earlier
+        _forget(earlier.files)
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
-    try:
-        found = getattr(importlib.import_module(module.removesuffix(".py")), name)
-    except Exception as error:  # Importing runs the user's code, which may raise anything.
-        raise InputError(f"Cannot load {name} from the module {module}: {type(error).__name__}: {error}") from error
-    if not callable(found):
-        raise InputError(f"{name} in {module} is not a function or a class.")
-    return found
+    importlib.invalidate_caches()
+    module = importlib.import_module(name)
+    files = source_files(module)
+    _imports[name] = _Import(module, files, files_digest(files))
+    return _imports[name]
+
+
+def _forget(files: list[Path]) -> None:
+    paths = set(map(str, files))
+    for name, module in list(sys.modules.items()):
+        if name != "__main__" and isinstance(module, ModuleType) and vars(module).get("__file__") in paths:
+            del sys.modules[name]

@@ -1,9 +1,9 @@
-"""The words that all stages share."""
+"""What is asked, and what comes back."""
 
 import hashlib
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -20,21 +20,9 @@ MIN_COVERAGE = 0.95
 """The share of a length's trials that must be scored before anything is concluded from it."""
 
 
-def is_simulated(model: str) -> bool:
-    return model.partition(":")[0] == "sim"
-
-
-class Outcome(StrEnum):
-    HIT = "hit"
-    MISS = "miss"
-    DECOY = "decoy"
-    REFUSED = "refused"
-    EMPTY = "empty"
-    TRUNCATED = "truncated"
-    OVERFLOW = "overflow"
-    OUTPUT_LIMIT = "output_limit"
-    FILTERED = "filtered"
-    ERROR = "error"
+_LETTERS = (string.ascii_letters + " ").encode()
+_ASCII = bytes(range(128))
+_SAMPLED_CHARACTERS = 20_000
 
 
 class Point(NamedTuple):
@@ -60,6 +48,18 @@ class Message(NamedTuple):
     """From the assistant, a tool call; from the user, its result."""
 
 
+class Makeup(NamedTuple):
+    """What a prompt consists of. All but `messages` count bytes of UTF-8."""
+
+    letters: int
+    """ASCII letters and spaces."""
+    digits: int
+    symbols: int
+    """The rest of ASCII."""
+    non_ascii: int
+    messages: int
+
+
 @dataclass(frozen=True)
 class Truth:
     """What only the scorer and the simulator may see."""
@@ -74,6 +74,8 @@ class Truth:
     """Set when every answer is wanted, each for its share of the credit."""
     chance: float = 0.0
     """The score of a reader who picks among the candidates at random."""
+    question: str = ""
+    """What was asked, without the haystack, for a scorer that needs to know."""
 
 
 @dataclass(frozen=True)
@@ -99,15 +101,38 @@ class Trial:
     def sha256(self) -> str:
         return hashlib.sha256(self.text.encode()).hexdigest()
 
+    @cached_property
+    def makeup(self) -> Makeup:
+        """That of a long prompt is estimated from evenly spaced characters."""
+        step = (len(self.text) // _SAMPLED_CHARACTERS) | 1  # An odd step does not keep time with a table's columns.
+        sample = self.text[::step].encode()
+        no_letters = sample.translate(None, _LETTERS)
+        no_digits = no_letters.translate(None, string.digits.encode())
+        non_ascii = no_digits.translate(None, _ASCII)
+        return Makeup(
+            letters=step * (len(sample) - len(no_letters)),
+            digits=step * (len(no_letters) - len(no_digits)),
+            symbols=step * (len(no_digits) - len(non_ascii)),
+            non_ascii=step * len(non_ascii),
+            messages=len(self.messages),
+        )
+
+    @property
+    def expected(self) -> str | list[str]:
+        """The answers, as a record holds them."""
+        answers = self.truth.answers
+        return answers[0] if len(answers) == 1 else list(answers)
+
 
 @dataclass(frozen=True)
 class Reply:
     text: str
     stop_reason: str | None = None
     hit_output_cap: bool = False
+    """For a model that has no stop reason to say it with."""
     refused: bool = False
     thought: bool = False
-    """Whether the server reported reasoning apart from `text`."""
+    """Whether the server reported thinking apart from `text`, even if it withheld the words."""
     input_tokens: int | None = None
     """The whole prompt as the server counted it, cached tokens included."""
     cached_tokens: int = 0
@@ -116,51 +141,7 @@ class Reply:
     served_model: str | None = None
     sent: Mapping[str, Any] = field(default_factory=dict)
     """The decoding settings that the request really carried."""
-
-
-@dataclass
-class Record:
-    """One line of trials.jsonl. docs/run-format.md describes the fields."""
-
-    id: str
-    task: str
-    condition: str | None
-    length: int
-    unit: Unit
-    depth: float | None
-    item: int
-    prompt_tokens: int
-    actual_depth: float | None
-    prompt_sha256: str
-    expected: str | list[str]
-    outcome: Outcome
-    score: float | None = None
-    reply: str | None = None
-    error: str | None = None
-
-    # With these, a reply can be scored again without its prompt.
-    echoed: bool = False
-    declined: bool = False
-    decoys: dict[str, float | None] = field(default_factory=dict)
-    needles: list[dict[str, Any]] = field(default_factory=list)
-    chance: float = 0.0
-    match_score: float | None = None
-
-    verified: bool = False
-    input_tokens: int | None = None
-    cached_tokens: int = 0
-    output_tokens: int | None = None
-    stop_reason: str | None = None
-    served_model: str | None = None
-    sent: dict[str, Any] = field(default_factory=dict)
-    latency: float | None = None
-    attempts: int = 0
-
-    # These add up over every time that the trial was asked.
-    spent_tokens: int = 0
-    cost: float | None = None
-    saved: float | None = None
-
-    @property
-    def point(self) -> Point:
-        return Point(self.task, self.condition, self.length, self.unit, self.depth, self.item)
+    reasoning: str = ""
+    """Thinking that came apart from `text`."""
+    evicted_tokens: int = 0
+    """Tokens of the prompt that the server counted, and says that it dropped."""

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness import parsing
 from harness.analysis.source import Source
 from harness.core.errors import InputError
 from harness.core.rows import Row, read_rows
+from harness.spec import parsing
+from harness.store import released
 
 _ALIASES = {
     **dict.fromkeys(("size", "context_length"), "length"),
@@ -49,7 +50,10 @@ def read_table(path: Path, encoding: str | None = None) -> Source:
         ],
         "depth": _shares(rows, "depth", path),
     }
-    return Source(path.name, pd.DataFrame(columns).assign(score=scores, weight=trials, item=math.nan, outcome=None))
+    frame = pd.DataFrame(columns).assign(score=scores, weight=trials, item=math.nan, outcome=None)
+    is_marked = any(str(row.get("simulated")).lower() == "true" for row in rows)
+    simulated = is_marked or any(map(released.is_simulated, frame["model"].unique()))
+    return Source(path.name, frame, simulated=simulated, path=path)
 
 
 def _number(text: str, name: str, path: Path) -> float:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from harness.analysis.source import Source
 from harness.core.errors import InputError
+from harness.core.record import Outcome
 from harness.core.rows import Row, json_objects
-from harness.core.trial import Outcome
 from haystacks.text import check_size, decode, kind_of, read_text, reading, well_formed
 
 PASS_MARK = 7.0
@@ -28,8 +28,9 @@ def read_kamradt(path: Path, pass_mark: float, encoding: str | None) -> Source:
     if not trials:
         raise InputError(f"{path} holds no run.json, and no results of Kamradt's tool.")
     frame = pd.DataFrame(trials).astype({"score": "float64", "condition": "str", "reply": "str"})
-    judged = [f"A judge's mark of {pass_mark:g} or more out of 10 counts as a hit."] * bool(frame["judged"].any())
-    remarks = [*judged, "These results come from another tool, so nothing shows that each whole prompt was read."]
+    remarks = ["These results come from another tool, so nothing shows that each whole prompt was read."]
+    if frame["judged"].any():
+        remarks.insert(0, f"A judge's mark of {pass_mark:g} or more out of 10 counts as a hit.")
     return Source(path.name, frame.assign(unit="tokens", weight=1, item=math.nan), remarks=remarks)
 
 
@@ -55,6 +56,8 @@ def _is_result(path: Path) -> bool:
 def _trial(row: Row, name: str, pass_mark: float) -> Row:
     judged = "schema_version" not in row
     if judged:
+        if row["score"] is not None and not 0 <= float(row["score"]) <= 10:
+            raise ValueError(f"the mark {row['score']} is not from 0 to 10")
         score = None if row["score"] is None else float(float(row["score"]) >= pass_mark)
     else:
         score = float(row["score"]["value"]) if row["status"] == "ok" and row["score"] else None

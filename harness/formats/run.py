@@ -5,8 +5,10 @@ from dataclasses import fields
 import pandas as pd
 
 from harness.analysis.source import Source
-from harness.core.trial import Record
-from harness.store import RunFolder
+from harness.core.record import Record
+from harness.store.folder import RunFolder
+from harness.store.progress import Entry
+from harness.store.spending import total_of
 
 _NUMBERS = (
     "depth",
@@ -31,9 +33,19 @@ _TYPES = (
 
 def read_run(folder: RunFolder) -> Source:
     manifest = folder.manifest()
-    rows = [vars(record) | {"outcome": record.outcome.value} for record in folder.records().values()]
+    records = folder.records().values()
+    rows = [vars(record) | {"outcome": record.outcome.value} for record in records]
     frame = pd.DataFrame(rows, columns=[field.name for field in fields(Record)]).astype(_TYPES)
     # Replies arrive in any order, and results must not depend on it.
     frame = frame.sort_values(["task", "length", "depth", "item", "id"], ignore_index=True)
     model = pd.Series(manifest.spec["model"], frame.index, dtype="str")
-    return Source(folder.path.resolve().name, frame.assign(model=model, weight=1), manifest, manifest.remarks)
+    label = manifest.spec.get("label")
+    return Source(
+        label or folder.path.resolve().name,
+        frame.assign(model=model, weight=1, label=label, simulated=manifest.simulated),
+        manifest,
+        manifest.remarks,
+        manifest.simulated,
+        list(map(Entry.of, records)),
+        total_of(folder.all_charges(records)),
+    )

@@ -1,28 +1,24 @@
-"""One file a wire protocol or engine: a Trial goes in, and a Reply or a Failure comes out."""
-
-import pkgutil
+"""Asking a model. One file a protocol or engine, and one client that paces, pays and retries for any of them."""
 
 from harness.core.errors import InputError
-from harness.providers.base import Provider
-from harness.spec import Spec
+from harness.providers.base import Failure, Kind, Provider, Server
+from harness.spec import Spec, catalogue, flag
+from harness.spec.catalogue import PROVIDERS
+from harness.spec.spec import MODEL_FORMS
 
-PROVIDERS = {
-    "openai": "harness.providers.openai_chat:OpenAIChat",
-    "azure": "harness.providers.openai_chat:AzureChat",
-    "completions": "harness.providers.openai_chat:Completions",
-    "anthropic": "harness.providers.anthropic_messages:AnthropicMessages",
-    "local": "harness.providers.local:Local",
-    "python": "harness.providers.function:Function",
-    "sim": "harness.providers.sim:Simulator",
-}
+__all__ = ["PROVIDERS", "Failure", "Kind", "Provider", "Server", "make_provider"]
 
 
 def make_provider(spec: Spec) -> Provider:
     """Nothing is contacted or loaded yet."""
-    kind, _, name = spec.model.partition(":")
-    if kind not in PROVIDERS or not (name or kind == "sim"):
-        raise InputError(f"Unknown model {spec.model!r}. Use {Spec.model_fields['model'].description}.")
-    provider: Provider = pkgutil.resolve_name(PROVIDERS[kind])(name, spec)
-    if spec.base_url and not provider.is_remote:
-        raise InputError(f"--base-url does not apply to {kind}. For a server, use openai:NAME or anthropic:NAME.")
+    prefix, _, name = spec.model.partition(":")
+    is_known = prefix in PROVIDERS or catalogue.provider_name(spec.model) != prefix
+    if not is_known or (not name and spec.provider_class().needs_name):
+        raise InputError(f"Unknown model {spec.model!r}. Use {MODEL_FORMS}.")
+    provider: Provider = spec.provider_class()(name, spec)
+    for option in ("base_url", "header"):
+        if getattr(spec, option) and not (provider.is_remote or option in provider.declared_options()):
+            raise InputError(
+                f"{flag(option)} does not apply to {prefix}. For a server, use openai:NAME or anthropic:NAME."
+            )
     return provider

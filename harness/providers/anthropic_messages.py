@@ -3,20 +3,25 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-import anthropic
-
+from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Kind, Server
-from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Json, Remote, count, marked_messages
+from harness.providers.batch_services import AnthropicBatches, BatchService
+from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, count, marked_messages
+from harness.providers.wire import Json
 from harness.spec import Spec
+
+_CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 
 
 class AnthropicMessages(Remote):
-    sdk = anthropic
+    sdk_name = "anthropic"
     route = "/v1/messages"
     hosted_address = "https://api.anthropic.com"
-    key_variable = "ANTHROPIC_API_KEY"
     address_variable = "ANTHROPIC_BASE_URL"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # The SDK sends either as a bearer token.
+    headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
+    account_variables = ("ANTHROPIC_WORKSPACE_ID", "ANTHROPIC_ORGANIZATION_ID")
     vendor = "anthropic"
 
     def __init__(self, name: str, spec: Spec) -> None:
@@ -26,29 +31,39 @@ class AnthropicMessages(Remote):
             self.defaults.clear()
 
     def connect(self) -> Any:
-        return anthropic.AsyncAnthropic(base_url=self.address, **self.client_options())
+        return self.sdk.AsyncAnthropic(base_url=self.address, **self.client_options())
+
+    def batch_service(self) -> BatchService:
+        return AnthropicBatches(self)
 
     async def open(self) -> Server:
         server = await super().open()
         # A self-hosted engine caches unasked, and may put a line break between the parts of a marked message.
-        self.marks_cache = self.spec.cache_marks == "on" or (self.spec.cache_marks == "auto" and not server.engine)
+        self.choose_cache_marks(by_default=not server.engine)
         return server
 
     def probe_headers(self) -> dict[str, str]:
-        return super().probe_headers() | {"anthropic-version": self.client.default_headers["anthropic-version"]}
+        return {"anthropic-version": self.client.default_headers["anthropic-version"]} | super().probe_headers()
 
-    def prompt(self, trial: Trial) -> Json:
+    def prompt(self, trial: Trial, concessions: Concessions) -> Json:
         fields: Json = {}
         messages: list[Json] = []
-        for message, content in marked_messages(trial, {"cache_control": {"type": "ephemeral"}}):
+        for message, content in marked_messages(trial, _CACHE_MARK):
             if message.role == "system":
                 fields["system"] = content
                 continue
-            if message.tool and message.role == "assistant":
-                call = {"id": f"call{len(messages)}", "name": TOOL_NAME, "input": {"query": message.content}}
-                content = [{"type": "tool_use", **call}]
-            elif message.tool:
-                content = [{"type": "tool_result", "tool_use_id": f"call{len(messages) - 1}", "content": content}]
+            if message.tool:
+                if message.role == "assistant":
+                    call = {"id": f"call{len(messages)}", "name": TOOL_NAME, "input": {"query": message.content}}
+                    block = {"type": "tool_use", **call}
+                else:
+                    block = {
+                        "type": "tool_result",
+                        "tool_use_id": f"call{len(messages) - 1}",
+                        "content": message.content,
+                    }
+                # The service takes a mark on such a block, and not inside it.
+                content = [block if isinstance(content, str) else block | _CACHE_MARK]
             messages.append({"role": message.role, "content": content})
         if any(message.tool for message in trial.messages):
             fields |= {"tools": [{"name": TOOL_NAME, "input_schema": TOOL_SCHEMA}], "tool_choice": {"type": "none"}}
@@ -60,20 +75,21 @@ class AnthropicMessages(Remote):
         return Reply(
             "".join(block["text"] for block in blocks if block["type"] == "text"),
             stop,
-            hit_output_cap=stop in ("max_tokens", "model_context_window_exceeded"),
             refused=stop == "refusal",
             thought=any("thinking" in block["type"] for block in blocks),
-            input_tokens=count(usage, "input_tokens") + cached + written or None,
+            input_tokens=count(usage, "input_tokens") + cached + written,
             cached_tokens=cached,
             cache_write_tokens=written,
-            output_tokens=count(usage, "output_tokens") or None,
+            output_tokens=count(usage, "output_tokens"),
             served_model=response.get("model"),
+            reasoning="".join(block.get("thinking") or "" for block in blocks),
         )
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json:
         response: Json = {}
         usage: Json = {}
-        blocks, texts = [], []
+        blocks, texts, thoughts = [], [], []
+        is_closed = False
         async for event in events:
             match event["type"]:
                 case "message_start":
@@ -81,11 +97,17 @@ class AnthropicMessages(Remote):
                     usage = response.get("usage") or {}
                 case "content_block_start":
                     blocks.append(event["content_block"])
+                    texts.append(event["content_block"].pop("text", ""))
                 case "content_block_delta":
                     texts.append(event["delta"].get("text", ""))
+                    thoughts.append(event["delta"].get("thinking", ""))
                 case "message_delta":
                     response |= event["delta"]
                     usage |= {name: value for name, value in (event.get("usage") or {}).items() if value}
-        if not response.get("stop_reason"):
-            raise Failure(Kind.PASSING, "The stream stopped before the reply was finished.")
-        return response | {"usage": usage, "content": [*blocks, {"type": "text", "text": "".join(texts)}]}
+                case "message_stop":
+                    is_closed = bool(response)
+        if not (is_closed or response.get("stop_reason")):
+            raise Failure(Kind.TRANSIENT, "The stream stopped before the reply was finished.")
+        others = [block for block in blocks if block["type"] != "text"]
+        whole = {"type": "text", "text": "".join(texts), "thinking": "".join(thoughts)}
+        return response | {"usage": usage, "content": [*others, whole]}

@@ -1,18 +1,19 @@
 """What the runner asks of a provider."""
 
-import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
 from enum import Enum, auto
-from threading import Thread
-from typing import TypeVar
+from typing import TYPE_CHECKING
 
+from harness.core.errors import InputError
+from harness.core.headings import MODEL
+from harness.core.learned import Learned
+from harness.core.plugins import PREFIX, revision_of
 from harness.core.trial import Reply, Trial
-from harness.spec import Spec
+from harness.spec import Part, Role, Spec
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from harness.providers.batch_services import BatchService
 
 MAX_REPLY_BYTES = 10_000_000
 
@@ -20,26 +21,56 @@ MAX_REPLY_BYTES = 10_000_000
 class Kind(Enum):
     """What can be done about a failure."""
 
-    PASSING = auto()  # Try again.
+    TRANSIENT = auto()  # Try again.
+    TIMEOUT = auto()  # Try again, but do not take it for an outage that waiting will end.
     UNREACHABLE = auto()  # Try again, but give up on the run if nothing gets through.
     THROTTLED = auto()  # Everyone waits, and fewer go at once.
     CROWDED = auto()  # The requests fit one by one but not together.
     OVERFLOW = auto()
+    OUTPUT_SPENT = auto()
     FILTERED = auto()
     REJECTED = auto()  # This request will never work, but others may.
+    UNUSABLE = auto()  # It was answered, but not in a way that can be scored.
     FATAL = auto()  # No request will work.
+
+    PASSING = TRANSIENT  # Its name in the first release.
+
+
+_USUALLY_FREE = (Kind.UNREACHABLE, Kind.THROTTLED, Kind.OVERFLOW, Kind.FILTERED, Kind.REJECTED, Kind.FATAL)
 
 
 class Failure(Exception):
-    def __init__(self, kind: Kind, message: str, *, retry_after: float | None = None, window: int | None = None):
+    def __init__(
+        self,
+        kind: Kind,
+        message: str,
+        *,
+        retry_after: float | None = None,
+        window: int | None = None,
+        advice: str = "",
+        turned_away: bool | None = None,
+        reply: Reply | None = None,
+        status: int | None = None,
+    ):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
         self.window = window
+        self.status = status
+        self.advice = advice
+        """Kept apart from the message, which is cut if it is long."""
+        self.turned_away = kind in _USUALLY_FREE if turned_away is None else turned_away
+        """Whether the request is known to have cost nothing."""
+        self.reply = reply
+        """What came back, if anything did."""
+
+    @property
+    def explanation(self) -> str:
+        return f"{self} {self.advice}".strip()
 
     @classmethod
     def oversized(cls) -> "Failure":
-        return cls(Kind.REJECTED, "The reply is above the limit of 10 MB.")
+        return cls(Kind.UNUSABLE, "The reply is above the limit of 10 MB.")
 
 
 @dataclass
@@ -51,8 +82,15 @@ class Server:
     slots: int | None = None
 
 
-class Provider(ABC):
+class Provider(Part, ABC):
+    usual_role = Role.MODEL
+    usual_heading = MODEL
+
+    needs_name = True
+    """Whether --model must have a name after the provider's prefix."""
     is_remote = False
+    is_simulated = False
+    max_concurrency: int | None = None
     max_output_tokens = 4096
     """The default. It is generous because thinking counts against it."""
     tokenizer = "o200k_base"
@@ -60,35 +98,39 @@ class Provider(ABC):
     """Whose price list applies."""
     address: str | None = None
     marks_cache = False
+    """Whether it wants to be told where the prefixes end that other requests share."""
 
     def __init__(self, name: str, spec: Spec) -> None:
         self.name = name
         self.spec = spec
+        self.options = spec.options_for(self.Options)
+        self.learned = Learned()
 
-    def check(self) -> None:  # noqa: B027
+    def check(self) -> None:
         """Refuse, before a run folder is made, a model that plainly cannot be asked."""
 
+    async def identify(self) -> dict[str, str]:
+        """What can be learned for free of the model behind the name. If one of these changes, it is another model."""
+        return {"the model's source": revision_of(self.spec.model)} if self.spec.model.startswith(PREFIX) else {}
+
     async def open(self) -> Server:
+        """Get ready to be asked. It is not called if there is nothing to ask."""
         return Server()
 
     @abstractmethod
     async def ask(self, trial: Trial) -> Reply:
         """One attempt. Raises Failure."""
 
-    async def close(self) -> None:  # noqa: B027
+    async def close(self) -> None:
         pass
 
+    def secrets(self) -> list[str]:
+        """What must never be stored or shown, should the model repeat it."""
+        return []
 
-async def in_thread(work: Callable[[], T]) -> T:
-    """Unlike asyncio.to_thread, this has no cap on concurrency, and Ctrl-C does not wait for the work to end."""
-    result: Future[T] = Future()
+    def most_output(self, trial: Trial) -> int:
+        """The most output tokens for which one attempt can be billed."""
+        return trial.max_output_tokens
 
-    def run() -> None:
-        if result.set_running_or_notify_cancel():
-            try:
-                result.set_result(work())
-            except Exception as error:
-                result.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(result)
+    def batch_service(self) -> "BatchService":
+        raise InputError("Batches need an openai:, completions: or anthropic: model.")

@@ -1,39 +1,79 @@
 """The batch services: many requests in one job, answered within a day at half price."""
 
 import json
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from harness.core.errors import InputError
-from harness.providers.base import Failure, Provider
+from harness.providers.base import Failure, Kind
 from harness.providers.failures import classify, classify_embedded
-from harness.providers.remote import Json, Remote
+from harness.providers.wire import Json
+from harness.store.manifest import Submission
+
+if TYPE_CHECKING:
+    from harness.providers.remote import Remote
 
 Results = dict[str, Json | Failure]
 """The response or the failure for each custom id."""
+
+_CLOCK_SLACK_SECONDS = 900
+_QUEUE_IS_FULL = re.compile(r"token_limit_exceeded|enqueued token limit", re.IGNORECASE)
+_QUEUE_LIMIT = re.compile(r"Limit: ([\d,]{1,15})")
+
+
+@dataclass
+class EndedBatch:
+    results: Results = field(default_factory=dict)
+    otherwise: Failure = field(default_factory=lambda: Failure(Kind.TRANSIENT, "The batch has no result for it."))
+    """The fate of a request that has no result."""
 
 
 class BatchService(ABC):
     max_requests: int
     max_bytes: int
+    has_a_file_format = False
+    """Whether its requests can also be written to a file, for a cluster to run."""
+    tags_batches = False
+    """Whether `candidates` gives only the very batch that is sought."""
 
-    def __init__(self, provider: Remote) -> None:
+    def __init__(self, provider: "Remote") -> None:
         self.provider = provider
 
     @abstractmethod
     def request(self, custom_id: str, body: Json) -> Json: ...
 
+    async def upload(self, lines: list[bytes]) -> str | None:
+        """For a service that takes the requests as a file first. It costs nothing."""
+        return None
+
     @abstractmethod
-    async def submit(self, lines: list[bytes]) -> str:
+    async def submit(self, lines: list[bytes], upload: str | None) -> str:
         """Start a batch of requests, each one encoded as JSON, and give its id."""
 
     @abstractmethod
-    async def collect(self, batch_id: str) -> Results | None:
-        """None until the batch has ended. The id "" holds the failure of a batch that failed as a whole."""
+    async def candidates(self, submission: Submission) -> list[str]:
+        """The batches on the service that may be this submission, whose answer was lost."""
+
+    @abstractmethod
+    async def collect(self, batch_id: str) -> EndedBatch | None:
+        """None until the batch has ended."""
+
+
+def is_queue_full(failure: Failure) -> bool:
+    return _QUEUE_IS_FULL.search(str(failure)) is not None
+
+
+def queue_limit(failure: Failure) -> int | None:
+    limit = _QUEUE_LIMIT.search(str(failure))
+    return int(limit[1].replace(",", "") or 0) if limit else None
 
 
 class OpenAIBatches(BatchService):
     max_requests, max_bytes = 50_000, 200_000_000
+    has_a_file_format = True
+    tags_batches = True
 
     @property
     def _endpoint(self) -> str:
@@ -42,37 +82,42 @@ class OpenAIBatches(BatchService):
     def request(self, custom_id: str, body: Json) -> Json:
         return {"custom_id": custom_id, "method": "POST", "url": self._endpoint, "body": body}
 
-    async def submit(self, lines: list[bytes]) -> str:
-        client = self.provider.client
-        file = await client.files.create(file=("requests.jsonl", b"\n".join(lines) + b"\n"), purpose="batch")
-        batch = await client.batches.create(input_file_id=file.id, endpoint=self._endpoint, completion_window="24h")
-        return str(batch.id)
+    async def upload(self, lines: list[bytes]) -> str:
+        content = b"\n".join(lines) + b"\n"
+        file = await self.provider.client.files.create(file=("requests.jsonl", content), purpose="batch")
+        return _identifier(file)
 
-    async def collect(self, batch_id: str) -> Results | None:
+    async def submit(self, lines: list[bytes], upload: str | None) -> str:
+        batches = self.provider.client.batches
+        return _identifier(await batches.create(input_file_id=upload, endpoint=self._endpoint, completion_window="24h"))
+
+    async def candidates(self, submission: Submission) -> list[str]:
+        async for batch in self.provider.client.batches.list(limit=100):  # Newest first.
+            if batch.input_file_id == submission.upload:
+                return [batch.id]
+            if batch.created_at and batch.created_at < submission.time - _CLOCK_SLACK_SECONDS:
+                break
+        return []
+
+    async def collect(self, batch_id: str) -> EndedBatch | None:
         client = self.provider.client
         batch = await client.batches.retrieve(batch_id)
         if batch.status not in ("completed", "failed", "expired", "cancelled"):
             return None
-        results: Results = {}
+        rows: list[Json] = []
         for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-            lines = (await client.files.content(file_id)).content.splitlines()
-            results |= read_openai_results(map(json.loads, filter(bytes.strip, lines)))
+            try:
+                rows += whole_rows((await client.files.content(file_id)).content)
+            except self.provider.sdk.NotFoundError:  # It has expired. The other file may still be there.
+                continue
+        ended = EndedBatch(read_results(rows, openai_result))
         if batch.status != "completed":
-            causes = [error.message for error in batch.errors.data or []] if batch.errors else []
-            results[""] = classify_embedded({"message": f"The batch ended as {batch.status}", "causes": causes[:3]})
-        return results
-
-
-def read_openai_results(rows: Iterable[Json]) -> Results:
-    results: Results = {}
-    for row in rows:
-        response = row.get("response") or {}
-        status, body = response.get("status_code", 200), response.get("body")
-        if status != 200:
-            results[row["custom_id"]] = classify(status, json.dumps(body or row.get("error")))
-        else:
-            results[row["custom_id"]] = body or classify_embedded(row.get("error"))
-    return results
+            errors = (batch.errors and batch.errors.data) or []
+            causes = " ".join(f"{error.code}: {error.message}" for error in errors[:3])
+            never_ran = batch.status == "failed"
+            message = f"The batch ended as {batch.status}. {causes}"
+            ended.otherwise = Failure(Kind.TRANSIENT, message, turned_away=never_ran)
+        return ended
 
 
 class AnthropicBatches(BatchService):
@@ -81,33 +126,79 @@ class AnthropicBatches(BatchService):
     def request(self, custom_id: str, body: Json) -> Json:
         return {"custom_id": custom_id, "params": body}
 
-    async def submit(self, lines: list[bytes]) -> str:
-        return str((await self.provider.client.messages.batches.create(requests=list(map(json.loads, lines)))).id)
+    async def submit(self, lines: list[bytes], upload: str | None) -> str:
+        requests = list(map(json.loads, lines))
+        return _identifier(await self.provider.client.messages.batches.create(requests=requests))
 
-    async def collect(self, batch_id: str) -> Results | None:
-        batches = self.provider.client.messages.batches
-        if (await batches.retrieve(batch_id)).processing_status != "ended":
+    async def candidates(self, submission: Submission) -> list[str]:
+        """This service has nothing to tag a batch with, so its age and its size must do."""
+        found = []
+        async for batch in self.provider.client.messages.batches.list(limit=100):  # Newest first.
+            if batch.created_at and batch.created_at.timestamp() < submission.time - _CLOCK_SLACK_SECONDS:
+                break
+            if not batch.request_counts or sum(batch.request_counts.to_dict().values()) == len(submission.points):
+                found.append(batch.id)
+        return found
+
+    async def collect(self, batch_id: str) -> EndedBatch | None:
+        import httpx2
+
+        client = self.provider.client
+        batch = await client.messages.batches.retrieve(batch_id)
+        if batch.processing_status != "ended":
             return None
-        results: Results = {}
-        async for row in await batches.results(batch_id):
-            result = row.result.to_dict(mode="json", warnings=False)
-            cause = result.get("error") or {"message": f"The batch's request was {result['type']}."}
-            results[row.custom_id] = result["message"] if result["type"] == "succeeded" else classify_embedded(cause)
-        return results
+        # The SDK's own reader of the results gives up at the first torn line.
+        response = await client.get(batch.results_url, cast_to=httpx2.Response)
+        return EndedBatch(read_results(whole_rows(response.content), _anthropic_result))
 
 
-SERVICES: dict[str, type[BatchService]] = {
-    "openai": OpenAIBatches,
-    "completions": OpenAIBatches,
-    "anthropic": AnthropicBatches,
-}
+def whole_rows(content: bytes) -> list[Json]:
+    """A torn line costs only its own trial."""
+    rows = []
+    for line in content.splitlines():
+        try:
+            rows.append(json.loads(line))
+        except ValueError:
+            continue
+    return [row for row in rows if isinstance(row, dict) and isinstance(row.get("custom_id"), str)]
 
 
-def batch_service(provider: Provider) -> BatchService:
-    spec = provider.spec
-    kind = SERVICES.get(spec.model.partition(":")[0])
-    if kind is None or not isinstance(provider, Remote):
-        raise InputError("Batches need an openai:, completions: or anthropic: model.")
-    if (spec.batch_requests or spec.batch_results) and kind is not OpenAIBatches:
-        raise InputError("Batch files are in OpenAI's format, so they need an openai: or completions: model.")
-    return kind(provider)
+def read_results(rows: Iterable[Json], read: Callable[[Json], Json | Failure]) -> Results:
+    """Where an id comes up twice, a reply wins over an error."""
+    results: Results = {}
+    for row in rows:
+        if not isinstance(results.get(row["custom_id"]), dict):
+            results[row["custom_id"]] = read(row)
+    return results
+
+
+def openai_result(row: Json) -> Json | Failure:
+    response = _fields(row.get("response"))
+    status, body = response.get("status_code"), response.get("body")
+    if isinstance(status, int) and status != 200:
+        return classify(status, json.dumps(body or row.get("error")))
+    if isinstance(body, dict) and body:
+        return classify_embedded(body["error"]) if body.get("error") and not body.get("usage") else body
+    failure = classify_embedded(row.get("error") or {"message": "The line holds neither a response nor an error."})
+    failure.turned_away = failure.turned_away or _fields(row.get("error")).get("code") == "batch_expired"
+    return failure
+
+
+def _anthropic_result(row: Json) -> Json | Failure:
+    result = _fields(row.get("result"))
+    if result.get("type") == "succeeded":
+        return _fields(result.get("message"))
+    if result.get("error"):
+        return classify_embedded(result["error"])
+    never_ran = result.get("type") in ("expired", "canceled")
+    return Failure(Kind.TRANSIENT, f"The batch's request was {result.get('type')}.", turned_away=never_ran)
+
+
+def _fields(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _identifier(created: Any) -> str:
+    if not isinstance(created.id, str):
+        raise ValueError("the service gave no id")
+    return created.id

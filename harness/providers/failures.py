@@ -6,39 +6,66 @@ Both protocols share the table, since proxies and self-hosted servers answer in 
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any
+from typing import NamedTuple
 
 from harness.providers.base import Failure, Kind
 
 ANY = range(1000)
 CLIENT = range(400, 500)
+_TURNED_AWAY = (*CLIENT, 503, 529)
+_A_VERY_LONG_WAIT = 1e9
 
-# The first row whose status and words both match decides. The words are sought in the whole body.
-RULES: list[tuple[Kind, Any, str]] = [
-    (Kind.FATAL, ANY, r"insufficient_quota|credit.balance|spend.limit|usage.limit|billing_(error|not_active|hard)"),
-    (Kind.OVERFLOW, ANY, r"request.too.large|string_above_max_length|would exceed .* by itself"),
-    (Kind.CROWDED, ANY, r"kv.cache|context size has been exceeded|no (available )?slot|out of memory"),
-    (Kind.THROTTLED, (429,), ""),
-    (Kind.OVERFLOW, ANY, r"context.(length|size|window|limit)|(prompt|input) is too long|maximum model length"),
-    (Kind.OVERFLOW, ANY, r"(input|prompt|sequence).{0,60}(exceeds?|longer than|greater than)|too many (input )?tokens"),
-    (Kind.OVERFLOW, (413,), ""),
-    (Kind.FILTERED, CLIENT, r"content.(filter|policy|management)|ResponsibleAI|moderation|flagged|invalid_prompt"),
-    (Kind.FATAL, (401, 402, 403, 404, 405), ""),
-    (Kind.FATAL, CLIENT, r"api.key.(not.valid|invalid)|model_not_found|not a valid model"),
-    (Kind.PASSING, (408, 409, 425), ""),
-    (Kind.REJECTED, CLIENT, ""),
-    (Kind.PASSING, ANY, ""),
+
+class Rule(NamedTuple):
+    kind: Kind
+    statuses: Container[int]
+    words: str
+    advice: str = ""
+
+
+_RAISE_THE_CAP = "Raise --max-output-tokens above the thinking budget."
+_LONGER_TURNS = "The service takes no more messages than that. For the chat task, --turn-sentences 8 makes far fewer."
+_BODY_LIMIT = (
+    "The request has more bytes than the server, or a proxy before it, accepts. "
+    "Raise that limit (in nginx, client_max_body_size), or use shorter lengths."
+)
+_RATE_LIMIT = "One prompt is more than the account's tokens a minute. Raise that limit, or use shorter lengths."
+
+# One row a habit. The first whose status and words both match decides. The words are sought in the whole body.
+RULES = [
+    Rule(Kind.FATAL, ANY, r"insufficient_quota|credit.balance|spend.limit|usage.limit|billing_(error|not_active|hard)"),
+    Rule(Kind.FATAL, (429,), r"per.?day|daily", "The day's quota is spent. Run the same command when it is renewed."),
+    Rule(Kind.FATAL, CLIENT, r"max_tokens.{0,40}greater than.{0,20}budget_tokens", _RAISE_THE_CAP),  # Anthropic
+    Rule(Kind.OUTPUT_SPENT, CLIENT, r"could not finish the message because max_tokens"),  # OpenAI
+    Rule(Kind.OVERFLOW, CLIENT, r"messages\W{0,6}array too long|too many messages", _LONGER_TURNS),  # Azure
+    Rule(Kind.OVERFLOW, ANY, r"request too large for|would exceed .{0,200} by itself", _RATE_LIMIT),  # OpenAI, Groq
+    Rule(Kind.OVERFLOW, ANY, r"request.too.large|entity too large|string_above_max_length", _BODY_LIMIT),
+    Rule(Kind.CROWDED, ANY, r"kv.cache|context size has been exceeded|no (available )?slot|out of memory"),
+    Rule(Kind.THROTTLED, (429,), ""),
+    Rule(Kind.OVERFLOW, ANY, r"context.(length|size|window|limit)|maximum model length|max_model_len"),
+    Rule(Kind.OVERFLOW, ANY, r"(prompt|input) (is )?too long|too many (input )?tokens"),  # Anthropic, z.ai
+    Rule(Kind.OVERFLOW, ANY, r"(input|prompt|sequence).{0,60}(exceeds?|longer than|greater than)"),
+    Rule(Kind.OVERFLOW, CLIENT, r"maximum prompt length"),  # xAI
+    Rule(Kind.OVERFLOW, CLIENT, r"reduce the length of the messages"),  # Groq
+    Rule(Kind.OVERFLOW, CLIENT, r"exceeded model token limit"),  # Kimi
+    Rule(Kind.OVERFLOW, CLIENT, r"range of input length"),  # DashScope
+    Rule(Kind.OVERFLOW, (413,), "", _BODY_LIMIT),
+    Rule(Kind.FILTERED, CLIENT, r"content.(filter|policy|management)|ResponsibleAI|moderation|flagged|invalid_prompt"),
+    Rule(Kind.FATAL, (401,), "", "Check the key. A --base-url gets one only through --api-key-env or --header."),
+    Rule(Kind.FATAL, (403,), "", "Check that the key may use this model."),
+    Rule(Kind.FATAL, (404,), "", "Check the model's name, and --base-url (it often ends in /v1)."),
+    Rule(Kind.FATAL, (402, 405), ""),
+    Rule(Kind.FATAL, CLIENT, r"api.key.(not.valid|invalid)|model_not_found|not a valid model"),
+    Rule(Kind.TRANSIENT, (408, 409, 425), ""),
+    Rule(Kind.REJECTED, CLIENT, ""),
+    Rule(Kind.TRANSIENT, ANY, ""),
 ]
-_CURES = {
-    401: "Check the key. A --base-url gets one only through --api-key-env.",
-    403: "Check that the key may use this model.",
-    404: "Check the model's name, and --base-url (it often ends in /v1).",
-}
 _STATUS_OF_TYPE = {
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
     "authentication_error": 401,
     "invalid_api_key": 401,
     "permission_error": 403,
@@ -46,19 +73,39 @@ _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
 }
 _WINDOW = re.compile(
-    r"(?:context (?:length|size)|model length|configured limit|context limit: \d+ \+ \d+ >|tokens >|tokens allowed)"
-    r"(?: is| of)?(?: only)? \(?(\d[\d,]{2,})"
+    r"(?:context (?:length|size)|(?:model|prompt) length|configured limit|context limit: \d+ \+ \d+ >|tokens >"
+    r"|tokens allowed|max_model_len=|max_total_tokens=|input length should be \[1,)"
+    r"(?: is| of)?(?: only)? ?\(?(\d[\d,]{2,11})"
+)
+_LINK = re.compile(r"https?://[^\s\"]+")
+# Gemini's retryDelay, OpenAI's "try again in 1m20.5s" or "in 20ms", and Azure's "retry after 20 seconds".
+_DELAY_IN_BODY = re.compile(
+    r"(?:retryDelay\W+|(?:try again|retry) (?:in|after) )"
+    r"(?:(\d{1,6})h)?(?:(\d{1,6})m(?!s))?(\d{1,9}(?:\.\d+)?) ?(ms|s)",
+    re.IGNORECASE,
 )
 
 
 def classify(status: int, body: str, headers: Mapping[str, str] | None = None) -> Failure:
-    wait = _retry_after(headers or {})
+    wait = _delay_in_headers(headers or {})
     if status == 402 and wait is not None:  # OpenRouter's cap on what may be in flight.
         status = 429
-    kind = next(kind for kind, statuses, words in RULES if status in statuses and re.search(words, body, re.I))
-    window = _WINDOW.search(body) if kind is Kind.OVERFLOW else None
-    message = f"HTTP {status}: {' '.join(body.split())[:600]} {_CURES.get(status, '')}".strip()
-    return Failure(kind, message, retry_after=wait, window=int(window[1].replace(",", "")) if window else None)
+    if status == 429 and wait is None:
+        wait = _delay_in_body(body)
+    words = _LINK.sub("", body[:20_000])  # A link to the documentation may hold any of the words.
+    rules = (Rule(*row) for row in RULES)
+    matching = (rule for rule in rules if status in rule.statuses and re.search(rule.words, words, re.IGNORECASE))
+    rule = next(matching, Rule(Kind.TRANSIENT, ANY, ""))
+    window = _WINDOW.search(words) if rule.kind is Kind.OVERFLOW else None
+    return Failure(
+        rule.kind,
+        f"HTTP {status}: {body}",
+        retry_after=wait,
+        window=int(window[1].replace(",", "")) if window else None,
+        advice=rule.advice,
+        status=status,
+        turned_away=status in _TURNED_AWAY and rule.kind is not Kind.OUTPUT_SPENT,
+    )
 
 
 def classify_embedded(error: object) -> Failure:
@@ -71,9 +118,21 @@ def classify_embedded(error: object) -> Failure:
     return classify(status or _STATUS_OF_TYPE.get(str(fields.get("type")), 500), json.dumps(error))
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _delay_in_headers(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
-            return float(headers[name]) * unit
+        if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, ""), re.ASCII):
+            return min(_A_VERY_LONG_WAIT, float(headers[name]) * unit)
     date = parsedate_tz(headers.get("retry-after", ""))
-    return max(0, mktime_tz(date) - time.time()) if date else None
+    try:
+        return max(0, mktime_tz(date) - time.time()) if date else None
+    except (ValueError, OverflowError):
+        return _A_VERY_LONG_WAIT
+
+
+def _delay_in_body(body: str) -> float | None:
+    found = _DELAY_IN_BODY.search(body)
+    if found is None:
+        return None
+    hours, minutes, rest, unit = found.groups()
+    seconds = float(rest) / 1000 if unit.lower() == "ms" else float(rest)
+    return 3600 * int(hours or 0) + 60 * int(minutes or 0) + seconds

@@ -1,29 +1,40 @@
 """A Hugging Face checkpoint, run in this process by mistralrs."""
 
-import asyncio
 import json
 import os
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from harness.core.errors import InputError, MeasurementError
 from harness.core.hub import model_folder
+from harness.core.revisions import files_digest
+from harness.core.threads import in_thread
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Provider, Server, in_thread
+from harness.providers.base import Provider, Server
 from harness.providers.failures import classify
 from harness.spec import Spec
+
+_CHECKPOINT_FILES = ["*.safetensors", "*.json", "*.jinja"]
 
 
 class Local(Provider):
     max_output_tokens = 256  # Decoding on a CPU is slow.
+    max_concurrency = 1
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
         self.tokenizer = f"hf:{name}"
-        self._one_at_a_time = asyncio.Lock()
+
+    async def identify(self) -> dict[str, str]:
+        folder = model_folder(self.name, ["config.json"])
+        if not Path(self.name).expanduser().is_dir():
+            return {"the weights' revision": folder.name}  # The hub's cache names a snapshot after its commit.
+        files = sorted(file for pattern in _CHECKPOINT_FILES for file in folder.glob(pattern))
+        return {"the weights' content": await in_thread(lambda: files_digest(files))}
 
     async def open(self) -> Server:
-        folder = model_folder(self.name, ["*.safetensors", "*.json", "*.jinja"])
+        folder = model_folder(self.name, _CHECKPOINT_FILES)
         os.environ.setdefault("RUST_LOG", "error")
         try:
             import mistralrs
@@ -41,25 +52,23 @@ class Local(Provider):
     async def ask(self, trial: Trial) -> Reply:
         # Chat templates want the roles to alternate.
         turns = groupby(trial.messages, key=lambda message: message.role)
-        messages = [{"role": role, "content": "\n".join(message.content for message in run)} for role, run in turns]
+        messages = [{"role": role, "content": "\n".join(part.content for part in parts)} for role, parts in turns]
         sent = {"max_tokens": trial.max_output_tokens, "temperature": 0.0, "top_k": 1} | self.spec.param
         try:
             request = self._engine.ChatCompletionRequest(model="default", messages=messages, **sent)
         except TypeError as error:
             raise InputError(f"mistralrs does not take this --param: {error}") from None
         try:
-            async with self._one_at_a_time:
-                response = await in_thread(lambda: self._runner.send_chat_completion_request(request))
+            response = await in_thread(lambda: self._runner.send_chat_completion_request(request))
         except ValueError as error:
             raise classify(400, str(error)) from error
         choice = response.choices[0]
         return Reply(
             choice.message.content or "",
             choice.finish_reason,
-            hit_output_cap=choice.finish_reason == "length",
-            thought=bool(choice.message.reasoning_content),
             input_tokens=response.usage.prompt_tokens,
             output_tokens=response.usage.completion_tokens,
             served_model=self.name,
             sent=sent,
+            reasoning=choice.message.reasoning_content or "",
         )

@@ -1,147 +1,130 @@
-"""OpenAI's Chat Completions protocol, which most other servers speak too, and its two close relatives."""
+"""OpenAI's Chat Completions protocol, which most other servers speak too."""
 
 import json
-import os
 import re
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, ClassVar
 
-import openai
-
-from harness.core.errors import InputError
+from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Failure, Kind, Server
+from harness.providers.base import Failure, Kind
+from harness.providers.batch_services import BatchService, OpenAIBatches
 from harness.providers.failures import classify_embedded
-from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Json, Remote, count, marked_messages
+from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, count, marked_messages
+from harness.providers.wire import END_OF_STREAM, Json
 from harness.spec import Spec
 
 _BILLS_CACHE_WRITES = re.compile(r"gpt-(5\.[6-9]|[6-9])")
-_AZURE_API_VERSION = "2024-10-21"
+_TURN_AFTER_TOOL = {"role": "assistant", "content": "Noted."}
 
 
 class OpenAIChat(Remote):
-    sdk = openai
+    sdk_name = "openai"
     route = "/chat/completions"
     hosted_address = "https://api.openai.com/v1"
-    key_variable = "OPENAI_API_KEY"
     address_variable = "OPENAI_BASE_URL"
+    key_variables: ClassVar[tuple[str, ...]] = ("OPENAI_API_KEY",)
+    headers_variable = "OPENAI_CUSTOM_HEADERS"
+    account_variables = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY")
     vendor = "openai"
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
-        self.marks_cache = spec.cache_marks == "on" or (
-            spec.cache_marks == "auto" and bool(_BILLS_CACHE_WRITES.match(name))
-        )
+        self.choose_cache_marks(by_default=bool(_BILLS_CACHE_WRITES.match(name)))
         if self.is_hosted:  # Elsewhere the old name is safer: Ollama ignores the new one.
             self.cap_field = "max_completion_tokens"
-        if spec.stream and not spec.is_batched:
+        if self.options.stream and not spec.is_batched:
             self.defaults["stream_options"] = {"include_usage": True}
         if "openrouter" in self.address:  # It cuts the middle out of long prompts unless told not to.
             self.vendor = "openrouter"
             self.defaults["plugins"] = [{"id": "context-compression", "enabled": False}]
 
     def connect(self) -> Any:
-        return openai.AsyncOpenAI(base_url=self.address, **self.client_options())
+        return self.sdk.AsyncOpenAI(base_url=self.address, **self.client_options())
 
-    def prompt(self, trial: Trial) -> Json:
+    def batch_service(self) -> BatchService:
+        return OpenAIBatches(self)
+
+    def prompt(self, trial: Trial, concessions: Concessions) -> Json:
         messages: list[Json] = []
         for message, content in marked_messages(trial, {"prompt_cache_breakpoint": {"mode": "explicit"}}):
-            if not message.tool:
-                messages.append({"role": message.role, "content": content})
-            elif message.role == "assistant":
+            if message.tool and message.role == "assistant":
                 function = {"name": TOOL_NAME, "arguments": json.dumps({"query": message.content})}
                 call = {"id": f"call{len(messages):05}", "type": "function", "function": function}
                 messages.append({"role": "assistant", "tool_calls": [call]})
-            else:
+            elif message.tool:
                 messages.append({"role": "tool", "tool_call_id": f"call{len(messages) - 1:05}", "content": content})
+            else:
+                follows_tool = message.role == "user" and bool(messages) and messages[-1]["role"] == "tool"
+                if follows_tool and concessions.turn_after_tool:
+                    messages.append(_TURN_AFTER_TOOL)
+                messages.append({"role": message.role, "content": content})
         fields: Json = {"messages": messages}
         if any(message.tool for message in trial.messages):
             fields["tools"] = [{"type": "function", "function": {"name": TOOL_NAME, "parameters": TOOL_SCHEMA}}]
             fields["tool_choice"] = "none"
-        if self.marks_cache:  # Otherwise every prompt is written to the cache, at a quarter more.
+        if self.marks_cache and not concessions.no_cache_marks:
+            # Otherwise every prompt is written to the cache, at a quarter more.
             fields["prompt_cache_options"] = {"mode": "explicit"}
         return fields
 
     def read(self, response: Json) -> Reply:
         choice = response["choices"][0]
+        if choice.get("error"):
+            failure = classify_embedded(choice["error"])
+            failure.turned_away = False
+            raise failure
         stop = choice.get("finish_reason")
-        if choice.get("error") or stop in ("error", "abort"):
-            raise classify_embedded(choice.get("error") or {"message": "The server gave up in mid-reply."})
-        if stop == "content_filter":
-            raise Failure(Kind.FILTERED, "A content filter withheld the reply.")
-        message = {"content": choice["text"]} if "text" in choice else choice["message"]
-        content = message.get("content") or ""
-        if not isinstance(content, str):
-            content = "".join(part["text"] for part in content if part["type"] == "text")
+        # A filter may leave no message at all. With no reason either, it is no reply.
+        message = choice.get("message") or {"content": choice.get("text") if stop else choice["text"]}
+        text, reasoning = _texts(message)
         usage = response.get("usage")
-        details = (usage or {}).get("prompt_tokens_details")
         read = count(usage, "prompt_tokens")
-        thinking = count((usage or {}).get("completion_tokens_details"), "reasoning_tokens")
+        # Gemini leaves its thinking out of completion_tokens, but not out of the total.
+        beyond_the_prompt = count(usage, "total_tokens") - read if read else 0
         return Reply(
-            content or message.get("refusal") or "",
+            text or message.get("refusal") or "",
             stop,
-            hit_output_cap=stop == "length",
             refused=bool(message.get("refusal")),
-            thought=bool(thinking or message.get("reasoning") or message.get("reasoning_content")),
-            input_tokens=read or None,
-            cached_tokens=count(details, "cached_tokens"),
-            cache_write_tokens=count(details, "cache_write_tokens"),
-            # Gemini leaves its thinking out of completion_tokens, but not out of the total.
-            output_tokens=max(count(usage, "completion_tokens"), count(usage, "total_tokens") - read) or None,
+            thought=bool(count(usage, "completion_tokens_details", "reasoning_tokens")),
+            input_tokens=read,
+            cached_tokens=count(usage, "prompt_tokens_details", "cached_tokens"),
+            cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
+            output_tokens=max(count(usage, "completion_tokens"), beyond_the_prompt),
             served_model=response.get("model"),
+            reasoning=reasoning,
+            evicted_tokens=count(usage, "prompt_tokens_details", "evicted_tokens"),
         )
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json:
         response: Json = {}
-        choice: Json = {}
-        parts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning": [], "reasoning_content": []}
+        ending: Json = {}
+        pieces: dict[str, list[str]] = {"content": [], "reasoning": [], "refusal": []}
+        is_closed = False
         async for event in events:
+            is_closed = is_closed or event["type"] == END_OF_STREAM
             response |= {name: event[name] for name in ("model", "usage") if event.get(name)}
             for update in event.get("choices") or []:
-                choice |= {name: update[name] for name in ("finish_reason", "error") if update.get(name)}
+                if update.get("index"):  # Of several replies, only the first is read.
+                    continue
+                ending |= {name: update[name] for name in ("finish_reason", "error") if update.get(name)}
                 delta = update.get("delta") or {"content": update.get("text")}
-                for name, texts in parts.items():
-                    texts.append(delta.get(name) or "")
-        if not choice:
-            raise Failure(Kind.PASSING, "The stream stopped before the reply was finished.")
-        return response | {"choices": [choice | {"message": {name: "".join(texts) for name, texts in parts.items()}}]}
+                text, reasoning = _texts(delta)
+                pieces["content"].append(text)
+                pieces["reasoning"].append(reasoning)
+                pieces["refusal"].append(delta.get("refusal") or "")
+        if not ending and not (is_closed and pieces["content"]):
+            raise Failure(Kind.TRANSIENT, "The stream stopped before the reply was finished.")
+        message = {name: "".join(texts) for name, texts in pieces.items()}
+        return response | {"choices": [ending | {"message": message}]}
 
 
-class AzureChat(OpenAIChat):
-    key_variable = "AZURE_OPENAI_API_KEY"
-    address_variable = "AZURE_OPENAI_ENDPOINT"
-    vendor = "azure"
-
-    def __init__(self, name: str, spec: Spec) -> None:
-        super().__init__(name, spec)
-        if self.is_hosted:
-            raise InputError(f"azure: needs your resource's address, in {self.address_variable} or --base-url.")
-        self.is_hosted = True
-        self.cap_field = "max_completion_tokens"
-
-    def connect(self) -> Any:
-        version = os.environ.get("OPENAI_API_VERSION", _AZURE_API_VERSION)
-        return openai.AsyncAzureOpenAI(
-            azure_endpoint=self.address,
-            azure_deployment=self.name,
-            api_version=version,
-            **self.client_options(),
-        )
-
-    async def open(self) -> Server:
-        return Server("Azure")
-
-
-class Completions(OpenAIChat):
-    """For base models, which continue text and do not stop by themselves."""
-
-    route = "/completions"
-    max_output_tokens = 64
-
-    def __init__(self, name: str, spec: Spec) -> None:
-        super().__init__(name, spec)
-        self.cap_field = "max_tokens"
-        self.marks_cache = False
-
-    def prompt(self, trial: Trial) -> Json:
-        return {"prompt": trial.text}
+def _texts(message: Json) -> tuple[str, str]:
+    """The visible text of a message or of a piece of one, and the thinking that came apart from it."""
+    content = message.get("content") or ""
+    reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
+    if isinstance(content, str):
+        return content, reasoning
+    thoughts = [_texts({"content": part["thinking"]})[0] for part in content if part["type"] == "thinking"]  # Mistral
+    text = "".join(part["text"] for part in content if part["type"] == "text")
+    return text, reasoning + "".join(thoughts)

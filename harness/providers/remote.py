@@ -1,69 +1,89 @@
-"""What the two wire protocols share: the key, the call, and learning which settings a server takes."""
+"""What the wire protocols share: the key, the call, and giving way on what a server refuses."""
 
-import asyncio
-import json
+import importlib
 import os
-import re
 from abc import abstractmethod
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import pairwise
-from types import ModuleType
-from typing import Any, ClassVar
-
-import httpx2
-from pydantic_core import to_json
+from typing import Any, ClassVar, Literal
 
 from harness.core.errors import InputError
+from harness.core.learned import Concessions
 from harness.core.trial import Message, Reply, Trial
-from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind, Provider, Server
-from harness.providers.failures import classify, classify_embedded
-from harness.providers.probe import probe
-from harness.spec import Spec
-
-Json = dict[str, Any]
+from harness.providers import credentials, wire
+from harness.providers.base import Failure, Kind, Provider, Server
+from harness.providers.concessions import Refusal, conceding
+from harness.providers.failures import classify_embedded
+from harness.providers.guard import as_count
+from harness.providers.probe import Probe, probe
+from harness.providers.wire import Json
+from harness.spec import Spec, option, setting, values
 
 TOOL_NAME = "search_records"
 TOOL_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 
 _CONNECTIONS_A_CLIENT = 16
-_trust = cache(httpx2.create_ssl_context)  # Slow enough to be worth sharing.
 _NO_KEY = "unused"  # The SDKs insist on one.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)  # From reading a body that has the wrong shape.
-_OUTPUT_CEILING = re.compile(r"(?:at most|max_tokens: \d+ >|less than or equal to|valid range .{0,30}\[1,) `?(\d+)")
+# A --param by one of these names makes a server write several replies, or a longer one than the cap.
+_REPLY_COUNTS = ("n", "best_of")
+_OTHER_CAPS = ("max_output_tokens", "max_new_tokens", "n_predict")
 
 
 class Remote(Provider):
     """Requests go through the vendor's SDK as plain JSON, so that live and batched calls share one body and parser."""
 
+    class Options(Provider.Options):
+        base_url: values.Address | None = option(
+            None, "A compatible server. Your usual key is not sent to it", metavar="URL"
+        )
+        api_key_env: values.Variable | None = setting(
+            None, "The environment variable that holds the key", metavar="NAME"
+        )
+        header: values.Headers = setting(
+            {}, "Send a header whose value is in the environment. May be repeated", metavar="NAME=VARIABLE"
+        )
+        stream: bool = setting(False, "Stream replies, so that proxies keep long calls open")
+        cache_marks: Literal["auto", "on", "off"] = setting("auto", "Mark shared prefixes")
+
+    options: Options
+    address: str
     is_remote = True
-    sdk: ModuleType
+
+    sdk_name: ClassVar[str]
     route: ClassVar[str]
     hosted_address: ClassVar[str]
-    key_variable: ClassVar[str]
     address_variable: ClassVar[str]
-
-    address: str
+    key_variables: ClassVar[tuple[str, ...]]
+    """The first that is set is used."""
+    headers_variable: ClassVar[str]
+    account_variables: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
-        self.address = spec.base_url or _address_in(self.address_variable) or self.hosted_address
+        credentials.refuse_secrets(spec.param)
+        usual_address = values.parse(
+            values.Address, os.environ.get(self.address_variable) or None, self.address_variable
+        )
+        self.address = self.options.base_url or usual_address or self.hosted_address
         self.is_hosted = self.address.removesuffix("/v1") == self.hosted_address.removesuffix("/v1")
+        self._is_vendors = self.is_hosted or not self.options.base_url
+        """The vendor's key and headers go only to the vendor, or to the address that its own variable names."""
         self.cap_field = "max_tokens"
         self.defaults: Json = {"temperature": 0}
         """Settings that ucurve adds of its own accord, and gives up if the server objects."""
-        self._output_ceiling: int | None = None
         self._clients: deque[Any] = deque()
+        self._probe: Probe | None = None
 
     @abstractmethod
     def connect(self) -> Any:
         """The SDK's client, made with `client_options()`."""
 
     @abstractmethod
-    def prompt(self, trial: Trial) -> Json:
+    def prompt(self, trial: Trial, concessions: Concessions) -> Json:
         """The fields of the request that carry the prompt."""
 
     @abstractmethod
@@ -74,146 +94,141 @@ class Remote(Provider):
         """A stream's events, as the response that they stand for."""
 
     @cached_property
+    def sdk(self) -> Any:
+        return importlib.import_module(self.sdk_name)
+
+    @property
+    def key_variable(self) -> str | None:
+        usual = self.key_variables if self._is_vendors or self.is_hosted else ()
+        return self.options.api_key_env or next((name for name in usual if os.environ.get(name, "").strip()), None)
+
+    @cached_property
     def key(self) -> str:
-        """The vendor's key goes only to the vendor, or to the address that the vendor's own variable names."""
-        variable = self.spec.api_key_env or self.usual_key_variable()
-        if variable is None:
-            return _NO_KEY
-        if key := os.environ.get(variable, "").strip():
-            return key
-        if self.spec.api_key_env:
-            raise InputError(f"--api-key-env names {_shown(variable)}, which is not set.")
-        if self.is_hosted:
-            raise InputError(f"{variable} is not set. Set it, or give a --base-url for a server that needs no key.")
+        if self.key_variable:
+            return credentials.from_environment(self.key_variable, "--api-key-env")
+        if self.is_hosted and not self.options.header:
+            raise InputError(
+                f"{self.key_variables[0]} is not set. Set it, or give a --base-url for a server that needs no key."
+            )
         return _NO_KEY
 
-    def usual_key_variable(self) -> str | None:
-        return self.key_variable if self.is_hosted or not self.spec.base_url else None
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        return {name: credentials.from_environment(source, "--header") for name, source in self.options.header.items()}
+
+    def secrets(self) -> list[str]:
+        variables = [self.key_variable or "", *self.options.header.values()]
+        found = [os.environ.get(variable, "").strip() for variable in variables]
+        if self._is_vendors:
+            found += credentials.header_values(self.headers_variable)
+        return [*found, *map(credentials.without_scheme, found)]
+
+    def check(self) -> None:
+        for secret in (self.key, *self.headers.values()):
+            if not secret.isascii() or not secret.isprintable():
+                raise InputError("The key holds characters that no key has. Copy it again.")
 
     def client_options(self) -> Json:
         """The SDK's own retries and timeout are off, because ours take their place."""
-        return {
-            "api_key": self.key,
-            "max_retries": 0,
-            "timeout": httpx2.Timeout(None, connect=10),
-            "http_client": self.sdk.DefaultAsyncHttpxClient(verify=_trust()),
-        }
+        return {"api_key": self.key, "max_retries": 0, "default_headers": self.headers, **wire.transport(self.sdk)}
 
     @property
     def client(self) -> Any:
         """Clients take turns, because a connection pool's bookkeeping for each request grows with the pool."""
         if len(self._clients) * _CONNECTIONS_A_CLIENT < (self.spec.concurrency or 1):
-            self._clients.append(self.connect())
+            not_theirs = () if self._is_vendors else (self.headers_variable, *self.account_variables)
+            with credentials.hidden(not_theirs):
+                self._clients.append(self.connect())
         self._clients.rotate()
         return self._clients[0]
 
-    def check(self) -> None:
-        if not self.key.isascii() or not self.key.isprintable():
-            raise InputError("The key holds characters that no key has. Copy it again.")
+    async def identify(self) -> dict[str, str]:
+        return (await self._probed()).loaded
 
     async def open(self) -> Server:
-        return await probe(self.address, self.name, self.probe_headers(), _trust())
-
-    def probe_headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.key}"}
+        return (await self._probed()).server
 
     async def close(self) -> None:
-        for client in self._clients:
-            await client.close()
+        while self._clients:
+            await self._clients.pop().close()
 
-    def settings(self, trial: Trial) -> Json:
-        cap = min(trial.max_output_tokens, self._output_ceiling or trial.max_output_tokens)
-        chosen = {self.cap_field: cap} | self.defaults | self.spec.param
+    async def probe(self) -> Probe:
+        return await probe(self.address, self.name, self.probe_headers(), self.spec.timeout)
+
+    def probe_headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.key}"} | self.headers
+
+    def choose_cache_marks(self, *, by_default: bool) -> None:
+        self.marks_cache = by_default if self.options.cache_marks == "auto" else self.options.cache_marks == "on"
+
+    def most_output(self, trial: Trial) -> int:
+        parameters = self.spec.param
+        if not parameters:
+            return trial.max_output_tokens
+        longest = max(trial.max_output_tokens, *(as_count(parameters.get(name)) for name in _OTHER_CAPS))
+        return longest * max(1, *(as_count(parameters.get(name)) for name in _REPLY_COUNTS))
+
+    def settings(self, trial: Trial, concessions: Concessions) -> Json:
+        cap = min(trial.max_output_tokens, concessions.output_ceiling or trial.max_output_tokens)
+        ours = {name: value for name, value in self.defaults.items() if name not in concessions.dropped_settings}
+        chosen = {concessions.cap_field or self.cap_field: cap} | ours | self.spec.param
         return {name: value for name, value in chosen.items() if value is not None}
 
-    def body(self, trial: Trial) -> Json:
-        return {"model": self.name, **self.settings(trial), **self.prompt(trial)}
+    def body(self, trial: Trial, concessions: Concessions) -> Json:
+        if concessions.no_cache_marks:
+            trial = replace(trial, cache_marks=())
+        return {"model": self.name, **self.settings(trial, concessions), **self.prompt(trial, concessions)}
 
     async def ask(self, trial: Trial) -> Reply:
-        refused = []
+        """A concession is kept only once it has worked, so that one stray refusal changes nothing."""
+        first = concessions = self.learned.concessions
+        tried = [first]
         while True:
-            sent, marked = self.settings(trial), self.marks_cache
             try:
                 with self.failures():
-                    async with asyncio.timeout(self.spec.timeout):
-                        return self.reply(await self._post(self.body(trial)), sent)
+                    response = await self._post(self.body(trial, concessions))
+                    reply = self.reply(response, self.settings(trial, concessions))
             except Failure as failure:
-                if failure.kind is not Kind.REJECTED:
+                concessions = self.conceding(failure, concessions)
+                if concessions in tried:
                     raise
-                refused.append((sent, marked))
-                self.adapt(str(failure), sent)
-                if (self.settings(trial), self.marks_cache) in refused:
-                    raise
+                tried.append(concessions)
+            else:
+                if concessions is not first:
+                    self.learned.concessions = concessions
+                return reply
+
+    def conceding(self, failure: Failure, earlier: Concessions) -> Concessions:
+        if failure.kind is not Kind.REJECTED or not failure.turned_away:
+            return earlier
+        ours = [name for name in self.defaults if name not in self.spec.param]
+        return conceding(Refusal(str(failure), ours, earlier.cap_field or self.cap_field, earlier))
 
     def reply(self, response: Json, sent: Json) -> Reply:
         if response.get("error"):
-            raise classify_embedded(response["error"])
-        reply = self.read(response)
-        return replace(reply, text=self.redact(reply.text), sent=sent)
-
-    def adapt(self, complaint: str, sent: Json) -> None:
-        """Give way on a setting of ours that the server names. The user's own settings are never dropped."""
-        if "cache" in complaint:
-            self.marks_cache = False
-        for name in [name for name in self.defaults if name in complaint]:
-            del self.defaults[name]
-        if re.search("max_(completion_|output_)?tokens", complaint):
-            if ceiling := _OUTPUT_CEILING.search(complaint):
-                self._output_ceiling = int(ceiling[1])
-            elif self.cap_field in complaint and self.cap_field in sent:
-                self.cap_field = "max_completion_tokens" if self.cap_field == "max_tokens" else "max_tokens"
-
-    def redact(self, text: str) -> str:
-        # A dummy key such as "x" or "none" would blank out ordinary words.
-        return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
+            failure = classify_embedded(response["error"])
+            failure.turned_away = failure.turned_away and not response.get("usage")
+            raise failure
+        return replace(self.read(response), sent=sent)
 
     @contextmanager
     def failures(self) -> Iterator[None]:
-        """Turn whatever a call raises into a Failure that does not show the key."""
+        """Turn whatever a call raises into a Failure."""
         try:
             yield
-        except (Failure, self.sdk.APIError, httpx2.HTTPError, TimeoutError, *_MALFORMED) as error:
-            failure = error if isinstance(error, Failure) else self._sort(error)
-            failure.args = (self.redact(str(failure)),)
-            raise failure from None
+        except InputError:
+            raise
+        except wire.errors(self.sdk) as error:
+            raise wire.as_failure(error, self.sdk, self.address) from None
 
-    def _sort(self, error: Any) -> Failure:
-        if isinstance(error, self.sdk.APIStatusError) and error.status_code != 200:
-            return classify(error.status_code, self.redact(error.response.text), error.response.headers)
-        if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-            return Failure(Kind.UNREACHABLE, f"Cannot connect to {self.address}. Check the address and the server.")
-        if isinstance(error, TimeoutError):
-            return Failure(Kind.PASSING, f"No reply within the --timeout of {self.spec.timeout:g} seconds.")
-        if isinstance(error, self.sdk.APIConnectionError | httpx2.HTTPError):
-            return Failure(Kind.PASSING, f"The connection broke: {error.__cause__ or error!r}")
-        if isinstance(error, self.sdk.APIError):
-            return classify_embedded(error.body)
-        return Failure(Kind.PASSING, f"The server answered 200, but not with a reply ({type(error).__name__}).")
+    async def _probed(self) -> Probe:
+        self._probe = self._probe or await self.probe()
+        return self._probe
 
     async def _post(self, body: Json) -> Json:
-        if self.spec.stream:
+        if self.options.stream:
             body["stream"] = True
-        # to_json is several times faster than the SDKs' encoder. stream=True lets us cut off an endless reply.
-        response = await self.client.post(self.route, content=to_json(body), cast_to=httpx2.Response, stream=True)
-        try:
-            if "event-stream" in response.headers.get("content-type", ""):
-                return await self.assemble(self._events(response))
-            content = bytearray()
-            async for chunk in response.aiter_bytes():
-                content += chunk
-                if len(content) > MAX_REPLY_BYTES:
-                    raise Failure.oversized()
-            document: Json = json.loads(content)
-            return document
-        finally:
-            await response.aclose()
-
-    async def _events(self, response: httpx2.Response) -> AsyncIterator[Json]:
-        async for event in self.sdk.AsyncStream(cast_to=object, response=response, client=self.client):
-            # Each event wraps a few characters in much JSON, so here the limit only stops a stream that never ends.
-            if response.num_bytes_downloaded > 10 * MAX_REPLY_BYTES:
-                raise Failure.oversized()
-            yield event
+        return await wire.post(self.client, self.route, body, self.assemble)
 
 
 def marked_messages(trial: Trial, mark: Json) -> Iterator[tuple[Message, str | list[Json]]]:
@@ -221,28 +236,22 @@ def marked_messages(trial: Trial, mark: Json) -> Iterator[tuple[Message, str | l
     start = 0
     for message in trial.messages:
         text = message.content
-        # A mark just past a message belongs to it. Services refuse a part that is only white space.
+        # A mark just past a message belongs to it.
         cuts = sorted({min(at - start, len(text)) for at in trial.cache_marks if 0 < at - start <= len(text) + 1})
-        parts = [text[a:b] for a, b in pairwise([0, *cuts, len(text)]) if a < b]
-        if cuts and all(map(str.strip, parts)):
-            yield message, [{"type": "text", "text": p} | (mark if n < len(cuts) else {}) for n, p in enumerate(parts)]
-        else:
-            yield message, text
+        yield message, _marked_parts(text, cuts, mark) if cuts else text
         start += len(text) + 1
 
 
-def count(usage: Json | None, name: str) -> int:
-    return int((usage or {}).get(name) or 0)
+def _marked_parts(text: str, cuts: list[int], mark: Json) -> str | list[Json]:
+    pieces = [text[start:end] for start, end in pairwise([0, *cuts, len(text)]) if start < end]
+    if not all(map(str.strip, pieces)):  # Services refuse a part that is only white space.
+        return text
+    parts = [{"type": "text", "text": piece} for piece in pieces]
+    return [part | mark for part in parts[: len(cuts)]] + parts[len(cuts) :]
 
 
-def _address_in(variable: str) -> str | None:
-    value = os.environ.get(variable)
-    try:
-        return Spec(model="", base_url=value).base_url if value else None
-    except InputError as error:
-        raise InputError(str(error).replace("--base-url", variable)) from None
-
-
-def _shown(variable: str) -> str:
-    """A name in mixed case may be the key itself, given by mistake."""
-    return variable if variable.isupper() else "a variable"
+def count(usage: object, *path: str) -> int:
+    """The number of tokens at a path in a reply's usage, or 0."""
+    for name in path:
+        usage = usage.get(name) if isinstance(usage, dict) else None
+    return as_count(usage)

@@ -4,10 +4,10 @@ from random import Random
 from statistics import NormalDist
 
 from harness.core.errors import InputError
+from harness.core.headings import GRID
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Provider
-from harness.spec import Spec
-from harness.stats import curves
+from harness.spec import Spec, catalogue, option, values
 
 BEHAVIOURS = ("tau-floor", "gaussian", "attention")
 _RANGES = {"quality": (0, 1), "tau": (0.001, 100), "floor": (0, 1), "correlation": (0, 1), "seed": (0, 2**53)}
@@ -15,13 +15,25 @@ _NORMAL = NormalDist()
 
 
 class Simulator(Provider):
+    class Options(Provider.Options):
+        chunk_tokens: values.Size = option(
+            1000, "Tokens in one of the simulator's chunks", heading=GRID, metavar="N", ge=1
+        )
+
+    options: Options
+    needs_name = False
+    is_simulated = True
+
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
+        # A pattern does not match itself, but the planted text does.
+        self._quotes_evidence = bool(spec.scorer and catalogue.SCORER.find(spec.scorer).answers_are_patterns)
         self._behaviour = BEHAVIOURS[0]
         self._settings: dict[str, float] = {}
         for part in filter(None, map(str.strip, name.split(","))):
             key, _, value = part.partition("=")
-            if (behaviour := value if key in ("behaviour", "behavior") else part) in BEHAVIOURS:
+            behaviour = value if key in ("behaviour", "behavior") else part
+            if behaviour in BEHAVIOURS:
                 self._behaviour = behaviour
             else:
                 self._settings[key] = _setting(key, value)
@@ -33,12 +45,21 @@ class Simulator(Provider):
             found = [answer for answer, depth in pairs if self._recalls(trial, depth, answer)]
         else:
             depth = trial.actual_depth if trial.point.depth is None else trial.point.depth
-            answer = truth.evidence if self.spec.scorer == "regex" else truth.answers[0]
+            answer = truth.evidence if self._quotes_evidence else truth.answers[0]
             found = [answer] if truth.evidence and self._recalls(trial, depth) else []
         text = ", ".join(found) or "Unfindable."
-        return Reply(text, "stop", input_tokens=trial.prompt_tokens, output_tokens=4, served_model=self.spec.model)
+        return Reply(
+            text,
+            "stop",
+            input_tokens=trial.prompt_tokens,
+            output_tokens=min(4, trial.max_output_tokens - 1),
+            served_model=self.spec.model,
+        )
 
-    def recall(self, depth: float, chunks: float) -> float:
+    def recall(self, depth: float, length: int, unit: str) -> float:
+        from harness.stats import curves  # Reading this provider's options must not load numpy.
+
+        chunks = float(curves.chunks_of(length, unit, self.options.chunk_tokens))
         documents = max(1, round(chunks))
         if self._behaviour == "attention":
             return curves.attention_reader(depth, documents)
@@ -57,8 +78,7 @@ class Simulator(Provider):
         shared = self._settings.get("correlation", 0.0)
         difficulty = Random(f"{self.spec.seed}/{point.task}/{point.item}").gauss()
         luck = shared**0.5 * difficulty + (1 - shared) ** 0.5 * Random(f"{seed}/{point.id}/{part}").gauss()
-        chunks = float(curves.chunks_of(point.length, point.unit, self.spec.chunk_tokens))
-        return _NORMAL.cdf(luck) < self.recall(depth, chunks)
+        return _NORMAL.cdf(luck) < self.recall(depth, point.length, point.unit)
 
 
 def _setting(key: str, text: str) -> float:

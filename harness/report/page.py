@@ -1,9 +1,7 @@
 """report.html, with its PNG plots and cells.csv, and the simulator's own page."""
 
 import base64
-import json
 import re
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +10,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from harness.analysis.fitting import Fit, GroupFit
-from harness.analysis.source import Source
 from harness.report import plots, tables, words
+from harness.report.command_line import command_line
 from harness.report.console import inert
+from harness.report.files import replace_report, replace_simulator
 from harness.report.heat_map import colour_scale, decoys_taken, heat_map_data
 from harness.report.tables import Table
-from harness.spec import Spec, flag
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("harness.report"), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
@@ -27,12 +25,12 @@ _MAX_PLOTTED_GROUPS = 12
 
 
 def write_page(fits: list[Fit], folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
+    files: dict[str, bytes] = {}
     series = [(_label(fit, group, fits), fit, group) for fit in fits for group in fit.groups]
     measured = [one for one in series if one[2].curves]
 
     def image(name: str, figure: Figure) -> str:
-        (folder / f"{name}.png").write_bytes(data := plots.png(figure))
+        data = files[f"{name}.png"] = plots.png(figure)
         return "data:image/png;base64," + base64.b64encode(data).decode()
 
     sections = []
@@ -41,11 +39,11 @@ def write_page(fits: list[Fit], folder: Path) -> Path:
         figures = {}
         if group.curves and number <= _MAX_PLOTTED_GROUPS:
             image(f"heatmap{suffix}", plots.heat_map((label, fit, group)))
-            if not fit.source.option("max_length"):
+            if not fit.source.search:
                 figures["Measured accuracy over the fitted models"] = image(
                     f"curves{suffix}", plots.depth_curves((label, fit, group))
                 )
-            if group.group.task.startswith("liu-"):
+            if fit.source.traits(group.group.task).published_curves:
                 figures["Measured and published curves"] = image(
                     f"liu{suffix}", plots.against_paper((label, fit, group))
                 )
@@ -63,9 +61,13 @@ def write_page(fits: list[Fit], folder: Path) -> Path:
             "rag" + f"-{number}" * (number > 1), plots.retrieval(fit)
         )
 
-    _write_cells(fits, folder / "cells.csv")
+    files["cells.csv"] = _cells_csv(fits).encode()
     page = _TEMPLATES.get_template("report.html").render(
-        title=", ".join(dict.fromkeys(str(model) for fit in fits for model in fit.source.cells["model"].unique())),
+        title=", ".join(
+            dict.fromkeys(
+                fit.source.option("label") or str(model) for fit in fits for model in fit.source.cells["model"].unique()
+            )
+        ),
         simulated=[fit.source.name for fit in fits if fit.source.simulated],
         sections=sections,
         overview=overview,
@@ -73,38 +75,20 @@ def write_page(fits: list[Fit], folder: Path) -> Path:
         colours=colour_scale(),
         measured=[_measured(*one) for one in measured if one[2].quality["quality"].estimate is not None],
     )
-    (folder / "report.html").write_text(inert(page), "utf-8")
+    files["report.html"] = inert(page).encode()
+    replace_report(folder, files, [fit.source.path for fit in fits if fit.source.path])
     return folder / "report.html"
 
 
 def write_simulator(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(_TEMPLATES.get_template("simulate.html").render(colours=colour_scale(), measured=[]), "utf-8")
-
-
-def command(source: Source) -> str | None:
-    """The command line that repeats a run."""
-    if source.manifest is None:
-        return None
-    defaults = Spec(model="").stored()
-    parts = ["ucurve", "limit" if source.option("max_length") else "run"]
-    for name, value in source.manifest.spec.items():
-        if value == defaults.get(name):
-            continue
-        if name == "param":
-            parts += [f"--param={key}={json.dumps(setting)}" for key, setting in value.items()]
-        elif isinstance(value, list):
-            entries = (f"{entry:.10g}" + "%" * (name == "depths" and value[-1] <= 1) for entry in value)
-            parts += [flag(name), ("/" if name == "shard" else ",").join(entries)]
-        else:
-            parts += [flag(name)] if value is True else [flag(name), str(value)]
-    return shlex.join(parts)
+    page = _TEMPLATES.get_template("simulate.html").render(colours=colour_scale(), measured=[])
+    replace_simulator(path, page.encode())
 
 
 def _label(fit: Fit, group: GroupFit, fits: list[Fit]) -> str:
     """The source is named only where the model does not tell the groups apart."""
     alike = sum(other.group == group.group for each in fits for other in each.groups) > 1
-    return f"{fit.source.name}: " * alike + str(group.group) + " (simulated)" * fit.source.simulated
+    return f"{fit.source.name}: " * alike + fit.source.title(group.group) + " (simulated)" * fit.source.simulated
 
 
 def _section(label: str, fit: Fit, group: GroupFit) -> dict[str, Any]:
@@ -120,7 +104,8 @@ def _about(fit: Fit) -> dict[str, Any]:
         "label": fit.source.label,
         "warnings": fit.health.warnings,
         "facts": Table("", [], [list(fact) for fact in words.facts(fit.health)]),
-        "command": command(fit.source),
+        "command": fit.source.manifest and command_line(fit.source.manifest),
+        "levels": [tables.levels_table(fit, levels) for levels in fit.levels],
         "recommendation": fit.retrieval and fit.retrieval.recommendation,
         "retrieval": fit.retrieval and tables.retrieval_table(fit.retrieval),
     }
@@ -139,9 +124,9 @@ def _measured(label: str, fit: Fit, group: GroupFit) -> dict[str, Any]:
     return {"quality": group.quality["quality"].estimate, "lengths": lengths}
 
 
-def _write_cells(fits: list[Fit], path: Path) -> None:
+def _cells_csv(fits: list[Fit]) -> str:
     cells = pd.concat([fit.source.cells.assign(source=fit.source.name, simulated=fit.source.simulated) for fit in fits])
     for column in ("source", "model", "task", "condition", "unit"):
         # A spreadsheet would run text that starts like a formula.
         cells[column] = cells[column].map(lambda text: _FORMULA.sub("'", inert(text)), na_action="ignore")
-    cells.astype({"length": "Int64"}).to_csv(path, index=False, float_format="%.6g")
+    return cells.astype({"length": "Int64"}).to_csv(index=False, float_format="%.6g")

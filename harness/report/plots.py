@@ -36,7 +36,7 @@ def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A model's name may be in any script.
-        figure.savefig(buffer, format="png", dpi=200)
+        figure.savefig(buffer, format="png", dpi=200, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
 
 
@@ -117,9 +117,8 @@ def against_paper(series: Series) -> Figure:
     label, fit, group = series
     figure, axes = _single()
     paper = published_curves().cells
-    for (model, length), cells in paper[paper["task"] == group.group.task.removeprefix("liu-")].groupby(
-        ["model", "length"]
-    ):
+    paper = paper[paper["task"] == fit.source.traits(group.group.task).published_curves]
+    for (model, length), cells in paper.groupby(["model", "length"]):
         index = len(axes.lines)
         name = f"{model}, {length} {group.unit} (published)"
         axes.plot(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from harness.analysis.comparison import Comparison
 from harness.analysis.fitting import Fit, GroupFit
+from harness.analysis.levels import Levels
 from harness.analysis.retrieval import RetrievalStudy
 from harness.report import words
 from harness.stats.effective import RULER_THRESHOLD
@@ -73,7 +74,7 @@ def length_table(fit: Fit, group: GroupFit) -> Table:
         "effective_length_absolute": f"Mean {words.rule(fit.threshold or RULER_THRESHOLD)}",
         "effective_length_worst_depth": f"Worst depth {words.rule(fit.threshold)}",
     }
-    if fit.source.option("max_length"):
+    if fit.source.search:
         del labels["effective_length_worst_depth"]
     elif group.has_one_length:  # It would only be compared with itself.
         del labels["effective_length_relative"]
@@ -82,6 +83,14 @@ def length_table(fit: Fit, group: GroupFit) -> Table:
     ]
     rows.append(["Simulator quality Q", f"{words.number(group.quality['quality'])}; {words.verdict(group.quality)}"])
     return Table("Effective length, and quality over all lengths", [], rows)
+
+
+def levels_table(fit: Fit, levels: Levels) -> Table:
+    rows = [[words.size(at.length, levels.unit), words.percent(at.accuracy)] for at in levels.lengths]
+    if len(rows) > 1:
+        reach = words.effective(levels.effective_length, levels.unit, levels.lengths[-1].length or 0)
+        rows.append([f"Effective length, where accuracy {words.rule(fit.threshold)}", reach])
+    return Table(f"Accuracy by length on {levels.task}, with 95% intervals", [], rows)
 
 
 def retrieval_table(study: RetrievalStudy) -> Table:

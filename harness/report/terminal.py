@@ -22,8 +22,8 @@ def print_fit(console: Console, fit: Fit, *, all_models: bool) -> None:
     if fit.source.simulated:
         say(console, words.SIMULATED, "bold magenta")
     for group in fit.groups:
-        say(console, f"\n{group.group}", "bold underline")
-        if not fit.source.option("max_length"):
+        say(console, f"\n{fit.source.title(group.group)}", "bold underline")
+        if not fit.source.search:
             if min(group.cells["depth"].nunique(), len(group.curves) + 6) <= _MAX_DEPTHS_IN_A_TABLE:
                 _print_table(console, tables.accuracy_table(group))
             if all_models:
@@ -34,6 +34,9 @@ def print_fit(console: Console, fit: Fit, *, all_models: bool) -> None:
         say(console)
         for finding in words.findings(fit, group):
             say(console, finding, "bold")
+    for levels in fit.levels:
+        say(console, f"\n{fit.source.title(levels.group)}", "bold underline")
+        _print_table(console, tables.levels_table(fit, levels))
     if fit.retrieval:
         _print_table(console, tables.retrieval_table(fit.retrieval))
         say(console, f"\n{fit.retrieval.recommendation}", "bold")
@@ -42,7 +45,8 @@ def print_fit(console: Console, fit: Fit, *, all_models: bool) -> None:
 
 
 def print_comparison(console: Console, comparison: Comparison) -> None:
-    say(console, f"{comparison.new} against {comparison.base}" + ", unpaired" * (not comparison.paired), "bold")
+    pairing = "" if comparison.paired else ", unpaired"
+    say(console, f"{comparison.new} against {comparison.base}{pairing}", "bold")
     for table in tables.comparison_tables(comparison):
         _print_table(console, table)
     _print_warnings(console, comparison.warnings)

@@ -85,7 +85,7 @@ def findings(fit: Fit, group: GroupFit) -> Iterator[str]:
     if (curve := next((curve for curve in reversed(group.curves) if curve.is_covered), None)) is None:
         yield "Too few trials were scored to conclude anything."
         return
-    if not fit.source.option("max_length"):
+    if not fit.source.search:
         yield f"At {size(curve.length, group.unit)}, {_recall_and_shape(curve)}"
         if curve.shape == "undetermined" and group.pooled:
             yield f"Over all lengths together, {_recall_and_shape(group.pooled)}"
@@ -118,3 +118,9 @@ def facts(health: Health) -> Iterator[tuple[str, str]]:
         yield "Tokens", f"{usage.input_tokens:,} in ({cached}), {usage.output_tokens:,} out"
         saved = f"; caching and batching saved {dollars(usage.saved)}" if usage.saved else ""
         yield "Cost", dollars(usage.cost) + saved
+        if usage.reserved_tokens:
+            worth = f" ({dollars(usage.reserved_cost)})" if usage.reserved_cost else ""
+            yield (
+                "Reserved",
+                f"{usage.reserved_tokens:,} tokens more{worth}, for requests whose cost was never reported",
+            )

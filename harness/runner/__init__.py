@@ -1,1 +1,1 @@
-"""Asking the model: order, concurrency, retries, pacing, the budget, and the checks on each reply."""
+"""Carrying out a spec: finding its folder, asking live or in batches, checking each reply, and storing it."""

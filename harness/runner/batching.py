@@ -1,202 +1,248 @@
-"""Asking through a batch service or a batch file. The replies meet the same checks and caps as live ones."""
+"""Asking through a batch service.
+
+1. Reserve each request, and note in the folder that a batch is about to be submitted.
+2. Submit it, and store its id. If the answer is lost, look the batch up on the service. Never submit it again blind.
+3. Wait for it to end. Its replies then meet the same checks as live ones.
+4. If a cap or the service's queue held some trials back, go round again.
+"""
 
 import asyncio
-import hashlib
-import json
 import logging
-from collections.abc import AsyncIterator, Iterable, Iterator
-from pathlib import Path
-from typing import Protocol
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TypeVar
 
-from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random_exponential
 
-from harness.core.errors import InputError, MeasurementError
-from harness.core.rows import json_objects
-from harness.core.trial import Point, Record, Reply, Trial
+from harness.core.errors import MeasurementError
+from harness.core.trial import Point, Trial
+from harness.plans import Round
+from harness.providers import client as model_client
 from harness.providers.base import Failure, Kind
-from harness.providers.batch_services import Results, batch_service, read_openai_results
-from harness.providers.remote import Json
-from harness.runner.budget import Budget, Spend
-from harness.runner.caller import Bill
-from harness.runner.examiner import Examiner
-from harness.runner.experiment import BATCH_RATE, Experiment
-from harness.runner.ledger import Ledger
-from harness.runner.plans import Round
-from harness.runner.schedule import cache_marks, marked
-from haystacks.text import read_text
+from harness.providers.batch_services import BatchService, EndedBatch, is_queue_full, queue_limit
+from harness.providers.pricing import BATCH_RATE
+from harness.runner.asker import Asker
+from harness.runner.batch_requests import BatchRequests, Request
+from harness.store.manifest import Submission
 
-MAX_POLL_SECONDS = 60
+T = TypeVar("T")
+
+_LONGEST_POLL_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 
-class Books(Protocol):
-    """What batching needs of the session."""
+class Batches:
+    def __init__(self, asker: Asker, service: BatchService) -> None:
+        self._asker = asker
+        self._service = service
+        self._requests = BatchRequests(asker, service, BATCH_RATE)
+        self._recorder = asker.recorder
+        self._manifest = asker.recorder.manifest
+        self._account = asker.client.account
 
-    experiment: Experiment
-    ledger: Ledger
-    budget: Budget
-    examiners: dict[str, Examiner]
+    async def collect_earlier(self) -> None:
+        """What an earlier command submitted is already paid for. What fails in it may be asked again now."""
+        if unconfirmed := self._recorder.folder.unconfirmed_submission():
+            is_stored = any(batch.tag == unconfirmed.tag for batch in self._manifest.submissions)
+            if not is_stored and not await self._find_again(unconfirmed):
+                self._waive(unconfirmed)
+            self._recorder.folder.submitting.unlink(missing_ok=True)
+        points = [point for batch in self._manifest.submissions for point in batch.points]
+        await self._collect_all()
+        self._recorder.failed -= {point.id for point in points}
 
-    def record(self, record: Record) -> None: ...
-    def outstanding(self, families: Round) -> Round: ...
-    def calibrate(self) -> None: ...
+    async def ask_all(self, families: Round) -> None:
+        families = list(families)
+        while await self._submit_what_fits(families):
+            await self._collect_all()
 
+    async def _submit_what_fits(self, families: Round) -> bool:
+        queue = self._manifest.learned.batch_queue_tokens
+        batch: list[Request] = []
+        queued = size = tokens = 0
+        cost = 0.0
+        async for request in self._requests.of(families):
+            if len(batch) == self._service.max_requests or size + len(request.line) >= self._service.max_bytes:
+                await self._submit(batch)
+                batch, size, tokens, cost = [], 0, 0, 0.0
+            tokens += request.reserve.input_tokens
+            cost += request.reserve.cost or 0
+            refusal = self._account.budget.refusal(tokens, cost)
+            if refusal and not queued:
+                raise refusal
+            if refusal or (queue and queued and queued + request.reserve.input_tokens > queue):
+                break
+            batch.append(request)
+            size += len(request.line) + 1
+            queued += request.reserve.input_tokens
+        await self._submit(batch)
+        return queued > 0
 
-async def run_batched(books: Books) -> None:
-    spec, batcher = books.experiment.spec, Batcher(books)
-    if spec.batch_requests:
-        await batcher.write_requests(spec.batch_requests)
-    elif spec.batch_results:
-        await batcher.read_results(spec.batch_results)
-    else:
-        await batcher.collect()  # What an earlier process submitted is already paid for.
-        if spec.batch:
-            await batcher.submit()
-            await batcher.collect()
-    if batcher.refusal:
-        raise batcher.refusal
-
-
-class Batcher:
-    def __init__(self, books: Books) -> None:
-        self._books = books
-        self._experiment = experiment = books.experiment
-        self._service = batch_service(experiment.provider)
-        self._provider = self._service.provider
-        self._pending = experiment.manifest.batches
-        self._rate = 1.0 if experiment.spec.batch_requests or experiment.spec.batch_results else BATCH_RATE
-        self._reserved: dict[str, Spend] = {}
-        self.refusal: MeasurementError | None = None
-
-    async def submit(self) -> None:
-        ids: list[str] = []
-        lines: list[bytes] = []
-        size = 0
-        async for trial, line in self._requests():
-            if lines and (len(lines) == self._service.max_requests or size + len(line) >= self._service.max_bytes):
-                await self._send(ids, lines)
-                ids, lines, size = [], [], 0
-            ids.append(trial.point.id)
-            lines.append(line)
-            size += len(line) + 1
-        if lines:
-            await self._send(ids, lines)
-
-    async def collect(self) -> None:
-        pause = 0.25
-        while self._pending:
-            for batch_id, ids in list(self._pending.items()):
-                results = await self._poll(batch_id)
-                if results is not None:
-                    missing = results.get("", Failure(Kind.PASSING, "The batch ended with no result for this trial."))
-                    await self._settle(self._points(set(ids)), results, missing)
-                    del self._pending[batch_id]
-                    self._experiment.folder.save(self._experiment.manifest)
-            if self._pending:
-                await asyncio.sleep(pause := min(MAX_POLL_SECONDS, pause * 1.5))
-
-    async def write_requests(self, path: Path) -> None:
-        self._books.calibrate()
-        with path.open("wb") as file:
-            async for _, line in self._requests():
-                file.write(line + b"\n")
-
-    async def read_results(self, path: Path) -> None:
+    async def _submit(self, requests: list[Request]) -> None:
+        if not requests:
+            return
+        folder, budget = self._recorder.folder, self._account.budget
+        lines = [request.line for request in requests]
+        points = [request.point for request in requests]
         try:
-            results = read_openai_results(json_objects(read_text(path), str(path)))
-        except (KeyError, AttributeError) as error:
-            raise InputError(f"{path} is not in the format of OpenAI's batch results: {error!r}.") from None
-        settled = await self._settle(self._experiment.controls, results)
-        self._books.calibrate()
-        if not settled + await self._settle(self._points(), results):
-            raise InputError(f"{path} answers none of this run's open requests. Use the options that wrote them.")
-
-    def _families(self) -> Iterator[list[Point]]:
-        controls = self._experiment.controls
-        yield from self._books.outstanding([point] for point in controls)
-        for families in self._experiment.plan.rounds(self._books.ledger):
-            yield from self._books.outstanding(family for family in families if family[0] not in controls)
-
-    def _points(self, ids: set[str] | None = None) -> list[Point]:
-        return [point for family in self._families() for point in family if ids is None or point.id in ids]
-
-    async def _requests(self) -> AsyncIterator[tuple[Trial, bytes]]:
-        """Each open trial that fits the window, until the budget is taken up."""
-        books, build = self._books, self._experiment.build
-        for family in self._families():
-            # A batch's requests run in no set order, so only a haystack that all of them share is worth caching.
-            marks = cache_marks(family, build) if self._provider.marks_cache and self._experiment.spec.pack else ()
-            for point in family:
-                examiner = books.examiners[point.task]
-                trial = examiner.with_cap(marked(build(point), marks))
-                if failure := examiner.foreseen_overflow(trial):
-                    books.record(await examiner.conclude(trial, failure, Bill()))
-                    continue
-                most = self._experiment.prices.most(examiner.gauge.most(trial.prompt_tokens), trial.max_output_tokens)
-                spend = Spend(most.tokens, most.cost * self._rate)
-                if not books.budget.allows(spend):
-                    self.refusal = books.budget.refusal(spend)
-                    return
-                books.budget.commit(spend)
-                self._reserved[point.id] = spend
-                request = self._service.request(self._custom_id(trial), self._provider.body(trial))
-                yield trial, json.dumps(request).encode()
-
-    async def _send(self, ids: list[str], lines: list[bytes]) -> None:
-        # Not retried: a second try after a lost answer could start the same batch twice.
-        try:
-            with self._provider.failures():
-                batch_id = await self._service.submit(lines)
+            upload = await self._patiently(lambda: self._service.upload(lines))
         except Failure as failure:
-            raise MeasurementError(f"The batch was not accepted. {failure}") from None
-        self._pending[batch_id] = ids
-        self._experiment.folder.save(self._experiment.manifest)
+            raise MeasurementError(f"The batch's requests were not accepted. {failure.explanation}") from None
+        cap = self._manifest.preflight.output_cap
+        submission = Submission(tag=budget.new_name(), points=points, output_cap=cap, time=time.time(), upload=upload)
+        folder.announce(submission)
+        for request in requests:
+            budget.spending.write(replace(request.reserve, attempt=_attempt(submission, request.point)))
+        self._asker.sent.update(point.id for point in points)
+        try:
+            # Only what was certainly turned away is tried again.
+            batch_id = await self._patiently(lambda: self._service.submit(lines, upload), only_if_turned_away=True)
+        except Failure as failure:
+            await self._after_failed_submission(submission, failure)
+        else:
+            self._remember(submission, batch_id)
+            log.warning(
+                "Submitted batch %s, of %d requests. If you stop, the same command picks it up.", batch_id, len(points)
+            )
+        folder.submitting.unlink(missing_ok=True)
+
+    async def _after_failed_submission(self, submission: Submission, failure: Failure) -> None:
+        if failure.turned_away:
+            can_shrink = self._shrink_queue(submission, failure)
+            self._waive(submission)
+            self._recorder.folder.submitting.unlink()
+            if not can_shrink:
+                raise MeasurementError(f"The batch was not accepted. {failure.explanation}")
+        elif not await self._find_again(submission):
+            raise MeasurementError(
+                f"The service did not confirm the batch, and does not list it yet. {failure.explanation} "
+                "The same command looks for it again, and submits it only if it is not there."
+            )
+
+    async def _find_again(self, submission: Submission) -> bool:
+        known = {*self._manifest.collected_batches, *(batch.batch_id for batch in self._manifest.submissions)}
+        try:
+            for batch_id in await self._patiently(lambda: self._service.candidates(submission)):
+                if batch_id not in known and (self._service.tags_batches or await self._answers(batch_id, submission)):
+                    self._remember(submission, batch_id)
+                    log.warning("Found batch %s again on the service, so it is not submitted twice.", batch_id)
+                    return True
+        except Failure as failure:
+            raise MeasurementError(
+                f"A batch of {len(submission.points):,} requests may have been submitted, and the service cannot say. "
+                f"{failure.explanation} Run the same command later. If you are sure that the service has no such "
+                f"batch, delete {self._recorder.folder.submitting} first."
+            ) from None
+        return False
+
+    async def _answers(self, batch_id: str, submission: Submission) -> bool:
+        """Whether a batch of the right age and size is this one, which shows only when it has ended."""
+        results = (await self._wait_for(batch_id)).results
+        trials = map(self._asker.experiment.build, submission.points)
+        return any(self._requests.result_for(trial, results) is not None for trial in trials)
+
+    def _remember(self, submission: Submission, batch_id: str) -> None:
+        submission.batch_id = batch_id
+        self._manifest.submissions.append(submission)
+        self._recorder.save_manifest()
+
+    async def _collect_all(self) -> None:
+        for submission in list(self._manifest.submissions):
+            assert submission.batch_id
+            try:
+                ended = await self._wait_for(submission.batch_id)
+            except Failure as failure:
+                if failure.status != 404:
+                    raise MeasurementError(
+                        f"Cannot collect batch {submission.batch_id}. {failure.explanation}"
+                    ) from None
+                ended = EndedBatch(
+                    otherwise=Failure(Kind.TRANSIENT, f"The service has lost batch {submission.batch_id}.")
+                )
+            if self._shrink_queue(submission, ended.otherwise):
+                self._waive(submission)
+            else:
+                await self._conclude(submission, ended)
+            self._manifest.submissions.remove(submission)
+            self._manifest.collected_batches.append(submission.batch_id)
+            self._recorder.save_manifest()
+        self._asker.find_ceilings()
+
+    async def _conclude(self, submission: Submission, ended: EndedBatch) -> None:
+        provider = self._service.provider
+        sent_with = provider.learned.concessions
+        for point in submission.points:
+            trial = self._as_submitted(point, submission)
+            response = self._requests.result_for(trial, ended.results)
+            response = ended.otherwise if response is None else response
+            result, effort = self._requests.settle(trial, response, _attempt(submission, point))
+            concessions = provider.conceding(result, sent_with) if isinstance(result, Failure) else sent_with
+            if concessions != sent_with and concessions.cap_field == sent_with.cap_field:
+                provider.learned.concessions = concessions  # The trial stays open, for the next batch.
+            elif not self._recorder.progress.is_settled(point):
+                await self._asker.conclude(trial, result, effort, submission.output_cap)
+
+    def _as_submitted(self, point: Point, submission: Submission) -> Trial:
+        trial = self._asker.windows[point.task].with_output_cap(self._asker.experiment.build(point))
+        return replace(trial, max_output_tokens=min(trial.max_output_tokens, submission.output_cap))
+
+    def _shrink_queue(self, submission: Submission, failure: Failure) -> bool:
+        """Whether the batch was too large for the account's queue, and can go again in smaller parts."""
+        if not is_queue_full(failure) or len(submission.points) < 2:
+            return False
+        sizes = (self._account.bound.most(self._asker.experiment.build(point)) for point in submission.points)
+        tokens = sum(sizes)
+        stated = queue_limit(failure) or tokens
+        # A batch within the stated limit was crowded out by others.
+        smaller = stated if stated < tokens else tokens // 2
+        self._manifest.learned.batch_queue_tokens = max(1, smaller)
         log.warning(
-            "Submitted batch %s, of %d requests. If you stop, the same command picks it up.", batch_id, len(ids)
+            "The service queues too few tokens for that batch, so it goes in parts of up to %s.", f"{smaller:,}"
         )
+        return True
 
-    async def _settle(self, points: Iterable[Point], results: Results, missing: Json | Failure | None = None) -> int:
-        settled = 0
-        for [point] in self._books.outstanding([point] for point in points):
-            examiner = self._books.examiners[point.task]
-            trial = examiner.with_cap(self._experiment.build(point))
-            if (response := results.get(self._custom_id(trial), missing)) is None:
-                continue
-            bill, result = Bill(attempts=1), self._read(response, trial)
-            if isinstance(result, Reply):
-                bill.charge(self._experiment.prices, result, examiner.gauge.expected(trial.prompt_tokens), self._rate)
-            self._books.budget.commit(bill.spend - self._reserved.pop(point.id, Spend()))
-            self._books.record(await examiner.conclude(trial, result, bill))
-            settled += 1
-        return settled
+    def _waive(self, submission: Submission) -> None:
+        for point in submission.points:
+            if reserve := self._account.budget.spending.reserves.get(_attempt(submission, point)):
+                self._account.waive(reserve)
 
-    def _read(self, response: Json | Failure, trial: Trial) -> Reply | Failure:
-        try:
-            with self._provider.failures():
-                if isinstance(response, Failure):
-                    raise response
-                return self._provider.reply(response, self._provider.settings(trial))
-        except Failure as failure:
-            return failure
+    async def _wait_for(self, batch_id: str) -> EndedBatch:
+        pause = model_client.FIRST_PAUSE_SECONDS
+        while (ended := await self._patiently(lambda: self._service.collect(batch_id))) is None:
+            pause = min(_LONGEST_POLL_SECONDS, pause * 1.5)
+            await asyncio.sleep(pause)
+        return ended
 
-    def _custom_id(self, trial: Trial) -> str:
-        """It covers the prompt and the model, so that another experiment's results cannot be taken for ours."""
-        return hashlib.sha256(f"{self._provider.name} {trial.point.id} {trial.sha256}".encode()).hexdigest()[:32]
+    async def _patiently(self, call: Callable[[], Awaitable[T]], *, only_if_turned_away: bool = False) -> T:
+        """A call to the service, with a deadline on each attempt, and with the key kept out of its failure."""
+        spec = self._asker.experiment.spec
 
-    async def _poll(self, batch_id: str) -> Results | None:
-        async def attempt() -> Results | None:
-            with self._provider.failures():
-                async with asyncio.timeout(self._experiment.spec.timeout):
-                    return await self._service.collect(batch_id)
+        async def attempt() -> T:
+            try:
+                async with asyncio.timeout(spec.timeout):
+                    with self._service.provider.failures():
+                        return await call()
+            except TimeoutError:
+                raise Failure(Kind.TIMEOUT, f"No answer within the --timeout of {spec.timeout:g} seconds.") from None
+            except Failure as failure:
+                raise self._asker.client.guard.redacted(failure) from None
 
+        def is_worth_retrying(error: BaseException) -> bool:
+            if not isinstance(error, Failure) or error.kind not in model_client.CURED_BY_WAITING:
+                return False
+            return not is_queue_full(error) and (error.turned_away or not only_if_turned_away)
+
+        outage = 0 if spec.is_given("retries") else model_client.OUTAGE_SECONDS
         retrying = AsyncRetrying(
-            retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.kind is not Kind.FATAL),
-            stop=stop_after_attempt(self._experiment.spec.retries + 1),
-            wait=wait_random_exponential(max=MAX_POLL_SECONDS),
+            retry=retry_if_exception(is_worth_retrying),
+            stop=stop_after_attempt(spec.retries + 1) & stop_after_delay(outage),
+            wait=wait_random_exponential(model_client.FIRST_PAUSE_SECONDS, _LONGEST_POLL_SECONDS),
             reraise=True,
         )
-        try:
-            return await retrying(attempt)
-        except Failure as failure:
-            raise MeasurementError(f"Cannot collect batch {batch_id}. {failure}") from None
+        return await retrying(attempt)
+
+
+def _attempt(submission: Submission, point: Point) -> str:
+    return f"{submission.tag}/{point.id}"

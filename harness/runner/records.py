@@ -1,19 +1,30 @@
-"""Turning what came back into a record, and scoring it only if the model had a fair chance."""
+"""Turning what came back into a record that holds all that a scorer needs. Nothing is scored here."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 
-from harness import scoring
-from harness.core.trial import Outcome, Record, Reply, Trial
-from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind
-from haystacks.text import well_formed
+from harness.core.learned import Learned
+from harness.core.record import CutOff, Outcome, Record
+from harness.core.trial import Reply, Trial
+from harness.providers.base import Failure, Kind
+from harness.providers.endings import Ending, ending_of
+from harness.runner.count_scale import TOO_FEW_FOR_A_PROMPT
+from harness.scoring import thinking
+from harness.scoring.outcomes import reasoning_hint
+from harness.scoring.text import copies_prompt, decoys_in
 
-_OUTCOME_OF = {Kind.OVERFLOW: Outcome.OVERFLOW, Kind.FILTERED: Outcome.FILTERED}
+_OUTCOME_OF = {
+    Kind.OVERFLOW: Outcome.OVERFLOW,
+    Kind.FILTERED: Outcome.FILTERED,
+    Kind.OUTPUT_SPENT: Outcome.OUTPUT_LIMIT,
+}
 _WINDOW_SETTINGS = {
     "Ollama": "OLLAMA_CONTEXT_LENGTH",
     "llama.cpp": "-c, which is divided by --parallel",
     "LM Studio": "the context length in the model's load settings",
     "vLLM or SGLang": "--max-model-len or --context-length",
 }
+_NOT_YET_SCORED = "The reply has not been scored yet. The same command scores it without asking again."
 
 
 def window_advice(engine: str | None) -> str:
@@ -22,69 +33,83 @@ def window_advice(engine: str | None) -> str:
 
 
 def failed(trial: Trial, failure: Failure) -> Record:
-    return _blank(trial, _OUTCOME_OF.get(failure.kind, Outcome.ERROR), well_formed(str(failure)))
+    record = _with_reply(trial, failure.reply) if failure.reply else _blank(trial)
+    cause = failure.explanation
+    if failure.kind is Kind.OUTPUT_SPENT:
+        cause += " Raise --max-output-tokens and run the same command again."
+    return replace(record, outcome=_OUTCOME_OF.get(failure.kind, Outcome.ERROR), error=cause)
 
 
-def truncated(trial: Trial, reply: Reply, expected: int, engine: str | None) -> Record:
-    cause = f"The server read {reply.input_tokens:,} tokens of about {expected:,}. {window_advice(engine)}"
-    return replace(_with_reply(trial, reply), outcome=Outcome.TRUNCATED, error=cause, verified=False)
+def truncated(trial: Trial, reply: Reply, cause: str) -> Record:
+    return replace(_with_reply(trial, reply), outcome=Outcome.TRUNCATED, error=cause)
 
 
-def answered(trial: Trial, reply: Reply, scorer: str, cap: int) -> Record:
-    """`cap` is the output cap that the user chose, which the request may have had to go below."""
-    if len(reply.text.encode(errors="replace")) > MAX_REPLY_BYTES:
-        return failed(trial, Failure.oversized())
-    record = _with_reply(trial, reply)
+def answered(trial: Trial, reply: Reply, chosen_cap: int, learned: Learned) -> Record:
+    """`chosen_cap` is the user's output cap, which the request may have had to go below."""
+    parts = thinking.split(reply.text)
+    learned.thinks = learned.thinks or reply.thought or bool(parts.thinking.strip())
+    if parts.began_in_thought and not copies_prompt(reply.text, trial.text, trial.truth.evidence):
+        learned.begins_in_thought = True
+    shows_thinking = reply.thought or parts.has_thinking
+    cut_off = _cut_off(trial, reply, chosen_cap, may_think=shows_thinking or learned.thinks)
+    # Where the chat template opens the thinking, a reply that is cut short has no mark of it at all.
+    began_in_thought = bool(cut_off) and learned.begins_in_thought and not shows_thinking
+
+    record = _with_reply(trial, reply, began_in_thought)
     answer = record.reply or ""
-    thought = reply.thought or len(answer) < len(reply.text)
-    scored = scoring.score(
-        replace(
-            record,
-            echoed=scoring.copies_prompt(answer, trial.text, trial.truth.evidence),
-            decoys=scoring.decoys_in(answer, trial.truth.decoys),
-        ),
-        scorer,
+    record.verified = (learned.real_count(reply.input_tokens) or 0) > min(
+        TOO_FEW_FOR_A_PROMPT, trial.prompt_tokens // 4
     )
-    if reply.hit_output_cap:
-        # An answer that thinking or a full window cut short says nothing about recall. One that rambled on does.
-        squeezed = thought or trial.max_output_tokens < cap or (reply.output_tokens or cap) < min(16, cap)
-        if not answer.strip() or (squeezed and scored.outcome is Outcome.MISS):
-            cause = "The output ran out before the answer. Raise --max-output-tokens and run the same command again."
-            return replace(record, outcome=Outcome.OUTPUT_LIMIT, error=cause)
-    if answer.strip() or reply.refused:
-        return scored
-    hint = " It came as reasoning only, so the server's reasoning parser is the likely cause." * thought
-    if not reply.input_tokens:
-        return replace(record, error=f"The reply was empty, with no token count to show that it was read.{hint}")
-    return replace(scored, error=f"The reply had no visible text.{hint}")
+    if not (answer.strip() or reply.refused or cut_off or record.verified):
+        record.error = f"The reply was empty, with no token count to show that it was read.{reasoning_hint(record)}"
+        return record
+    record.cut_off = cut_off
+    record.echoed = copies_prompt(answer, trial.text, trial.truth.evidence)
+    record.decoys = decoys_in(answer, trial.truth.decoys)
+    record.awaits_scorer = True
+    record.error = _NOT_YET_SCORED
+    return record
 
 
-def _with_reply(trial: Trial, reply: Reply) -> Record:
-    return replace(
-        _blank(trial, Outcome.ERROR),
-        reply=well_formed(scoring.visible(reply.text)),
-        declined=reply.refused,
-        verified=bool(reply.input_tokens),
-        input_tokens=reply.input_tokens,
-        cached_tokens=reply.cached_tokens,
-        output_tokens=reply.output_tokens,
-        stop_reason=reply.stop_reason and well_formed(str(reply.stop_reason)),
-        served_model=reply.served_model and well_formed(str(reply.served_model)),
-        sent=dict(reply.sent),
-    )
+def _cut_off(trial: Trial, reply: Reply, chosen_cap: int, may_think: bool) -> CutOff | None:
+    ending = ending_of(reply)
+    written = reply.output_tokens or 0
+    # Some servers say "stop" at the cap, so the count is believed too.
+    if ending not in (Ending.CAPPED, Ending.WINDOW_FULL) and written < trial.max_output_tokens:
+        return None
+    stopped_early = 0 < written < chosen_cap - max(2, chosen_cap // 50)
+    if ending is Ending.WINDOW_FULL or trial.max_output_tokens < chosen_cap or stopped_early:
+        return "window"
+    return "thinking" if may_think else "answer"
 
 
-def _blank(trial: Trial, outcome: Outcome, error: str | None = None) -> Record:
-    truth = trial.truth
+def _with_reply(trial: Trial, reply: Reply, began_in_thought: bool = False) -> Record:
+    record = _blank(trial)
+    record.reply = thinking.split(reply.text, began_in_thought).answer
+    record.raw_reply = reply.text if reply.text != record.reply else None
+    record.reasoning = reply.reasoning if reply.thought else None
+    record.began_in_thought = began_in_thought
+    record.declined = reply.refused
+    record.input_tokens = reply.input_tokens
+    record.cached_tokens = reply.cached_tokens
+    record.output_tokens = reply.output_tokens
+    record.stop_reason = reply.stop_reason
+    record.served_model = reply.served_model
+    record.sent = dict(reply.sent)
+    record.answered_at = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return record
+
+
+def _blank(trial: Trial) -> Record:
     return Record(
         trial.point.id,
         *trial.point,
         prompt_tokens=trial.prompt_tokens,
         actual_depth=trial.actual_depth,
         prompt_sha256=trial.sha256,
-        expected=truth.answers[0] if len(truth.answers) == 1 else list(truth.answers),
-        outcome=outcome,
-        error=error,
-        needles=[{"depth": depth} for depth in truth.answer_depths],
-        chance=truth.chance,
+        expected=trial.expected,
+        outcome=Outcome.ERROR,
+        needles=[{"depth": depth} for depth in trial.truth.answer_depths],
+        chance=trial.truth.chance,
+        question=trial.truth.question or None,
     )

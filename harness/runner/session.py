@@ -1,192 +1,249 @@
-"""The one loop behind every measuring command."""
+"""The one loop behind every measuring command.
+
+1. Find out what the model is, find the run's folder, and check that the folder holds this experiment.
+2. Score what is stored but not yet scored, and collect batches that are already paid for.
+3. Ask the controls, and learn from them how the server counts.
+4. Ask the plan's rounds, one after the other.
+
+The model is opened only when there is something to ask it.
+"""
 
 import logging
-from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import chain
 
-from harness.core.errors import InputError, MeasurementError
-from harness.core.trial import MIN_COVERAGE, REFERENCES, Outcome, Point, Record, Trial
-from harness.providers.base import Server
-from harness.runner.budget import Budget, Spend
-from harness.runner.caller import Caller
-from harness.runner.examiner import Examiner
-from harness.runner.experiment import Experiment, Forecast
-from harness.runner.gauge import Gauge, Reading
-from harness.runner.ledger import Ledger
-from harness.runner.plans import Round
-from harness.runner.schedule import run_families
-
-DEFAULT_CONCURRENCY = 8
-MAX_FAILURES_IN_A_ROW = 100
+from harness.analysis.warnings import run_warnings
+from harness.core.errors import MeasurementError
+from harness.core.record import Record
+from harness.plans import Round
+from harness.providers import Server
+from harness.providers.budget import Budget
+from harness.runner import resuming
+from harness.runner.asker import Asker
+from harness.runner.batch_files import BatchFiles
+from harness.runner.batching import Batches
+from harness.runner.clients import Clients
+from harness.runner.experiment import Experiment
+from harness.runner.forecast import Forecast, make_forecast
+from harness.runner.observer import Observer
+from harness.runner.recorder import Recorder
+from harness.runner.rescoring import switch_scorer
+from harness.runner.scorers import Scorers
+from harness.runner.summary import Run, Tally
+from harness.spec import Spec
+from harness.store.folder import RunFolder
+from harness.store.progress import Progress
+from harness.store.spending import MODEL
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Run:
-    """A run as it was left. It can be given wherever the path of a run folder can."""
-
-    path: Path
-    planned: int
-    scored: int
-    accuracy: float | None
-    lowest_accuracy: float | None
-    """That of the worst length."""
-    input_tokens: int
-    complete: bool
-    """Whether the run went to its end, with at least 95% of the trials at every length scored."""
-    stopped: str | None
-
-    def __fspath__(self) -> str:
-        return str(self.path)
+async def measure(spec: Spec, observer: Observer) -> Run:
+    async with _located(spec, may_contact=not spec.uses_batch_files) as (experiment, folder):
+        with folder.writing():
+            if spec.fresh and folder.exists():
+                log.warning("The earlier results are now in %s.", folder.set_aside())
+            return await Session(experiment, folder, observer).run()
 
 
-class Observer:
-    """Told how a run goes. This one does nothing."""
+async def forecast(spec: Spec) -> Forecast:
+    """Nothing is sent or written."""
+    async with _located(spec, may_contact=False) as (experiment, folder):
+        if spec.fresh:
+            return make_forecast(experiment, Progress())
+        progress = Progress(folder.records().values())
+        resuming.take_over(experiment, folder, progress)
+        return make_forecast(experiment, progress)
 
-    def starting(self, path: Path, forecast: Forecast) -> None:
-        """May raise, to call the run off."""
 
-    def recorded(self, record: Record) -> None:
-        pass
+@asynccontextmanager
+async def _located(spec: Spec, may_contact: bool) -> AsyncIterator[tuple[Experiment, RunFolder]]:
+    first = experiment = Experiment(spec)
+    try:
+        if may_contact:
+            experiment.provider.check()
+        manifest = experiment.manifest  # Bad input is refused before anything is contacted.
+        if may_contact or not experiment.provider.is_remote:
+            await experiment.identify_model()
+        folder = resuming.folder_for(experiment)
+        resumed = resuming.spec_with_the_folders_scorer(spec, folder)
+        if resumed is not spec:
+            experiment = Experiment(resumed)
+            experiment.manifest.revision = manifest.revision
+            if may_contact:
+                experiment.provider.check()
+        yield experiment, folder
+    finally:
+        for provider in {first.provider, experiment.provider}:
+            await provider.close()
 
 
 class Session:
-    def __init__(self, experiment: Experiment, observer: Observer) -> None:
-        self.experiment = experiment
-        self.ledger = Ledger()
+    """One command's work on one folder, whose lock it holds."""
+
+    def __init__(self, experiment: Experiment, folder: RunFolder, observer: Observer) -> None:
+        self._experiment = experiment
+        self._spec = experiment.spec
+        self._folder = folder
         self._observer = observer
-        self._asked: set[str] = set()
-        self._warned: set[Outcome] = set()
-        self._readings: dict[Point, Reading] = {}
-        self._last_error = ""
-        self._failures_in_a_row = 0
+        self._manifest = experiment.manifest
+        self._stored: dict[str, Record] = folder.records()
+        self._progress = Progress(self._stored.values())
+        self._earlier = resuming.take_over(experiment, folder, self._progress)
+        self._model_confirmed = resuming.adopt_revision(self._earlier, self._manifest, folder)
+        experiment.provider.learned = self._manifest.learned
+        self._asker: Asker | None = None
+        self._requests_written = 0
 
     async def run(self) -> Run:
-        experiment = self.experiment
-        if not (experiment.spec.batch_requests or experiment.spec.batch_results):
-            experiment.provider.check()
-        manifest = experiment.manifest
-        stopped = None
-        with experiment.folder.writing():
-            self.ledger = experiment.resume()
-            forecast = experiment.forecast(self.ledger)
-            self._observer.starting(experiment.folder.path, forecast)
-            experiment.folder.save(manifest)
-            try:
-                if forecast.trials or forecast.controls or forecast.rough:
-                    await self._measure()
-            except MeasurementError as error:
-                if not any(entry.score is not None for entry in self.ledger.entries.values()):
-                    raise
-                stopped = str(error)
-            finally:
-                await experiment.provider.close()
-        return self._summary(stopped or experiment.plan.shortfall)
+        self._observer.starting(self._folder.path, make_forecast(self._experiment, self._progress))
+        if not self._earlier:
+            self._folder.save(self._manifest)
+        spending = self._folder.open_spending(self._stored.values())
+        self._clients = Clients(Budget(self._spec, spending))
+        scorers = Scorers(self._manifest, self._experiment.scorer, self._clients.connect_for_scorer)
+        self._recorder = Recorder(self._folder, self._manifest, self._progress, spending, scorers, self._observer)
+        try:
+            await self._adopt_scorer()
+            return self._summary(stopped=await self._measure())
+        finally:
+            await self._clients.close()
 
-    def record(self, record: Record) -> None:
-        record = self.ledger.with_earlier_spending(record)
-        self.experiment.folder.append(record)
-        self.ledger.add(record)
-        self._take_reading(record)
-        if record.score is None:
-            self._asked.add(record.id)
-        self._observer.recorded(record)
-        if record.error and record.outcome not in self._warned:
-            self._warned.add(record.outcome)
-            log.warning("%s was %s. %s", record.id, record.outcome, record.error)
+    async def _adopt_scorer(self) -> None:
+        if self._earlier and self._earlier.scorer_differences(self._manifest):
+            rescored = await switch_scorer(self._folder, self._manifest, self._stored, self._recorder.scorers)
+            log.warning("The scorer has changed, so %d stored replies were scored again.", len(rescored))
+            for record in rescored:
+                self._progress.add(record)
+        else:
+            self._recorder.save_manifest()
 
-    def outstanding(self, families: Round) -> Round:
-        for family in families:
-            if todo := [p for p in family if not self.ledger.is_settled(p) and p.id not in self._asked]:
-                yield todo
+    async def _measure(self) -> str | None:
+        """Gives the reason for which the run stopped short, if it did."""
+        awaiting = [record for record in self._stored.values() if self._progress.entries[record.id].awaits_scorer]
+        self._stored.clear()
+        try:
+            await self._recorder.scorers.score_each(awaiting, then=self._recorder.store)
+            if self._spec.uses_batch_files:
+                await self._use_batch_files()
+            else:
+                await self._follow_the_plan()
+        except MeasurementError as error:
+            if not any(entry.score is not None for entry in self._progress.entries.values()):
+                raise
+            return str(error)
+        conclusion = self._manifest.plan.conclusion
+        return conclusion.reason if conclusion and not conclusion.reached else None
 
-    def calibrate(self) -> None:
-        """Learn from the controls how the server counts."""
-        experiment = self.experiment
-        preflight = experiment.manifest.preflight
-        for name, examiner in self.examiners.items():
-            examiner.gauge = Gauge.fit([reading for point, reading in self._readings.items() if point.task == name])
-        preflight["gauges"] = {name: asdict(examiner.gauge) for name, examiner in self.examiners.items()}
-        if experiment.sized_by_server and "sizing" not in preflight:
-            if not all(examiner.gauge.learned for examiner in self.examiners.values()):
-                raise InputError("--tokenizer server needs live replies with token counts, and these had none.")
-            preflight["sizing"] = preflight["gauges"]
-            experiment.apply_sizing(experiment.manifest)
-        experiment.folder.save(experiment.manifest)
+    async def _use_batch_files(self) -> None:
+        assert self._experiment.batch_service
+        files = BatchFiles(self._make_asker(Server()), self._experiment.batch_service)
+        try:
+            if self._spec.batch_requests:
+                await files.write(self._spec.batch_requests)
+            elif self._spec.batch_results:
+                await files.read(self._spec.batch_results)
+        finally:
+            self._requests_written = files.written
 
-    async def _measure(self) -> None:
-        experiment, spec = self.experiment, self.experiment.spec
-        offline = bool(spec.batch_requests or spec.batch_results)
-        server = Server() if offline else await experiment.provider.open()
-        experiment.manifest.preflight |= asdict(server)
-        self._concurrency = spec.concurrency or server.slots or DEFAULT_CONCURRENCY
-        self.budget = Budget(spec, Spend(self.ledger.spent_tokens, self.ledger.cost))
-        caller = Caller(spec, experiment.provider, experiment.prices, self.budget, self._concurrency)
-        self.examiners = {
-            name: Examiner(
-                task, server, experiment.prices, None if offline else caller.call, experiment.output_cap(task)
+    async def _follow_the_plan(self) -> None:
+        plan = self._experiment.plan
+        has_batches = bool(self._manifest.submissions) or self._folder.submitting.exists()
+        if has_batches or not all(map(self._progress.is_settled, self._experiment.controls)):
+            await self._connect()
+        for families in plan.rounds(self._progress):
+            await self._ask(families)
+        self._manifest.plan.conclusion = plan.conclusion
+        self._recorder.save_manifest()
+
+    async def _ask(self, families: Round) -> None:
+        outstanding = iter(self._recorder.outstanding(families))
+        first = next(outstanding, None)
+        if first is None:
+            return
+        asker = self._asker or await self._connect()
+        if self._manifest.plan.conclusion:
+            self._manifest.plan.conclusion = None
+            self._recorder.save_manifest()
+        service = self._experiment.batch_service
+        await (Batches(asker, service) if service else asker).ask_all(chain([first], outstanding))
+
+    async def _connect(self) -> Asker:
+        experiment, learned = self._experiment, self._manifest.learned
+        if not self._model_confirmed:
+            raise MeasurementError(
+                "The server does not say which model it has loaded, though it did before. Check that it is running "
+                "and has finished loading. If it now serves another model, give --fresh."
             )
-            for name, task in experiment.tasks.items()
-        }
-        for record in experiment.folder.lines():
-            self._take_reading(record)
-        if not offline:
-            await self._preflight()
-        if spec.is_batched or experiment.manifest.batches:
-            from harness.runner.batching import run_batched
+        if not self._spec.batch:  # The server may have been given more room since, and a refusal costs nothing.
+            learned.concessions = learned.concessions.model_copy(update={"output_ceiling": None})
+        for task in experiment.tasks:
+            await self._recorder.scorers.open(task)
+        server = await experiment.provider.open()
+        asker = self._make_asker(server)
+        await self._ask_the_controls(asker)
+        if self._manifest.submissions or self._folder.submitting.exists():
+            await Batches(asker, experiment.provider.batch_service()).collect_earlier()
+        if asker.sent:
+            scales = {task: window.scale for task, window in asker.windows.items()}
+            self._observer.revised(make_forecast(experiment, self._progress, scales))
+        return asker
 
-            await run_batched(self)
-        if not spec.is_batched:
-            for families in experiment.plan.rounds(self.ledger):
-                await self._ask_all(families)
+    def _make_asker(self, server: Server) -> Asker:
+        experiment, preflight = self._experiment, self._manifest.preflight
+        server = replace(server, window=self._spec.window or server.window)
+        if not self._spec.uses_batch_files:
+            preflight.engine, preflight.window, preflight.slots = server.engine, server.window, server.slots
+        client = self._clients.add(MODEL, experiment.provider, experiment.prices, server)
+        self._asker = Asker(experiment, client, server, self._recorder)
+        return self._asker
 
-    async def _preflight(self) -> None:
-        """The first control goes alone, so that a bad key or setting costs one call."""
-        first, *others = controls = self.experiment.controls
-        await self._ask_all([[first]])
-        await self._ask_all([point] for point in others)
-        if not any(map(self.ledger.is_settled, controls)) and not self._readings:
-            raise MeasurementError(f"Not even the short control prompts were answered. {self._last_error}")
-        self.calibrate()
-
-    async def _ask_all(self, families: Round) -> None:
-        marks = self.experiment.provider.marks_cache
-        await run_families(
-            self.outstanding(families), self.experiment.build, self._ask, self._concurrency, with_marks=marks
-        )
-
-    async def _ask(self, trial: Trial) -> None:
-        record = await self.examiners[trial.point.task].examine(trial)
-        self.record(record)
-        self._last_error = record.error or self._last_error
-        self._failures_in_a_row = self._failures_in_a_row + 1 if record.outcome is Outcome.ERROR else 0
-        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
-            raise MeasurementError(f"{MAX_FAILURES_IN_A_ROW} trials in a row have failed. {record.error}")
-
-    def _take_reading(self, record: Record) -> None:
-        if record.input_tokens and record.condition in REFERENCES and record.point in self.experiment.controls:
-            self._readings[record.point] = Reading(record.prompt_tokens, record.input_tokens)
+    async def _ask_the_controls(self, asker: Asker) -> None:
+        """The first goes alone, so that a bad key or setting costs one call."""
+        first, *others = self._experiment.controls
+        await asker.ask_all([[first]])
+        await asker.ask_all([point] for point in others)
+        entries = [self._progress.entries[point.id] for point in self._experiment.controls]
+        were_answered = any(self._progress.is_settled(entry.point) or entry.input_tokens for entry in entries)
+        if not were_answered:
+            raise MeasurementError(f"Not even the short control prompts were answered. {self._recorder.last_error}")
+        if any(entry.awaits_scorer for entry in entries) and not any(entry.score for entry in entries):
+            raise MeasurementError(f"The controls could not be scored. {self._recorder.last_error}")
+        asker.calibrate()
 
     def _summary(self, stopped: str | None) -> Run:
-        planned: Counter[tuple[str, int]] = Counter()
-        scored: Counter[tuple[str, int]] = Counter()
-        credit: dict[tuple[str, int], float] = defaultdict(float)
-        points = self.experiment.plan.points(self.ledger)
-        for point in (point for point in points if point.condition not in REFERENCES):
-            planned[point.task, point.length] += 1
-            if self.ledger.is_scored(point):
-                scored[point.task, point.length] += 1
-                credit[point.task, point.length] += self.ledger.entries[point.id].score or 0
-        complete = not stopped and all(scored[key] >= MIN_COVERAGE * count for key, count in planned.items())
+        progress, manifest = self._progress, self._manifest
+        conclusion = manifest.plan.conclusion
+        points = self._experiment.plan.points(progress)
+        if manifest.plan.has_its_answer:
+            points = (point for point in points if point.id in progress.entries)
+        tally = Tally(points, progress)
+        total = self._recorder.spending.total
         return Run(
-            self.experiment.folder.path,
-            planned.total(),
-            scored.total(),
-            accuracy=sum(credit.values()) / scored.total() if scored else None,
-            lowest_accuracy=min((credit[key] / scored[key] for key in scored), default=None),
-            input_tokens=self.ledger.spent_tokens,
-            complete=complete,
+            self._folder.path,
+            tally.planned,
+            tally.scored,
+            tally.accuracy,
+            tally.lowest_accuracy,
+            total.input_tokens,
+            complete=not stopped and tally.is_covered,
             stopped=stopped,
+            asked=len(self._asker.sent) if self._asker else 0,
+            reserved_tokens=total.reserved_tokens,
+            answered_at=progress.last_answered or self._last_written(),
+            model_confirmed=self._model_confirmed,
+            conclusion=conclusion.reason if conclusion else None,
+            label=self._spec.label,
+            simulated=manifest.simulated,
+            requests_written=self._requests_written,
+            warnings=tuple(run_warnings(manifest, progress.entries.values())),
         )
+
+    def _last_written(self) -> str | None:
+        """For old records, which do not say when they were answered."""
+        if not self._progress.has_replies:
+            return None
+        return datetime.fromtimestamp(self._folder.trials.path.stat().st_mtime, UTC).isoformat(timespec="seconds")

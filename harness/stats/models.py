@@ -1,6 +1,6 @@
 """The rival models of recall by depth, each fitted with intervals and judged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,14 +55,34 @@ class ModelFit:
         return None if None in values else model.formula(depths, *values)
 
 
+class ModelFits(Mapping[str, ModelFit]):
+    """Each of the models on one curve. A fit is slow, so it is made when it is first looked up."""
+
+    def __init__(self, depths: Array, hits: Array, trials: Array, correlation: float) -> None:
+        self._data = depths, hits, trials, correlation
+        self._fits: dict[str, ModelFit] = {}
+
+    def __getitem__(self, name: str) -> ModelFit:
+        if name not in self._fits:
+            self._fits[name] = fit_model(MODELS[name], *self._data)
+        return self._fits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(MODELS)
+
+    def __len__(self) -> int:
+        return len(MODELS)
+
+
 def fit_model(model: Model, depths: Array, hits: Array, trials: Array, correlation: float) -> ModelFit:
     used = (depths > 0) & (depths < 1) if model.blind_to_ends else np.full(len(depths), True)
     count = len(model.parameters)
     if used.sum() < count:
-        note = f"Too few depths: it needs {count}" + " between the ends" * model.blind_to_ends
-        return ModelFit(
-            dict.fromkeys([*model.parameters, "middle"], Estimate()), None, None, None, None, [*model.parameters], note
-        )
+        note = f"Too few depths: it needs {count}"
+        if model.blind_to_ends:
+            note += " between the ends"
+        unknown = dict.fromkeys([*model.parameters, "middle"], Estimate())
+        return ModelFit(unknown, undetermined=list(model.parameters), note=note)
 
     def at(where: Array) -> Function:
         return lambda x: model.formula(where, *(_value(name, x[:, [i]]) for i, name in enumerate(model.parameters)))

@@ -64,9 +64,9 @@ class Posterior:
             self._log_weights += sum(seen) * np.log(accuracy) + (len(seen) - sum(seen)) * np.log1p(-accuracy)
             self.trials += len(seen)
 
-    def restrict(self, ceiling: int) -> None:
+    def restrict(self, ceiling: int | None) -> None:
         """Lengths from `ceiling` up cannot be measured."""
-        self._reachable = max(1, sum(length < ceiling for length in self._lengths))
+        self._reachable = max(1, sum(length < (ceiling or math.inf) for length in self._lengths))
 
     def is_settled(self, precision: float) -> bool:
         width = math.log((1 + precision) / max(1e-9, 1 - precision))

@@ -2,41 +2,65 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from random import Random
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from harness.core.errors import InputError
+from harness.core.headings import TASKS
 from harness.core.tokens import Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Message, Point, Trial, Unit
-from harness.spec import Spec
+from harness.spec import Part, Role, Spec, catalogue
+from harness.store.manifest import TaskTraits
 from harness.tasks.placement import Frame
 
 DEFAULT_ITEMS = 10
+GRID_OPTIONS = ("lengths", "depths")
 
 # Three different sizes, so that a server that cuts even these shows itself when its count fails to grow.
 CONTROL_FILLER_TOKENS = (400, 600, 800)
 
 
-class Task(ABC):
+class Task(Part, ABC):
+    usual_role = Role.PROMPT
+    usual_heading = TASKS
+
     name: ClassVar[str]
     instruction: str
-    options: ClassVar[tuple[str, ...]] = ()
-    """The fields of the spec that only some tasks read, this one among them."""
-
+    version = 1
+    """Raise it when the prompts change, so that old and new ones are never mixed."""
     unit: Unit = "tokens"
+    has_depth = True
     scorer = "match"
     max_output_tokens: int | None = None
+    runs_alone = False
+    harder: str | None = None
+    """What to give to --task when every trial is a hit."""
+    published_curves: str | None = None
+    """The task's name among the published results that a report draws beside it."""
+    usual_arrangement: str | None = None
+    """Set if its conditions are arrangements of retrieved passages. The others are compared with this one."""
+
+    unused_options: ClassVar[tuple[str, ...]] = ()
+    """Inherited options, and those of the grid, that do not apply to it."""
+    option_names: ClassVar[tuple[str, ...]] = GRID_OPTIONS
+    options: Any = GRID_OPTIONS
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
+        # In the first release, `options` on the class listed the names. On an instance it holds the values.
+        listed = vars(cls).get("options", ())
+        names = dict.fromkeys([*cls.option_names, *listed, *cls.Options.model_fields])
+        cls.option_names = tuple(name for name in names if name not in cls.unused_options or name in listed)
+        cls.options = cls.option_names
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         self.spec = spec
         self.tokenizer = tokenizer
-        self.lengths: Sequence[int] = (spec.min_length, spec.max_length) if spec.max_length else spec.lengths
+        self.options = spec.options_for(self.Options)
+        self.lengths: Sequence[int] = spec.plan_class().lengths(spec)
         self.items = spec.trials or DEFAULT_ITEMS
         self.digests: dict[str, str] = {}
         """A hash of each input that the prompts are made from, by a name that the user will know."""
@@ -46,8 +70,24 @@ class Task(ABC):
     @abstractmethod
     def build(self, point: Point) -> Trial: ...
 
-    def check(self) -> None:  # noqa: B027
+    def check(self) -> None:
         """Refuse, before anything is spent, a spec whose prompts cannot be built."""
+
+    def answer_keys(self) -> Iterable[tuple[Sequence[str], bool]]:
+        """For the scorer to check: the answers of enough items to stand for all, and whether all are wanted."""
+        truth = self.build(self.control_points[0]).truth
+        return [(truth.answers, bool(truth.answer_depths))]
+
+    def grid_in_prompts(self) -> dict[str, Any]:
+        """The options of the grid on which each single prompt depends, if any does."""
+        return {}
+
+    def traits(self) -> TaskTraits:
+        return TaskTraits(**{name: getattr(self, name) for name in TaskTraits.model_fields})
+
+    @cached_property
+    def answers_are_patterns(self) -> bool:
+        return bool(catalogue.SCORER.find(self.spec.scorer or self.scorer).answers_are_patterns)
 
     def remarks(self) -> list[str]:
         """What a reader of the results should know about the prompts."""
@@ -61,7 +101,10 @@ class Task(ABC):
     def condition(self) -> str | None:
         return "+".join(name for name, used in self.variants.items() if used) or None
 
-    def depths(self, length: int) -> list[float]:
+    def depths(self, length: int) -> list[Any]:
+        """Shares from 0 to 1, or a lone None for a task that has no depth."""
+        if not self.has_depth:
+            return [None]
         if self.unit == "tokens":
             return [percent / 100 for percent in self.spec.depths]
         return [position / max(1, length - 1) for position in self.positions(length)]
@@ -94,7 +137,7 @@ class Task(ABC):
     def size(self) -> int:
         # Tokens first, since listing the cells of an absurd grid would take long.
         if self.unit == "tokens":
-            return self.items * len(self.lengths) * len(self.spec.depths)
+            return self.items * len(self.lengths) * len(self.depths(self.lengths[0]))
         return self.cells().total()
 
     def point(self, condition: str | None, length: int, depth: float | None, item: int) -> Point:
@@ -105,7 +148,8 @@ class Task(ABC):
 
     def frame(self, question: str, *, query_aware: bool = False) -> Frame:
         """The text around the haystack. The system message is part of it, since it counts towards the length."""
-        before = [self.instruction, question] if query_aware or self.spec.question_at == "both" else [self.instruction]
+        asks_first = query_aware or self.spec.question_at == "both"
+        before = [self.instruction, question] if asks_first else [self.instruction]
         after = [self.instruction, question] if self.spec.repeat_instruction else [question]
         return Frame(self.preamble + "\n\n".join(before) + "\n\n", "\n\n" + "\n\n".join(after))
 

@@ -1,4 +1,9 @@
-"""Cutting filler to length, planting needles in it, and measuring where they landed."""
+"""Cutting filler to length, planting needles in it, and measuring where they landed.
+
+1. Take as much of the item's filler as leaves room for the frame and the needles.
+2. Work out how much filler should come before each needle, and move it to the nearest end of a sentence.
+3. Count the whole prompt, from counts of its blocks. If it is not within the tolerance, adjust the filler and repeat.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -90,7 +95,7 @@ class Stretch:
             return min(offsets[max(0, above - 1) : above + 1], key=lambda offset: abs(before(offset) - tokens))
 
         for boundary in boundaries:
-            offset = nearest([0, *(match.end() for match in boundary.finditer(text)), len(text)])
+            offset = nearest(_offsets(boundary, text))
             if abs(before(offset) - tokens) <= reach:
                 break
         else:
@@ -150,7 +155,7 @@ class Filler:
         order, targets = _targets(plants, sizes, fixed, end.tokens_before)
         spots = {}
         for index in order:
-            spot = stretch.locate(targets[index], self.haystack.boundaries, SNAP_TOKENS)
+            spot = stretch.locate(targets[index], self.haystack.boundaries, SNAP_TOKENS + self.haystack.extra_reach)
             at_end = end.tokens_before - targets[index] <= abs(spot.tokens_before - targets[index])
             spots[index] = end if at_end else min(spot, end)
         order.sort(key=spots.__getitem__)
@@ -186,6 +191,12 @@ class Filler:
         starts_line = before.endswith("\n") and not before.endswith("\n\n")
         lead = self.haystack.gap if before and not before[-1].isspace() else ""
         return lead + needle + ("\n" if starts_line else self.haystack.gap)
+
+
+@lru_cache(maxsize=1 << 10)
+def _offsets(boundary: re.Pattern[str], text: str) -> list[int]:
+    """Where the text may be cut, its two ends included."""
+    return [0, *(match.end() for match in boundary.finditer(text)), len(text)]
 
 
 def _targets(plants: list[Plant], sizes: list[int], fixed: int, filler: int) -> tuple[list[int], dict[int, int]]:

@@ -1,20 +1,21 @@
 """The base of the tasks that hide sentences in filler. Such a task only has to write a puzzle."""
 
-import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from harness.core.errors import InputError
+from harness.core.headings import PROMPT
 from harness.core.tokens import Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Trial, Truth
-from harness.scoring import holds, normalise
-from harness.spec import Spec
+from harness.scoring.pattern import compiled
+from harness.spec import Role, Spec, option, values
 from harness.tasks.base import Task
 from harness.tasks.draw import Draw
+from harness.tasks.giveaways import fold, gives_away
 from harness.tasks.placement import Filler, Frame, Layout, Plant, tolerance
 from haystacks.base import Haystack
 from haystacks.files import Files
@@ -22,6 +23,8 @@ from haystacks.noise import Noise
 from haystacks.prose import Prose
 
 _REDRAWS = 20
+_ITEMS_CHECKED = 1000
+_GENERATED = {"prose": Prose, "noise": Noise}
 
 
 class Decoy(NamedTuple):
@@ -49,17 +52,33 @@ class Puzzle:
 
 
 class PlantedTask(Task):
+    class Options(Task.Options):
+        haystack: values.NameOrPath = option(
+            "prose",
+            "The filler",
+            role=Role.FILE,
+            heading=PROMPT,
+            metavar="prose|noise|PATH",
+            is_path=lambda name: name not in _GENERATED,
+            min_length=1,
+        )
+        decoys: int | None = option(
+            None, "Look-alike needles with wrong values", heading=PROMPT, metavar="N", ge=0, le=1000
+        )
+
+    options: Options
     instruction = "Read the text, then answer the question that follows it. Give only the answer."
-    options: ClassVar[tuple[str, ...]] = ("lengths", "depths", "max_length", "haystack", "decoys")
     default_decoys = 0
+    kinds_of_item = 1
+    """How many items it takes to see every template of the task."""
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
-        self.decoys = self.default_decoys if spec.decoys is None else spec.decoys
+        self.decoys = self.default_decoys if self.options.decoys is None else self.options.decoys
         self.filler = Filler(self.haystack(), tokenizer)
         if self.filler.haystack.digest:
             self.digests["haystack (filler content)"] = self.filler.haystack.digest
-        self._normalised = cache(normalise)
+        self._folded = cache(fold)
         self.fair_puzzle = lru_cache(maxsize=64)(self._draw_fair_puzzle)
 
     @abstractmethod
@@ -67,9 +86,9 @@ class PlantedTask(Task):
         """One item. All its randomness must come from `draw`."""
 
     def haystack(self) -> Haystack:
-        if generated := {"prose": Prose, "noise": Noise}.get(self.spec.haystack):
+        if generated := _GENERATED.get(self.options.haystack):
             return generated(self.spec.seed)
-        return Files(Path(self.spec.haystack).expanduser(), self.spec.seed, self.spec.encoding)
+        return Files(Path(self.options.haystack), self.spec.seed, self.spec.encoding)
 
     def ask(self, question: str) -> str:
         return f"Question: {question}\nAnswer:"
@@ -99,17 +118,25 @@ class PlantedTask(Task):
         # One value picked at random is right `wanted` times in `wanted + decoys`, for 1 / `wanted` of the credit.
         chance = 1 / (wanted + len(decoys)) if decoys else 0.0
         answer_depths = (depth, *support_depths) if puzzle.wants_all else ()
-        return Truth(tuple(puzzle.answers), "\n".join([puzzle.needle, *puzzle.support]), decoys, answer_depths, chance)
+        evidence = "\n".join([puzzle.needle, *puzzle.support])
+        return Truth(tuple(puzzle.answers), evidence, decoys, answer_depths, chance, puzzle.question)
 
     def check(self) -> None:
-        sample = range(min(self.items, 1000))
-        puzzles = [self.puzzle(self._draw(item, 0), item) for item in sample]
-        self.refuse_below(
-            max(self.filler.least_length(self.frame(self.ask(p.question)), [p.needle, *p.others]) for p in puzzles)
-        )
-        for item, puzzle in zip(sample, puzzles, strict=True):
-            if puzzle.answers == self.puzzle(self._draw(item, 1), item).answers:  # It cannot be drawn again.
+        frames = [self.frame(self.ask(puzzle.question)) for puzzle in self._first_puzzles]
+        plants = [[puzzle.needle, *puzzle.others] for puzzle in self._first_puzzles]
+        self.refuse_below(max(map(self.filler.least_length, frames, plants)))
+        for item, puzzle in enumerate(self._first_puzzles):
+            redrawn = self.puzzle(self._draw(item, 1), item)
+            if set(puzzle.answers) & set(redrawn.answers) or not puzzle.answers:  # Drawing again would not save it.
                 self.fair_puzzle(item, self.lengths[-1])
+
+    def answer_keys(self) -> Iterable[tuple[Sequence[str], bool]]:
+        return [(puzzle.answers, puzzle.wants_all) for puzzle in self._first_puzzles]
+
+    @cached_property
+    def _first_puzzles(self) -> list[Puzzle]:
+        items = min(self.items, max(_ITEMS_CHECKED, self.kinds_of_item))
+        return [self.puzzle(self._draw(item, 0), item) for item in range(items)]
 
     def remarks(self) -> list[str]:
         haystack, longest = self.filler.haystack, self.lengths[-1]
@@ -127,25 +154,24 @@ class PlantedTask(Task):
     def _draw_fair_puzzle(self, item: int, length: int) -> Puzzle:
         """A puzzle whose answer can be found only where it was planted."""
         blocks = [block.text for block in self.filler.stretch(item, length).blocks]
-        filler = " ".join(map(self._normalised, blocks))
+        filler = "".join(blocks) if self.answers_are_patterns else " ".join(map(self._folded, blocks))
         for attempt in range(_REDRAWS):
             puzzle = self.puzzle(self._draw(item, attempt), item)
-            if not puzzle.answers or not all(map(normalise, puzzle.answers)):
+            if not puzzle.answers or not all(map(fold, puzzle.answers)):
                 raise InputError(f"The answer to {puzzle.question!r} is empty, so any reply would match it.")
             frame = "".join(self.frame(self.ask(puzzle.question)))
-            for answer in self.secrets(puzzle):
-                if self.spec.scorer == "regex":
-                    given_away = re.search(answer, frame + "".join(blocks)) is not None
-                else:
-                    given_away = holds(normalise(frame), answer) or holds(filler, answer)
-                if given_away:
-                    break
-            else:
+            given_away = [answer for answer in self.secrets(puzzle) if self._is_given_away(answer, frame, filler)]
+            if not given_away:
                 return puzzle
         raise InputError(
-            f"The answer {answer!r} is also in the filler, the instructions or the question, so a hit would prove "
-            "nothing. Choose an answer that only the needle gives."
+            f"The answer {given_away[0]!r} is also in the filler, the instructions or the question, so a hit would "
+            "prove nothing. Choose an answer that only the needle gives."
         )
+
+    def _is_given_away(self, answer: str, frame: str, filler: str) -> bool:
+        if self.answers_are_patterns:
+            return compiled(answer).search(frame + filler) is not None
+        return gives_away(fold(frame), answer) or gives_away(filler, answer)
 
     def secrets(self, puzzle: Puzzle) -> Sequence[str]:
         """The values that must not turn up in the filler."""
@@ -162,7 +188,8 @@ class PlantedTask(Task):
         frame = self.frame(self.ask(puzzle.question))
         length = point.length + sum(map(self.tokenizer.count, frame))
         layout, tokens = self.filler.fit(point.item, length, frame, [], None, tolerance(length))
-        return Trial(point, self.messages(join(frame, layout)), Truth(tuple(puzzle.answers)), tokens)
+        truth = Truth(tuple(puzzle.answers), question=puzzle.question)
+        return Trial(point, self.messages(join(frame, layout)), truth, tokens)
 
 
 def join(frame: Frame, layout: Layout) -> str:

@@ -2,7 +2,8 @@
 
 import logging
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from harness.core.tokens import Tokenizer
@@ -10,6 +11,7 @@ from harness.core.trial import CLOSED_BOOK, ORACLE, Point, Trial, Truth
 from harness.spec import Spec
 from harness.tasks.base import Task
 from harness.tasks.documents.questions import Passage, Question
+from harness.tasks.options import InDocuments
 from harness.tasks.placement import Frame
 
 log = logging.getLogger(__name__)
@@ -18,7 +20,12 @@ log = logging.getLogger(__name__)
 class DocumentTask(Task):
     """Each question is an item. Two baselines take the place of the controls."""
 
+    class Options(InDocuments):
+        pass
+
+    options: Options
     unit = "documents"
+    runs_alone = True
     instruction = "Answer the question from the documents. Some of them may be beside the point. Give only the answer."
     questions: list[Question]
 
@@ -27,14 +34,21 @@ class DocumentTask(Task):
         self._piece = lru_cache(maxsize=1 << 14)(tokenizer.piece)
 
     def use(self, questions: list[Question]) -> None:
-        self.questions = questions[: self.spec.trials]
-        self.items = len(self.questions)
+        self.questions = questions
+        self.items = min(len(questions), self.spec.trials or len(questions))
         if self.items < (self.spec.trials or 0):
             log.warning("There are only %d questions, so each cell has that many trials.", self.items)
 
+    def question(self, item: int) -> Question:
+        """Also of an item beyond --trials, which an earlier command may have asked."""
+        return self.questions[item]
+
+    def answer_keys(self) -> Iterable[tuple[Sequence[str], bool]]:
+        return [(question.answers, False) for question in self.questions[: self.items]]
+
     @property
     def variants(self) -> dict[str, bool]:
-        return super().variants | {"shuffled-distractors": self.spec.shuffle_distractors}
+        return super().variants | {"shuffled-distractors": self.options.shuffle_distractors}
 
     @cached_property
     def control_points(self) -> list[Point]:
@@ -52,23 +66,29 @@ class DocumentTask(Task):
         return super().families(item)
 
     def build(self, point: Point) -> Trial:
-        question = self.questions[point.item]
+        question = self.question(point.item)
+        truth = Truth(question.answers, question=question.text)
         if point.condition == CLOSED_BOOK:
             text = self.preamble + self.closed_book(question.text)
-            return Trial(point, self.messages(text), Truth(question.answers), self.tokenizer.count(text))
-        documents, gold = ([question.gold], 0) if question.gold and point.condition == ORACLE else self.arrange(point)
+            return Trial(point, self.messages(text), truth, self.tokenizer.count(text))
+        gold: int | None
+        if question.gold and point.condition == ORACLE:
+            documents, gold = [question.gold], 0
+        else:
+            documents, gold = self.arrange(point)
         frame = self.surround(question.text, point)
         texts = [frame.head]
         for number, passage in enumerate(documents, 1):
             # The number is a piece of its own, so that a passage is counted once wherever it stands.
-            texts += ["\n" * (number > 1) + f"Document [{number}]", self.describe(passage)]
+            line_break = "\n" if number > 1 else ""
+            texts += [f"{line_break}Document [{number}]", self.describe(passage)]
         tokens = self.tokenizer.total([self._piece(text) for text in (*texts, frame.tail) if text])
         messages = self.messages("".join(texts) + frame.tail)
         if gold is None:
-            return Trial(point, messages, Truth(question.answers), tokens)
+            return Trial(point, messages, truth, tokens)
         depth = None if point.condition == ORACLE else gold / max(1, len(documents) - 1)
         shared = 0 if point.depth is None else sum(map(len, texts[: 1 + 2 * gold]))
-        return Trial(point, messages, Truth(question.answers, texts[2 + 2 * gold]), tokens, depth, shared)
+        return Trial(point, messages, replace(truth, evidence=texts[2 + 2 * gold]), tokens, depth, shared)
 
     @abstractmethod
     def arrange(self, point: Point) -> tuple[list[Passage], int | None]:
@@ -78,7 +98,7 @@ class DocumentTask(Task):
         """The distractors, with the gold passage among them at the point's depth."""
         assert gold and point.depth is not None
         documents = list(distractors)
-        if self.spec.shuffle_distractors:
+        if self.options.shuffle_distractors:
             self.random("distractors", point.item, point.length).shuffle(documents)
         position = round(point.depth * (point.length - 1))
         documents.insert(position, gold)

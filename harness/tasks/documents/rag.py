@@ -5,10 +5,11 @@ from functools import lru_cache
 from itertools import islice
 
 from harness.core.errors import InputError
+from harness.core.headings import DOCUMENTS
 from harness.core.plugins import load_callable
 from harness.core.tokens import Tokenizer
 from harness.core.trial import Point
-from harness.spec import Spec
+from harness.spec import Spec, option
 from harness.tasks.documents.qa import QuestionAnswering
 from harness.tasks.documents.questions import Passage
 from harness.tasks.documents.retrieval import edges_first
@@ -17,20 +18,30 @@ ARRANGEMENTS = ("relevance", "reversed", "shuffled", "edges-first", "query-aware
 
 
 class Retrieval(QuestionAnswering):
+    class Options(QuestionAnswering.Options):
+        reranker: str | None = option(
+            None, "Scores passages for a question", heading=DOCUMENTS, metavar="MODULE:FUNCTION"
+        )
+        keep: int = option(3, "Passages that the reranker keeps", heading=DOCUMENTS, metavar="N", ge=1)
+
+    options: Options
     name = "rag"
-    options = ("questions", "corpus", "documents", "reranker", "keep")
+    has_depth = False
+    usual_arrangement = "relevance"
+    unused_options = ("lengths", "depths", "positions", "shuffle_distractors")
     default_documents = (5, 10, 20, 30, 50)
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
         if spec.question_at == "both":
             raise InputError("rag already tries the question at both ends, so leave --question-at out.")
-        self._reranker = load_callable(spec.reranker) if spec.reranker else None
+        self._reranker = load_callable(self.options.reranker) if self.options.reranker else None
         self._retrieved = lru_cache(maxsize=256)(self._retrieve)
 
     def check(self) -> None:
-        for question in self.questions:
-            if (available := len(question.ranked or self.passages)) < self.lengths[-1]:
+        for question in self.questions[: self.items]:
+            available = len(question.ranked or self.passages)
+            if available < self.lengths[-1]:
                 raise InputError(
                     f"There are only {available} passages for {question.text!r}, too few for {self.lengths[-1]} "
                     "documents. Add passages, or lower --documents."
@@ -71,7 +82,7 @@ class Retrieval(QuestionAnswering):
             if not all(isinstance(entry, str) for entry in result):
                 scores = dict(zip(by_text, map(float, result), strict=True))
                 result = sorted(scores, key=scores.__getitem__, reverse=True)
-            return [by_text[text] for text in result[: self.spec.keep]]
+            return [by_text[text] for text in result[: self.options.keep]]
         except Exception as error:  # It is the user's code.
             raise InputError(
                 f"The reranker failed with {type(error).__name__}: {error}. "

@@ -5,26 +5,42 @@ from contextlib import contextmanager
 from typing import Any
 
 from harness.core.errors import InputError
+from harness.core.headings import DOCUMENTS
 from harness.core.tokens import Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, ORACLE, Point, Trial, Truth
-from harness.spec import Spec
+from harness.spec import Spec, setting, values
 from harness.tasks.base import Task
 from harness.tasks.documents.base import DocumentTask
 from harness.tasks.documents.questions import Passage, Question
+from harness.tasks.options import AtPositions, InPairs
 from harness.tasks.placement import Frame
 from harness.tasks.published.liu_files import LiuFiles
 
 OUTPUT_TOKENS = 100
-_QUERY_AWARE = "_with_query_aware_contextualization"
 
 
 class LiuTask(Task):
+    class Options(AtPositions):
+        data: values.Location | None = setting(
+            None, "A clone of Liu et al.'s repository. Else files are fetched", heading=DOCUMENTS, metavar="DIR"
+        )
+        data_url: values.Address | None = setting(
+            None, "A mirror from which to fetch Liu et al.'s files", heading=DOCUMENTS, metavar="URL"
+        )
+
+    options: Options
+    unused_options = ("lengths", "depths")
+    runs_alone = True
     max_output_tokens = OUTPUT_TOKENS
     paper_items: int
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
-        self.files = LiuFiles(spec.data, spec.data_url, self.digests)
+        self.files = LiuFiles(self.options.data, self.options.data_url, self.digests)
+
+    @property
+    def query_aware_suffix(self) -> str:
+        return "_with_query_aware_contextualization" if self.spec.question_at == "both" else ""
 
     def fill(self, template: str, slot: str, **fields: str) -> Frame:
         """The template on either side of the slot that takes the data."""
@@ -54,19 +70,23 @@ class LiuTask(Task):
 
 
 class LiuQuestionAnswering(LiuTask, DocumentTask):
+    class Options(LiuTask.Options, DocumentTask.Options):
+        pass
+
+    options: Options
     name = "liu-qa"
-    options = ("data", "data_url", "documents", "positions", "shuffle_distractors")
+    published_curves = "qa"
     scorer = "liu"
     paper_items = 2655
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
-        if spec.shuffle_distractors and spec.question_at == "both":
+        if self.options.shuffle_distractors and spec.question_at == "both":
             raise InputError("The authors have no template for shuffled distractors with the question at both ends.")
-        variant = "_ordered_randomly" * spec.shuffle_distractors + _QUERY_AWARE * (spec.question_at == "both")
+        variant = "_ordered_randomly" if self.options.shuffle_distractors else self.query_aware_suffix
         self._templates = {name: self.files.template(name) for name in ("qa", "closedbook_qa", f"qa{variant}")}
         self._variant = f"qa{variant}"
-        self.lengths = spec.documents or (20,)
+        self.lengths = self.options.documents or (20,)
         self._passages: dict[Passage, Passage] = {}
         self._read: dict[str, list[Question]] = {}
         grid = [self._file(length, position) for length in self.lengths for position in self.positions(length)]
@@ -75,12 +95,15 @@ class LiuQuestionAnswering(LiuTask, DocumentTask):
             raise InputError("The data files do not hold the same questions in the same order. Check --data.")
 
     def positions(self, length: int) -> Sequence[int]:
-        return super().positions(length) if self.spec.positions else [0, *range(4, length, 5)]
+        return super().positions(length) if self.options.positions else [0, *range(4, length, 5)]
+
+    def question(self, item: int) -> Question:
+        return self._file(self.lengths[0], self.positions(self.lengths[0])[0], item)[item]
 
     def arrange(self, point: Point) -> tuple[list[Passage], int | None]:
         assert point.depth is not None
         position = round(point.depth * (point.length - 1))
-        question = self._file(point.length, position)[point.item]
+        question = self._file(point.length, position, point.item)[point.item]
         return self.around(question.gold, question.ranked, point)
 
     def surround(self, question: str, point: Point) -> Frame:
@@ -93,13 +116,14 @@ class LiuQuestionAnswering(LiuTask, DocumentTask):
     def describe(self, passage: Passage) -> str:
         return f"(Title: {passage.title}) {passage.text}"
 
-    def _file(self, length: int, position: int) -> list[Question]:
+    def _file(self, length: int, position: int, item: int = 0) -> list[Question]:
         """A position for which the authors have no file takes the distractors of position 0."""
         pattern = f"qa_data/{length}_total_documents/nq-open-{length}_total_documents_gold_at_{{}}.jsonl.gz"
         name = pattern.format(position if position % 5 == 4 else 0)
-        if name not in self._read:
+        if item >= len(self._read.get(name, ())):
+            limit = self.spec.trials if item < (self.spec.trials or 0) else None
             with _in_the_authors_format(name):
-                self._read[name] = [self._question(row, length) for row in self.files.examples(name, self.spec.trials)]
+                self._read[name] = [self._question(row, length) for row in self.files.examples(name, limit)]
                 _expect(len(self._read[name]) > 0, "it has no questions")
         return self._read[name]
 
@@ -113,24 +137,31 @@ class LiuQuestionAnswering(LiuTask, DocumentTask):
 
 
 class LiuKeyValue(LiuTask):
+    class Options(LiuTask.Options, InPairs):
+        pass
+
+    options: Options
     name = "liu-kv"
-    options = ("data", "data_url", "pairs", "positions")
+    published_curves = "kv"
     unit = "pairs"
     scorer = "liu-kv"
     paper_items = 500
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
-        self._template = self.files.template("kv_retrieval" + _QUERY_AWARE * (spec.question_at == "both"))
-        self.lengths = spec.pairs or (75,)
-        self._examples = {length: self._file(length) for length in self.lengths}
+        self._template = self.files.template("kv_retrieval" + self.query_aware_suffix)
+        self.lengths = self.options.pairs or (75,)
+        self._examples = {length: self._file(length, spec.trials) for length in self.lengths}
         self.items = min(spec.trials or self.paper_items, *map(len, self._examples.values()))
 
     def positions(self, length: int) -> Sequence[int]:
-        return super().positions(length) if self.spec.positions else [(length - 1) * n // 4 for n in range(5)]
+        return super().positions(length) if self.options.positions else [(length - 1) * n // 4 for n in range(5)]
 
     def build(self, point: Point) -> Trial:
-        examples = self._examples.get(point.length, self._examples[self.lengths[0]])
+        length = self.lengths[0] if point.depth is None else point.length
+        if point.depth is not None and point.item >= len(self._examples.get(length, ())):
+            self._examples[length] = self._file(length, None)  # An earlier command had a wider grid.
+        examples = self._examples[length]
         key, value, others = examples[point.item % len(examples)]
         asked = f'"{key}": "{value}"'
         if point.condition == NEEDLE_ONLY:
@@ -142,16 +173,16 @@ class LiuKeyValue(LiuTask):
             position = round(point.depth * (point.length - 1))
             lines = [*others[:position], asked, *others[position:]]
         text = ("{" + ",\n ".join(lines) + "}").join(self.fill(self._template, "formatted_kv_records", key=key))
-        truth = Truth((value,), asked if asked in lines else "")
+        truth = Truth((value,), asked if asked in lines else "", question=f'What is the value of "{key}"?')
         shared = 0 if point.depth is None else text.index(asked)
         return Trial(point, self.messages(text), truth, self.tokenizer.count(text), point.depth, shared)
 
-    def _file(self, length: int) -> list[tuple[str, str, list[str]]]:
+    def _file(self, length: int, trials: int | None) -> list[tuple[str, str, list[str]]]:
         name = f"kv_retrieval_data/kv-retrieval-{length}_keys.jsonl.gz"
         examples = []
         with _in_the_authors_format(name):
             # The controls use the first three examples, however few trials there are.
-            for row in self.files.examples(name, self.spec.trials and max(3, self.spec.trials)):
+            for row in self.files.examples(name, trials and max(3, trials)):
                 others = [f'"{key}": "{value}"' for key, value in row["ordered_kv_records"] if key != row["key"]]
                 _expect(len(others) == length - 1, f"an example does not have {length} pairs")
                 examples.append((row["key"], row["value"], others))

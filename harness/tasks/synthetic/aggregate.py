@@ -31,7 +31,7 @@ class Ledger(Generated):
 class Aggregate(PlantedTask):
     name = "aggregate"
     instruction = "Read the ledger, then answer the question that follows it. Give only the number."
-    options = ("lengths", "depths", "max_length", "decoys")
+    unused_options = ("haystack",)
     default_decoys = 3
 
     def haystack(self) -> Haystack:

@@ -3,8 +3,10 @@
 import re
 from itertools import groupby
 from random import Random
+from typing import Literal
 
 from harness.core.trial import Message
+from harness.spec import option
 from harness.tasks.draw import Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 from haystacks.base import Haystack
@@ -25,34 +27,50 @@ FACTS = {
     "talk": "I have booked the hotel {0} under the number {1}, so could you note that down?\nYes, I have noted it.",
     "tools": "Hotel bookings?\nThe hotel {0} is booked under the number {1}.",
 }
+_MOST_TOKENS_A_SENTENCE = 40
 
 
 class Exchanges(Generated):
     boundaries = (re.compile(r"\.\n"),)
     gap = "\n"
 
-    def __init__(self, seed: int, openers: tuple[str, ...]) -> None:
+    def __init__(self, seed: int, openers: tuple[str, ...], sentences: int) -> None:
         super().__init__(seed)
         self._openers = openers
+        self._sentences = sentences
+        self.extra_reach = _MOST_TOKENS_A_SENTENCE * (sentences - 1)
 
     def write(self, rng: Random) -> str:
-        return "".join(fill(f"{rng.choice(self._openers)}\n{rng.choice(DETAILS)}\n", rng) for _ in range(8))
+        return "".join(self._exchange(rng) for _ in range(8))
+
+    def _exchange(self, rng: Random) -> str:
+        opener = rng.choice(self._openers)
+        reply = " ".join(rng.choice(DETAILS) for _ in range(self._sentences))
+        return fill(f"{opener}\n{reply}\n", rng)
 
 
 class Chat(PlantedTask):
+    class Options(PlantedTask.Options):
+        history: Literal["talk", "tools"] = option("talk", "chat: a conversation, or tool results")
+        turn_sentences: int = option(
+            1, "chat: sentences in each reply. More of them make fewer messages", metavar="N", ge=1, le=100
+        )
+
+    options: Options
     name = "chat"
+    harder = "paraphrase"
     instruction = "Keep track of what comes up in our conversation. When I ask for a number, give only the number."
-    options = ("lengths", "depths", "max_length", "decoys", "history")
+    unused_options = ("haystack",)
     default_decoys = 2
 
     def haystack(self) -> Haystack:
-        return Exchanges(self.spec.seed, OPENERS[self.spec.history])
+        return Exchanges(self.spec.seed, OPENERS[self.options.history], self.options.turn_sentences)
 
     def ask(self, question: str) -> str:
         return question
 
     def puzzle(self, draw: Draw, item: int) -> Puzzle:
-        fact = FACTS[self.spec.history]
+        fact = FACTS[self.options.history]
         (hotel, number), *others = [(draw.name(), draw.number()) for _ in range(1 + self.decoys)]
         decoys = [Decoy(fact.format(*other), other[1]) for other in others]
         return Puzzle(
@@ -73,7 +91,7 @@ class Chat(PlantedTask):
 
     def _exchanges(self, lines: list[str]) -> list[Message]:
         """Only a whole line that opens an exchange has an answer. The filler may stop in the middle of any line."""
-        tools = self.spec.history == "tools"
+        tools = self.options.history == "tools"
         messages = []
         for previous, line, following in zip(["", *lines], lines, [*lines[1:], None], strict=False):
             if previous.endswith("?") and not line.endswith("?"):

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 from harness.core.errors import InputError
 from harness.core.tokens import Piece, Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Trial, Truth
-from harness.spec import Spec
+from harness.spec import Spec, option
 from harness.tasks.base import Task
 from harness.tasks.draw import Draw
+from harness.tasks.options import InPairs, Packing
 from harness.tasks.placement import Frame
 
 _PAIRS_A_PIECE = 16
@@ -25,22 +26,33 @@ class Pair(NamedTuple):
     def line(self) -> str:
         return f'"{self.key}": "{self.value}"'
 
+    @property
+    def question(self) -> str:
+        return f'What is the value for the key "{self.key}"?'
+
 
 class KeyValue(Task):
+    class Options(InPairs, Packing):
+        kv_format: Literal["uuid", "short"] = option("uuid", "kv: UUIDs, or 8 hex digits to 7 digits")
+
+    options: Options
     name = "kv"
     instruction = "Here is a JSON object."
-    options = ("lengths", "depths", "max_length", "pairs", "positions", "kv_format", "pack")
+    harder = "paraphrase"
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
-        if spec.pairs:
-            if spec.max_length or spec.lengths != Spec.model_fields["lengths"].default:
+        if self.options.pairs:
+            if self.lengths != Spec.model_fields["lengths"].default:
                 raise InputError("Give the length either in tokens or in --pairs, and not both.")
-            self.unit, self.lengths = "pairs", spec.pairs
-        elif spec.positions:
+            self.unit, self.lengths = "pairs", self.options.pairs
+        elif self.options.positions:
             raise InputError("--positions needs --pairs. With --lengths, use --depths.")
         self._piece = lru_cache(maxsize=1 << 13)(tokenizer.piece)
         self._object = lru_cache(maxsize=32)(self._draw_object)
+
+    def grid_in_prompts(self) -> dict[str, Any]:
+        return {"depths": list(self.spec.depths)} if self.options.pack else {}
 
     def check(self) -> None:
         if self.unit == "tokens":
@@ -54,16 +66,18 @@ class KeyValue(Task):
         length = point.length if self.unit == "pairs" else self.target_tokens(point.length)
         pairs = self._object(point.item, length, self.unit)
         position = round(point.depth * (len(pairs) - 1))
-        asked = pairs[position if self.spec.pack else 0]
+        asked = pairs[position if self.options.pack else 0]
         frame = self._frame(asked)
-        pieces = self._pieces(pairs, frame) if self.spec.pack else self._pieces(pairs[1:], frame, (position, asked))
-        if not self.spec.pack:
+        if self.options.pack:
+            pieces = self._pieces(pairs, frame)
+        else:
+            pieces = self._pieces(pairs[1:], frame, (position, asked))
             pairs = [*pairs[1 : position + 1], asked, *pairs[position + 1 :]]
         text = "".join(piece.text for piece in pieces)
         last = max(1, len(pairs) - 1)
         decoys = {pair.value: index / last for index, pair in enumerate(pairs) if pair is not asked}
-        truth = Truth((asked.value,), asked.line, decoys, chance=1 / len(pairs))
-        if self.spec.pack:
+        truth = Truth((asked.value,), asked.line, decoys, chance=1 / len(pairs), question=asked.question)
+        if self.options.pack:
             shared = 0 if self.spec.question_at == "both" else len(text) - len(frame.tail)
         else:
             shared = text.index(asked.line)
@@ -71,21 +85,23 @@ class KeyValue(Task):
 
     def _control(self, point: Point) -> Trial:
         if point.condition == NEEDLE_ONLY:
-            pairs = [asked := next(self._pairs(point.item))]
+            asked = next(self._pairs(point.item))
+            pairs = [asked]
         else:
             overhead = self.tokenizer.count(self.preamble)
             asked, *pairs = self._object(point.item, point.length + overhead, "tokens")
         pieces = self._pieces(pairs, self._frame(asked))
-        truth = Truth((asked.value,), asked.line if point.condition == NEEDLE_ONLY else "")
+        evidence = asked.line if point.condition == NEEDLE_ONLY else ""
+        truth = Truth((asked.value,), evidence, question=asked.question)
         return Trial(point, self.messages("".join(p.text for p in pieces)), truth, self.tokenizer.total(pieces))
 
     def _frame(self, asked: Pair) -> Frame:
-        return self.frame(f'What is the value for the key "{asked.key}"? Give only the value.')
+        return self.frame(f"{asked.question} Give only the value.")
 
     def _pairs(self, item: int) -> Iterator[Pair]:
         draw = Draw(self.random("pairs", item).getrandbits(64))
         while True:
-            if self.spec.kv_format == "short":
+            if self.options.kv_format == "short":
                 yield Pair(draw.unique(lambda: f"{draw.getrandbits(32):08x}"), draw.number(7))
             else:
                 yield Pair(*(str(UUID(int=draw.getrandbits(128), version=4)) for _ in range(2)))
@@ -109,7 +125,7 @@ class KeyValue(Task):
 
     def _size(self, pairs: list[Pair]) -> int:
         """The most tokens that a prompt on these pairs has, wherever the asked pair lies and whichever it is."""
-        if self.spec.pack:
+        if self.options.pack:
             frames = [self._frame(pairs[round(depth / 100 * (len(pairs) - 1))]) for depth in self.spec.depths]
             return max(self.tokenizer.total(self._pieces(pairs, frame)) for frame in frames)
         frame = self._frame(pairs[0])

@@ -1,5 +1,8 @@
 """Return several values: those of several keys, or all those of one key."""
 
+from typing import Literal
+
+from harness.spec import option
 from harness.tasks.draw import Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 
@@ -7,13 +10,17 @@ FACT = "The vessel {} has been given the berth number {}."
 
 
 class MultiNeedle(PlantedTask):
+    class Options(PlantedTask.Options):
+        needle_count: int = option(4, "multi-needle: how many values are asked for", metavar="N", ge=2, le=50)
+        multi: Literal["keys", "values"] = option("keys", "multi-needle: several keys, or one key's")
+
+    options: Options
     name = "multi-needle"
-    options = (*PlantedTask.options, "needle_count", "multi")
     default_decoys = 4
 
     def puzzle(self, draw: Draw, item: int) -> Puzzle:
-        count = self.spec.needle_count
-        if self.spec.multi == "keys":
+        count = self.options.needle_count
+        if self.options.multi == "keys":
             keys = [draw.name() for _ in range(count)]
             # The moving needle would otherwise always be the first one asked for.
             *others, last = draw.sample(keys, count)

@@ -1,17 +1,21 @@
 """One fact in filler: the classic test, with ucurve's needle or the user's."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from harness.core.errors import InputError
+from harness.core.headings import PROMPT
 from harness.core.tokens import Tokenizer
 from harness.core.trial import Point, Trial, Truth
-from harness.spec import Spec
+from harness.scoring.pattern import compiled
+from harness.spec import Role, Spec, option, values
 from harness.tasks.documents.questions import read_needles
 from harness.tasks.draw import Draw
+from harness.tasks.giveaways import fold
+from harness.tasks.options import Packing
 from harness.tasks.placement import Frame, Layout, Plant, tolerance
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle, join
 from haystacks.files import Files
@@ -29,22 +33,39 @@ def fill(template: str, key: str, value: str = "") -> str:
 
 
 class Needle(PlantedTask):
+    class Options(PlantedTask.Options, Packing):
+        needle: values.Text | None = option(
+            None, "Your own needle, with {key} and {value}", role=Role.WORDING, heading=PROMPT, metavar="TEXT"
+        )
+        question: values.Text | None = option(
+            None, "Your own question, with {key}", role=Role.WORDING, heading=PROMPT, metavar="TEXT"
+        )
+        answer: values.Text | None = option(
+            None, "The answer to a needle that has no {value}", heading=PROMPT, metavar="TEXT"
+        )
+        needles: values.Location | None = option(
+            None, "JSONL or CSV with needle, question and answers", role=Role.FILE, heading=PROMPT, metavar="FILE"
+        )
+
+    options: Options
     name = "needle"
-    options = (*PlantedTask.options, "needle", "question", "answer", "needles", "pack")
+    harder = "paraphrase"
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
-        if spec.needles and (spec.needle or spec.question or spec.answer):
+        options = self.options
+        if options.needles and (options.needle or options.question or options.answer):
             raise InputError("Give either --needles, or --needle with --question, and not both.")
-        if spec.needle and not spec.question:
+        if options.needle and not options.question:
             raise InputError("--needle needs a --question that asks about it.")
-        if spec.needles:
-            self._templates = read_needles(spec.needles, spec.encoding)
+        if options.needles:
+            self._templates = read_needles(options.needles, spec.encoding)
             self.items = spec.trials or len(self._templates)
+            self.kinds_of_item = len(self._templates)
             self.digests["needles"] = hashlib.sha256(repr(self._templates).encode()).hexdigest()
         else:
-            self._templates = [(spec.needle or NEEDLE, spec.question or QUESTION, [spec.answer or "{value}"])]
-        if spec.pack:
+            self._templates = [(options.needle or NEEDLE, options.question or QUESTION, [options.answer or "{value}"])]
+        if options.pack:
             if self.decoys:
                 raise InputError("With --pack the other needles are the decoys, so leave --decoys out.")
             self.decoys = len(spec.depths) - 1
@@ -54,7 +75,10 @@ class Needle(PlantedTask):
 
     @property
     def variants(self) -> dict[str, bool]:
-        return {"packed": self.spec.pack, **super().variants}
+        return {"packed": self.options.pack, **super().variants}
+
+    def grid_in_prompts(self) -> dict[str, Any]:
+        return {"depths": list(self.spec.depths)} if self.options.pack else {}
 
     def puzzle(self, draw: Draw, item: int) -> Puzzle:
         needle, question, answers = self._templates[item % len(self._templates)]
@@ -68,10 +92,10 @@ class Needle(PlantedTask):
         )
 
     def secrets(self, puzzle: Puzzle) -> Sequence[str]:
-        return _values(puzzle) if self.spec.pack else puzzle.answers
+        return _values(puzzle) if self.options.pack else puzzle.answers
 
     def build(self, point: Point) -> Trial:
-        if point.depth is None or not self.spec.pack:
+        if point.depth is None or not self.options.pack:
             return super().build(point)
         length = self.target_tokens(point.length)
         puzzle, frames, plants, layout = self._packed_layout(point.item, length)
@@ -83,12 +107,13 @@ class Needle(PlantedTask):
         decoys: dict[str, float | None] = dict(zip(_values(puzzle), layout.depths, strict=True))
         answer = _values(puzzle)[asked]
         depth = decoys.pop(answer)
-        truth = Truth((answer,), plants[asked].text, decoys, chance=1 / len(plants) if decoys else 0.0)
+        chance = 1 / len(plants) if decoys else 0.0
+        truth = Truth((answer,), plants[asked].text, decoys, chance=chance, question=puzzle.questions[asked])
         text = join(frame, layout)
         shared = 0 if self.spec.question_at == "both" else len(text) - len(frame.tail)
         return Trial(point, self.messages(text), truth, tokens, depth, shared)
 
-    def _pack(self, item: int, length: int) -> tuple[Puzzle, list[Frame], list[Plant], Layout]:
+    def _pack(self, item: int, length: int) -> tuple["KeyedPuzzle", list[Frame], list[Plant], Layout]:
         puzzle = self.fair_puzzle(item, length)
         assert isinstance(puzzle, KeyedPuzzle)
         frames = [self.frame(self.ask(question)) for question in puzzle.questions]
@@ -106,11 +131,11 @@ class Needle(PlantedTask):
             raise InputError(f"The question {question!r} would give its answer away. Take {{value}} out of it.")
         if self.decoys and not (is_fresh and "{key}" in question and "{value}" in answers[0]):
             raise InputError("--decoys and --pack need {key} and {value} in the needle, and {key} in the question.")
-        if self.spec.scorer == "regex":
-            try:
-                list(map(re.compile, answers))
-            except re.error as error:
-                raise InputError(f"The answer {error.pattern!r} is not a regular expression: {error}.") from None
+        if is_fresh and not any(self._is_in_needle(answer, needle) for answer in answers):
+            raise InputError(
+                f"The needle {needle!r} does not hold the answer {answers[0]!r}, so no model could give it. "
+                "With {value} in the needle, leave the answer out."
+            )
         haystack = self.filler.haystack
         never_varies = not is_fresh and "{key}" not in needle and len(self._templates) == 1
         if never_varies and isinstance(haystack, Files) and self.items > len(haystack.ring):
@@ -118,6 +143,13 @@ class Needle(PlantedTask):
                 f"With a fixed needle, this filler makes only {len(haystack.ring)} different prompts a cell. "
                 "Lower --trials, add filler, or put {value} in the needle."
             )
+
+    def _is_in_needle(self, answer: str, needle: str) -> bool:
+        if "{value}" in answer or "{key}" in answer:
+            return True
+        if self.answers_are_patterns:
+            return compiled(answer).search(fill(needle, "Solibar", "476931")) is not None
+        return fold(answer) in fold(needle)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ LOOSE_TOLERANCE = 0.06
 MIXED_TOLERANCE = 0.25
 _TEMPLATE_TOKENS = 8
 
+TOO_FEW_FOR_A_PROMPT = 16
+_LEAST_STEP = 60
 _SLICES = 32
 _SAMPLE_TOKENS = 900
 
@@ -19,7 +21,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Gauge:
+class CountScale:
     """theirs = overhead + ratio × ours. The overhead is the chat template."""
 
     ratio: float = 1.0
@@ -31,13 +33,15 @@ class Gauge:
     """Whether the text has parts with very different ratios, so that a sample of it says less."""
 
     @classmethod
-    def fit(cls, readings: list[Reading]) -> "Gauge":
+    def fit(cls, readings: list[Reading]) -> "CountScale":
         if not readings:
             return cls()
         base = min(readings)
-        steps = [Reading(r.ours - base.ours, r.theirs - base.theirs) for r in readings if r.ours - base.ours >= 60]
+        steps = [Reading(ours - base.ours, theirs - base.theirs) for ours, theirs in readings]
+        steps = [step for step in steps if step.ours >= _LEAST_STEP]
         # A count that stops growing means that even the controls were cut.
-        steps = [step for step in steps if step.theirs > 0 and [s.theirs for s in steps].count(step.theirs) == 1]
+        counts = [step.theirs for step in steps]
+        steps = [step for step in steps if step.theirs > 0 and counts.count(step.theirs) == 1]
         if not steps:
             return cls()
         steepest = max(step.theirs / step.ours for step in steps)
@@ -46,12 +50,12 @@ class Gauge:
         exact = len(steps) >= 3 and all(abs(step.theirs - ratio * step.ours) <= 2 for step in steps)
         return cls(ratio, base.theirs - ratio * base.ours, exact, learned=True)
 
-    def on_sample(self, sample: Reading) -> "Gauge":
-        """The gauge for a text of which this is a sample."""
+    def on_sample(self, sample: Reading) -> "CountScale":
+        """The scale for a text of which this is a sample."""
         if self.exact and abs(sample.theirs - self.expected(sample.ours)) <= 4:
             return self
         ratio = max(0, sample.theirs - self.overhead) / sample.ours
-        return Gauge(ratio, self.overhead, learned=True, mixed=self.learned and ratio < 0.9 * self.ratio)
+        return CountScale(ratio, self.overhead, learned=True, mixed=self.learned and ratio < 0.9 * self.ratio)
 
     def expected(self, ours: int) -> int:
         return round(self.overhead + self.ratio * ours)
@@ -66,11 +70,27 @@ class Gauge:
 
     def ours_for(self, theirs: int) -> int:
         """A size in our tokens that the server should count as just under `theirs`."""
-        return int((theirs * (0.998 if self.exact else 0.985) - self.overhead) / self.ratio)
+        aim = theirs * (0.998 if self.exact else 0.985)
+        return int((aim - self.overhead) / self.ratio)
 
     @property
     def _tolerance(self) -> float:
-        return EXACT_TOLERANCE if self.exact else MIXED_TOLERANCE if self.mixed else LOOSE_TOLERANCE
+        if self.exact:
+            return EXACT_TOLERANCE
+        return MIXED_TOLERANCE if self.mixed else LOOSE_TOLERANCE
+
+
+def fixed_count(readings: list[Reading]) -> int | None:
+    """The count that a server gives whatever the prompt, if the controls show that it does."""
+    counts = {reading.theirs for reading in readings}
+    if not counts:
+        return None
+    if max(counts) <= TOO_FEW_FOR_A_PROMPT:
+        return TOO_FEW_FOR_A_PROMPT
+    # A window that cuts every control gives one count too, but not one that is far more than the shortest holds.
+    shortest, longest = min(readings), max(readings)
+    is_constant = len(counts) == 1 and longest.ours - shortest.ours >= _LEAST_STEP
+    return shortest.theirs if is_constant and shortest.theirs >= 1.75 * shortest.ours else None
 
 
 def sample_of(text: str, tokens: int) -> str:

@@ -1,15 +1,18 @@
 """Values as people type them, on a command line or in a TOML file."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([km]?)", re.IGNORECASE)
 _MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}
 _SECRET_NAME = re.compile(r"api.?key|authorization|secret|password|(access|auth).?token|headers", re.IGNORECASE)
+_OWN_PARAMETERS = ("model", "messages", "prompt", "system", "stream", "max_tokens", "max_completion_tokens")
 
 
 def entries(value: object) -> list[Any]:
@@ -58,35 +61,92 @@ def share(value: object) -> float:
     return number / 100 if number > 1 or text.endswith("%") else number
 
 
+def assignments(value: object, form: str) -> dict[str, str]:
+    """NAME=TEXT, once or in a list. `form` shows the user how to write one."""
+    assigned = {}
+    for pair in [value] if isinstance(value, str) else entries(value):
+        name, equals, text = str(pair).partition("=")
+        if not (name and equals):
+            raise ValueError(f"write each one as {form}")
+        assigned[name] = text
+    return assigned
+
+
 def parameters(value: object) -> dict[str, Any]:
-    """KEY=JSON pairs. A value that is not JSON is a string."""
+    """KEY=JSON pairs, or a table of them."""
     if isinstance(value, dict):
         parsed = value
     else:
-        parsed = {}
-        for pair in [value] if isinstance(value, str) else entries(value):
-            name, equals, text = str(pair).partition("=")
-            if not (name and equals):
-                raise ValueError("write each one as KEY=JSON, such as top_p=0.9")
-            try:
-                parsed[name] = json.loads(text)
-            except ValueError:
-                parsed[name] = text
-    for name in parsed:
-        if _SECRET_NAME.search(name):
-            raise ValueError(f"{name} would be written to the run folder. Give a key through --api-key-env")
-        if name in ("model", "messages", "prompt", "system", "stream", "max_tokens", "max_completion_tokens"):
+        texts = assignments(value, "KEY=JSON, such as top_p=0.9")
+        parsed = {name: _json_or_text(text) for name, text in texts.items()}
+    for name, setting in parsed.items():
+        if _SECRET_NAME.search(str(name)):
+            raise ValueError(f"{name} would be written to the run folder. Give a key through --api-key-env or --header")
+        if name in _OWN_PARAMETERS:
             raise ValueError(f"ucurve sets {name} itself. See --model, --system, --stream and --max-output-tokens")
+        try:
+            json.dumps(setting)
+        except TypeError:
+            raise ValueError(f"{name} holds a value that JSON cannot carry, such as a date. Put it in quotes") from None
     return parsed
 
 
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def headers(value: object) -> dict[str, str]:
+    """For each header's name, the environment variable that holds its value."""
+    parsed = value if isinstance(value, dict) else assignments(value, "NAME=VARIABLE, such as X-Api-Key=MY_KEY")
+    for name, source in parsed.items():
+        if not re.fullmatch(r"[\w-]+", str(name), re.ASCII):
+            raise ValueError("a header's name has only letters, digits and hyphens")
+        variable(str(source))
+    return parsed
+
+
+def variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name):
+        raise ValueError("give the name of an environment variable, not the key itself")
+    return name
+
+
 def address(value: str) -> str:
+    value = value.strip()
+    if not value.isprintable() or " " in value:
+        raise ValueError("the address holds a space or a control character")
     parts = urlsplit(value)
     if parts.username or parts.password or parts.query:
         raise ValueError("an address with a password or a query would be written to the run folder. Use --api-key-env")
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("give a full address, such as http://localhost:8000/v1")
     return value.rstrip("/")
+
+
+def path(value: Path) -> Path:
+    try:
+        return value.expanduser()
+    except RuntimeError:
+        raise ValueError(
+            f"{value.parts[0]} is nobody's home folder. For a name that starts with ~, write ./~"
+        ) from None
+
+
+def encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name.removesuffix("-sig")
+    except LookupError:
+        raise ValueError(f"{name!r} is unknown. Use a name such as utf-8, cp1250 or shift_jis") from None
+
+
+def text(value: str) -> str:
+    if not value.strip():
+        raise ValueError("it is empty")
+    value.encode()  # This refuses half of a surrogate pair.
+    return value.replace("\r\n", "\n")
 
 
 def shard(value: object) -> tuple[int, int]:

@@ -1,0 +1,41 @@
+"""Every length at every depth."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from harness.core.trial import Point
+from harness.plans.base import Plan, Round
+from harness.spec import Spec
+from harness.store.progress import Progress
+
+
+class Grid(Plan):
+    """Item by item, so that a run that stops early has still covered every cell evenly."""
+
+    name = "grid"
+    knows_its_trials = True
+
+    @classmethod
+    def is_called_for(cls, spec: Spec) -> bool:
+        return True
+
+    def rounds(self, progress: Progress) -> Iterator[Round]:
+        yield self.families()
+
+    def points(self, progress: Progress) -> Iterable[Point]:
+        return (point for family in self.families() for point in family)
+
+    def cells(self) -> Counter[Point]:
+        return sum((task.cells() for task in self.tasks), Counter())
+
+    def families(self) -> Iterator[list[Point]]:
+        for item in range(max(task.items for task in self.tasks)):
+            yield from self.families_of(item)
+
+    def families_of(self, item: int) -> Iterator[list[Point]]:
+        shard, shards = self.spec.shard or (1, 1)
+        families = (family for task in self.tasks if item < task.items for family in task.families(item))
+        for number, family in enumerate(families):
+            # A family stays whole, for the cache. Adding the item gives every shard every length in turn.
+            if (item + number) % shards == shard - 1:
+                yield family

@@ -1,0 +1,76 @@
+"""What a model's tokens cost."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from harness.core.errors import InputError
+from harness.providers.base import Provider
+
+BATCH_RATE = 0.5
+_CACHE_WRITE_FEE = 1.25
+# With one of these values in --param, a vendor bills more than its list price.
+_DEARER_SERVICES = {"service_tier": ("priority", "scale"), "speed": ("fast",), "inference_geo": ("us",)}
+
+
+@dataclass(frozen=True)
+class Rates:
+    """USD a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    """By default, no cheaper than other input."""
+    cache_write: float | None = None
+    """By default, the usual quarter more."""
+
+    def cost(self, fresh: int, output: int, cached: int, written: int) -> float:
+        cache_read = self.input if self.cache_read is None else self.cache_read
+        cache_write = self.input * _CACHE_WRITE_FEE if self.cache_write is None else self.cache_write
+        return (self.input * fresh + self.output * output + cache_read * cached + cache_write * written) / 1e6
+
+
+class Prices:
+    """The user's price if there is one, else the vendor's list price if that is known."""
+
+    def __init__(self, provider: Provider) -> None:
+        spec = provider.spec
+        listing = _listing(provider)
+        is_dearer = any(spec.param.get(name) in dearer for name, dearer in _DEARER_SERVICES.items())
+        self._rates = Rates(*spec.price) if spec.price else None
+        self._listed = listing.model_price if listing and not is_dearer else None
+        self.known = bool(self._rates or self._listed)
+        self.window: int | None = listing.model.context_window if listing else None
+        """The advertised one, which the price list happens to give."""
+        if spec.max_cost is not None and not self.known:
+            raise InputError(f"--max-cost needs a price, and that of {spec.model} is unknown. Give --price IN,OUT.")
+
+    def cost(self, read: int, output: int, cached: int = 0, written: int = 0) -> float:
+        """`read` includes the tokens read from the cache and those written to it. An unknown price gives 0."""
+        cached = min(cached, read)
+        written = min(written, read - cached)
+        if self._rates:
+            return self._rates.cost(read - cached - written, output, cached, written)
+        if self._listed:
+            from genai_prices import Usage
+
+            usage = Usage(input_tokens=read, output_tokens=output, cache_read_tokens=cached, cache_write_tokens=written)
+            return float(self._listed.calc_price(usage)["total_price"])
+        return 0.0
+
+    def most(self, read: int, output: int) -> float:
+        """The most that a request can cost, whatever the cache does with it."""
+        costs = [self.cost(read, output), self.cost(read, output, written=read)]
+        if self._rates:
+            costs.append(self.cost(read, output, cached=read))
+        return max(costs)
+
+
+def _listing(provider: Provider) -> Any:
+    if not provider.vendor:
+        return None
+    from genai_prices import Usage, calc_price
+
+    try:
+        return calc_price(Usage(input_tokens=1), model_ref=provider.name, provider_id=provider.vendor)
+    except LookupError:
+        return None

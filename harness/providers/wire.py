@@ -1,0 +1,135 @@
+"""One HTTP exchange through an SDK's client: the body out, the JSON or the stream back, and what may go wrong.
+
+httpx2 is imported where it is used, so that reading a provider's options does not load it.
+"""
+
+import json
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic_core import to_json
+
+from harness.core.errors import InputError
+from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind
+from harness.providers.failures import classify, classify_embedded
+
+Json = dict[str, Any]
+
+END_OF_STREAM = "done"
+"""The type of the event that stands for OpenAI's closing [DONE]."""
+
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)  # From a body of the wrong shape.
+_UNTRUSTED = "If you trust it, name its certificate authority's file in SSL_CERT_FILE."
+
+
+@cache
+def trust() -> ssl.SSLContext:
+    """Slow enough to be worth sharing."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+@contextmanager
+def reading_the_environment() -> Iterator[None]:
+    """Around the making of an HTTP client, which reads the variables for proxies and certificates."""
+    import httpx2
+
+    try:
+        yield
+    except (ValueError, httpx2.InvalidURL):  # Its message may hold the proxy's password.
+        raise InputError(
+            "The proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY is not an http://, https:// or socks5:// address."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot load the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error}.") from None
+
+
+def transport(sdk: Any) -> Json:
+    import httpx2
+
+    with reading_the_environment():
+        return {"timeout": httpx2.Timeout(None, connect=10), "http_client": sdk.DefaultAsyncHttpxClient(verify=trust())}
+
+
+async def post(client: Any, route: str, body: Json, assemble: Callable[[AsyncIterator[Json]], Awaitable[Json]]) -> Json:
+    import httpx2
+
+    # to_json is several times faster than the SDKs' encoder. stream=True lets us cut off an endless reply.
+    response = await client.post(route, content=to_json(body), cast_to=httpx2.Response, stream=True)
+    try:
+        if "event-stream" in response.headers.get("content-type", ""):
+            return await assemble(_events(response))
+        content = bytearray()
+        async for chunk in response.aiter_bytes():
+            content += chunk
+            if len(content) > MAX_REPLY_BYTES:
+                raise Failure.oversized()
+        document: Json = json.loads(content)
+        return document
+    finally:
+        await response.aclose()
+
+
+async def _events(response: Any) -> AsyncIterator[Json]:
+    import httpx2
+
+    has_begun = False
+    async for event in httpx2.EventSource(response, max_event_size=MAX_REPLY_BYTES):
+        # Each event wraps a few characters in much JSON, so here the limit only stops a stream that never ends.
+        if response.num_bytes_downloaded > 10 * MAX_REPLY_BYTES:
+            raise Failure.oversized()
+        if event.data.startswith("[DONE]"):
+            yield {"type": END_OF_STREAM}
+        elif event.data.strip() and event.event not in ("ping", "keepalive"):
+            fields = json.loads(event.data)
+            if event.event == "error" or fields.get("error"):
+                failure = classify_embedded(fields.get("error") or fields)
+                failure.turned_away = failure.turned_away and not has_begun
+                raise failure
+            has_begun = True
+            yield {"type": event.event} | fields
+
+
+def errors(sdk: Any) -> tuple[type[Exception], ...]:
+    import httpx2
+
+    return sdk.APIError, httpx2.HTTPError, *_MALFORMED
+
+
+def as_failure(error: Any, sdk: Any, address: str) -> Failure:
+    import httpx2
+
+    if isinstance(error, sdk.APIStatusError) and error.status_code != 200:
+        return classify(error.status_code, error.response.text, error.response.headers)
+    if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return _unreachable(error.__cause__, address)
+    if isinstance(error, sdk.APIConnectionError | httpx2.HTTPError):
+        return Failure(Kind.TRANSIENT, f"The connection broke: {error.__cause__ or error!r}")
+    if isinstance(error, sdk.APIError):
+        return classify_embedded(error.body)
+    return Failure(Kind.TRANSIENT, f"The server answered 200, but not with a reply ({type(error).__name__}).")
+
+
+def _unreachable(error: BaseException, address: str) -> Failure:
+    from urllib.request import getproxies, proxy_bypass
+
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLError):
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return Failure(Kind.UNREACHABLE, f"The certificate of {address} is not trusted: {cause}", advice=_UNTRUSTED)
+    if cause:
+        advice = "If the server has no TLS, write http:// and not https://."
+        return Failure(Kind.UNREACHABLE, f"Cannot connect to {address} by TLS: {cause}", advice=advice)
+    parts = urlsplit(address)
+    schemes = [scheme for scheme in (parts.scheme, "all") if scheme in getproxies()]
+    if schemes and not proxy_bypass(parts.hostname or ""):
+        advice = "Check the proxy, or add the host to NO_PROXY."
+        message = f"Cannot connect to {address} through the proxy in {schemes[0].upper()}_PROXY."
+        return Failure(Kind.UNREACHABLE, message, advice=advice)
+    return Failure(Kind.UNREACHABLE, f"Cannot connect to {address}.", advice="Check the address and the server.")

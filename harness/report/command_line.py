@@ -1,0 +1,36 @@
+"""The command line that repeats a run."""
+
+import json
+import shlex
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from harness.spec import flag
+from harness.spec.spec import known_options
+from harness.store.manifest import Manifest
+
+
+def command_line(manifest: Manifest) -> str:
+    defaults = {name: to_jsonable_python(option.default) for name, option in known_options({}).items()}
+    parts = ["ucurve", manifest.plan.command]
+    for name, value in manifest.spec.items():
+        if value is not None and value != defaults.get(name):
+            parts += _as_flags(name, value)
+    return shlex.join(parts)
+
+
+def _as_flags(name: str, value: Any) -> list[str]:
+    if isinstance(value, bool):
+        return [flag(name if value else f"no_{name}")]
+    if name == "param":
+        return [f"--param={key}={json.dumps(setting)}" for key, setting in value.items()]
+    if isinstance(value, dict):
+        return [f"{flag(name)}={key}={text}" for key, text in value.items()]
+    if name == "shard":
+        return [flag(name), "/".join(map(str, value))]
+    if isinstance(value, list):
+        sign = "%" if name == "depths" and value[-1] <= 1 else ""
+        entries = (f"{entry:.10g}" if isinstance(entry, float) else str(entry) for entry in value)
+        return [flag(name), ",".join(entry + sign for entry in entries)]
+    return [flag(name), str(value)]

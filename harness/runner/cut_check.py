@@ -1,0 +1,60 @@
+"""Whether the server read the whole prompt, judged by the number of tokens that it says it read."""
+
+import asyncio
+from collections import defaultdict
+
+from harness.core.trial import Message, Reply, Trial, Truth
+from harness.providers.client import ModelClient
+from harness.runner.count_scale import CountScale, Reading, sample_of
+from harness.runner.records import window_advice
+from harness.runner.window import MIN_OUTPUT_TOKENS, Window
+from harness.tasks import Task
+
+
+class CutCheck:
+    def __init__(self, task: Task, window: Window, client: ModelClient | None) -> None:
+        """With no client there is no second opinion."""
+        self._task = task
+        self._window = window
+        self._client = client
+        self._counts_of_cut_prompts: set[int] = set()
+        self._sampled: dict[tuple[int, int], CountScale] = {}
+        self._sampling: defaultdict[tuple[int, int], asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def was_cut(self, trial: Trial, reply: Reply, read: int | None) -> bool:
+        """`read` is the server's count, if it is a real one."""
+        if reply.evicted_tokens:
+            return True
+        if not read or trial.point in self._task.control_points:
+            return False
+        scale, ours = self._window.scale, trial.prompt_tokens
+        fills_the_window = 0 <= (self._window.server.window or 0) - read <= 8
+        if read < scale.expected(ours) - 16 and (fills_the_window or read in self._counts_of_cut_prompts):
+            return True
+        if read >= scale.least(ours):
+            return False
+        if read >= (await self._second_opinion(trial)).least(ours):
+            return False
+        self._counts_of_cut_prompts.add(read)
+        return True
+
+    def explain(self, trial: Trial, reply: Reply) -> str:
+        advice = window_advice(self._window.server.engine)
+        if reply.evicted_tokens:
+            return f"The server says that it dropped {reply.evicted_tokens:,} tokens of the prompt. {advice}"
+        expected = self._window.scale.expected(trial.prompt_tokens)
+        return f"The server read {reply.input_tokens:,} tokens of about {expected:,}. {advice}"
+
+    async def _second_opinion(self, trial: Trial) -> CountScale:
+        """This text may only be cheaper in the server's tokens than the controls' was. A sample of it will tell."""
+        key = (trial.point.item, trial.point.length)
+        async with self._sampling[key]:
+            if key not in self._sampled and self._client:
+                text = sample_of(trial.text, trial.prompt_tokens)
+                tokens = self._task.tokenizer.count(text)
+                messages = (Message("user", text),)
+                sample = Trial(trial.point, messages, Truth(("",)), tokens, max_output_tokens=MIN_OUTPUT_TOKENS)
+                reply = await self._client.ask(sample)
+                if isinstance(reply, Reply) and reply.input_tokens:
+                    self._sampled[key] = self._window.scale.on_sample(Reading(tokens, reply.input_tokens))
+        return self._sampled.get(key, self._window.scale)

@@ -1,0 +1,73 @@
+"""What is still to be asked, and what it will cost."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from harness.core.trial import Point
+from harness.providers.pricing import BATCH_RATE
+from harness.runner.count_scale import CountScale
+from harness.runner.experiment import Experiment
+from harness.store.progress import Progress
+
+TYPICAL_REPLY_TOKENS = 20
+UNKNOWN_TOKENIZER_RATIO = 1.35
+"""Some models count this many tokens for each of ours. The controls show whether this one does."""
+_ITEMS_SAMPLED = 20
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Costs are in USD, before any saving from a cache, and None when unknown."""
+
+    trials: int
+    controls: int
+    input_tokens: int
+    cost: float | None
+    cost_at_output_cap: float | None
+    rough: bool
+    """A search cannot know its trials in advance."""
+    cost_high: float | None = None
+    """With typical replies, if the server counts more tokens than expected."""
+
+
+def make_forecast(
+    experiment: Experiment, progress: Progress, scales: Mapping[str, CountScale] | None = None
+) -> Forecast:
+    """With `scales`, the tokens are the server's, as the controls have shown them."""
+    controls = [point for point in experiment.controls if not progress.is_settled(point)]
+    points = [] if experiment.manifest.plan.has_its_answer else experiment.plan.forecast(progress)
+    cells = Counter(point._replace(depth=None, item=0) for point in points if point not in controls)
+    sizes = [(cell.task, _typical_tokens(experiment, cell), trials) for cell, trials in cells.items()]
+    sizes += [(point.task, experiment.build(point).prompt_tokens, 1) for point in controls]
+
+    cap = experiment.manifest.preflight.output_cap
+    reply = min(cap, TYPICAL_REPLY_TOKENS)
+    cost_of = experiment.prices.cost
+    tokens, typical, at_cap, high = 0, 0.0, 0.0, 0.0
+    for task, ours, trials in sizes:
+        scale = (scales or {}).get(task, CountScale())
+        likely = scale.expected(ours)
+        most = scale.most(ours) if scale.learned else round(UNKNOWN_TOKENIZER_RATIO * ours)
+        tokens += trials * likely
+        typical += trials * cost_of(likely, reply)
+        at_cap += trials * cost_of(likely, cap)
+        high += trials * cost_of(most, reply)
+
+    def in_dollars(cost: float) -> float | None:
+        rate = BATCH_RATE if experiment.spec.batch else 1
+        return rate * cost if experiment.prices.known else None
+
+    is_rough = not experiment.plan.knows_its_trials
+    return Forecast(
+        cells.total(), len(controls), tokens, in_dollars(typical), in_dollars(at_cap), is_rough, in_dollars(high)
+    )
+
+
+def _typical_tokens(experiment: Experiment, cell: Point) -> int:
+    if cell.unit == "tokens":
+        return cell.length
+    task = experiment.tasks[cell.task]
+    firsts = (family[0] for item in range(min(task.items, _ITEMS_SAMPLED)) for family in task.families(item))
+    sample = [task.build(point).prompt_tokens for point in firsts if point._replace(depth=None, item=0) == cell]
+    return sum(sample) // max(1, len(sample))

@@ -1,0 +1,76 @@
+"""Whether a folder holds this experiment. A run is its prompts and its model, and not its list of options."""
+
+from random import Random
+
+from harness.core.errors import InputError
+from harness.core.trial import REFERENCES
+from harness.runner.experiment import Experiment
+from harness.spec import Role
+from harness.store.manifest import OF_THE_PROMPTS, Manifest
+from harness.store.progress import Entry, Progress, prompt_mark
+
+# How many of the stored prompts are built again to see that they are still the same.
+_MOST_PROMPTS = 100
+_MOST_TOKENS = 1_000_000
+
+
+def differences_in_kind(earlier: Manifest, current: Manifest) -> list[str]:
+    """What makes two runs different experiments, whatever their prompts turn out to be."""
+    causes = list(earlier.option_differences(current, [Role.MODEL]).values())
+    causes += earlier.input_differences(current)
+    of_the_prompts = earlier.option_differences(current, OF_THE_PROMPTS)
+    if "tokenizer" in of_the_prompts:
+        causes.append(of_the_prompts["tokenizer"])
+    if not earlier.tasks.keys() & current.tasks.keys():
+        causes.append(f"--task ({earlier.spec['task']!r} against {current.spec['task']!r})")
+    if earlier.plan.name != current.plan.name:
+        causes.append(f"its plan (a {earlier.plan.name} against a {current.plan.name})")
+    return causes
+
+
+def refuse_another_experiment(experiment: Experiment, earlier: Manifest, progress: Progress, place: str) -> None:
+    current = experiment.manifest
+    causes = differences_in_kind(earlier, current)
+    if progress.has_replies or earlier.submissions:  # A model that never answered may be mended in place.
+        causes += earlier.revision_differences(current)
+    if current.preflight.output_cap < earlier.preflight.output_cap:
+        causes.append(f"--max-output-tokens (it may rise from {earlier.preflight.output_cap}, not fall)")
+    options = earlier.option_differences(current, OF_THE_PROMPTS)
+    options.pop("task", None)
+    if not causes and (changed := _changed_prompt(experiment, progress)):
+        causes = list(options.values()) or [f"its prompts (that of {changed} no longer matches its stored hash)"]
+    elif earlier.submissions:  # The prompts of a pending batch have no hashes yet to vouch for them.
+        causes += options.values()
+        if not earlier.tasks.keys() <= current.tasks.keys():
+            causes.append("--task (a batch is pending, so no task can be left out)")
+    if causes:
+        raise InputError(
+            f"{place} holds another experiment, which differs in {'; '.join(dict.fromkeys(causes))}.\n"
+            "Use the same options, another --out, or --fresh to set the earlier results aside."
+        )
+
+
+def _changed_prompt(experiment: Experiment, progress: Progress) -> str | None:
+    """The id of a stored trial that would now be asked differently, if a sample of them has one."""
+    entries = [entry for entry in progress.entries.values() if entry.point.task in experiment.tasks]
+    for entry in _sample(entries):
+        try:
+            trial = experiment.build(entry.point)
+        except (InputError, ValueError, LookupError, AssertionError):  # The task no longer has such a trial.
+            return entry.point.id
+        if prompt_mark(trial.sha256, trial.expected) != entry.prompt_mark:
+            return entry.point.id
+    return None
+
+
+def _sample(entries: list[Entry]) -> list[Entry]:
+    """The shortest trial of each task and condition, and then others at random."""
+    longest_first = sorted(entries, key=lambda entry: -entry.prompt_tokens)
+    sample = list({(entry.point.task, entry.point.condition): entry for entry in longest_first}.values())
+    trials = [entry for entry in entries if entry.point.condition not in REFERENCES]
+    tokens = 0
+    for entry in Random(0).sample(trials, min(len(trials), _MOST_PROMPTS)):
+        if tokens + entry.prompt_tokens <= _MOST_TOKENS:
+            tokens += entry.prompt_tokens
+            sample.append(entry)
+    return sample

@@ -1,0 +1,133 @@
+"""Finding the folder in which an experiment belongs, and taking over what that folder already holds."""
+
+import logging
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from harness.runner.experiment import Experiment
+from harness.runner.identity import differences_in_kind, refuse_another_experiment
+from harness.spec import Role, Spec, catalogue
+from harness.store import released
+from harness.store.folder import RunFolder
+from harness.store.manifest import Manifest
+from harness.store.progress import Progress
+
+_RUNS = Path("runs")
+
+log = logging.getLogger(__name__)
+
+
+def folder_for(experiment: Experiment) -> RunFolder:
+    """By default it is named after the experiment, so that the same command finds it again.
+
+    What the name cannot tell apart, such as two revisions of one model, goes into NAME-2, NAME-3 and so on.
+    """
+    if experiment.spec.out:
+        return RunFolder(experiment.spec.out)
+    current = experiment.manifest
+    names = _default_names(experiment)
+    for folder in (folder for name in names for folder in _existing(name)):
+        earlier = folder.manifest()
+        if not differences_in_kind(earlier, current) and not earlier.revision_differences(current):
+            return folder
+    return next(folder for folder in _numbered(names[0]) if not folder.exists())
+
+
+def spec_with_the_folders_scorer(spec: Spec, folder: RunFolder) -> Spec:
+    """A scorer, and each of its options, stays as the folder has it unless it is given."""
+    stored = folder.manifest().spec if folder.exists() and not spec.fresh else {}
+    name = stored.get("scorer")
+    if name is None or spec.scorer not in (None, name):
+        return spec
+    names = ["scorer", *catalogue.SCORER.find(name).declared_options()]
+    kept = {option: stored[option] for option in names if stored.get(option) is not None}
+    missing = {option: value for option, value in kept.items() if getattr(spec, option, None) != value}
+    missing = {option: value for option, value in missing.items() if option == "scorer" or not spec.is_given(option)}
+    return spec.replace(**missing) if missing else spec
+
+
+def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> Manifest | None:
+    """Carry what the folder knows into the experiment's manifest. Gives the folder's own, if it binds the run."""
+    if not folder.exists():
+        return None
+    earlier, current = folder.manifest(), experiment.manifest
+    current.has_plain_batch_ids = earlier.has_plain_batch_ids and earlier.spec["param"] == current.spec["param"]
+    unconfirmed = folder.unconfirmed_submission()
+    if not (progress.entries or earlier.submissions or unconfirmed):  # A try that never got through binds nobody.
+        return None
+    if experiment.prompts.sized_by_server:
+        experiment.prompts.size_by(earlier.preflight.sizing)
+    pending = earlier.model_copy(update={"submissions": [unconfirmed]}) if unconfirmed else earlier
+    refuse_another_experiment(experiment, pending, progress, str(folder.path))
+
+    current.digests = earlier.digests | current.digests
+    own = current.preflight.model_dump(include={"output_cap", "advertised_window"})
+    current.preflight = earlier.preflight.model_copy(update=own)
+    current.learned = earlier.learned
+    current.submissions = earlier.submissions
+    current.collected_batches = earlier.collected_batches
+    if earlier.spec == current.spec:
+        current.plan.conclusion = earlier.plan.conclusion
+    _keep_absent_tasks(earlier, current)
+    return earlier
+
+
+def adopt_revision(earlier: Manifest | None, current: Manifest, folder: RunFolder) -> bool:
+    """Keep all that is known of the model. False if the folder knows something of it that could not be checked."""
+    if earlier is None:
+        return True
+    if earlier.revision is None and current.revision:
+        log.warning(
+            "%s does not say which revision of the model answered, so it is taken to be the one that is there now. "
+            "If it was another, give --fresh.",
+            folder.path,
+        )
+    is_confirmed = not earlier.revision or bool(current.revision)
+    if earlier.revision is None and not current.revision:
+        current.revision = None
+    else:
+        current.revision = (earlier.revision or {}) | (current.revision or {})
+    return is_confirmed
+
+
+def _keep_absent_tasks(earlier: Manifest, current: Manifest) -> None:
+    """A task that this command leaves out still has its trials in the folder, which must go on describing them."""
+    absent = earlier.tasks.keys() - current.tasks.keys()
+    if not absent:
+        return
+    current.tasks = earlier.tasks | current.tasks
+    current.planned += [cell for cell in earlier.planned if cell.task in absent]
+    current.remarks = list(dict.fromkeys(earlier.remarks + current.remarks))
+    references = [*earlier.spec["task"].split(","), *current.spec["task"].split(",")]
+    current.spec["task"] = current.fingerprint["task"] = ",".join(dict.fromkeys(references))
+    for name in earlier.roles.keys() - current.roles.keys():
+        current.roles[name] = earlier.roles[name]
+        if name in earlier.spec and name != "depths":
+            current.spec[name], current.fingerprint[name] = earlier.spec[name], earlier.fingerprint[name]
+
+
+def _default_names(experiment: Experiment) -> list[str]:
+    """The first release put the scorer into the name, so the run may lie under any of its scorers'."""
+    manifest = experiment.manifest
+    known = experiment.spec.known_options()
+    novelties = {
+        name: manifest.fingerprint[name]
+        for name, role in manifest.roles.items()
+        if name not in released.FINGERPRINTED and role is not Role.SETTING
+        if getattr(experiment.spec, name) != known[name].default
+    }
+    default = next(iter(experiment.tasks.values())).scorer
+    chosen = experiment.spec.scorer if experiment.spec.scorer in released.SCORERS else default
+    scorers = dict.fromkeys([chosen, default, *released.SCORERS])
+    return [released.folder_name(manifest, str(scorer), novelties) for scorer in scorers]
+
+
+def _existing(name: str) -> list[RunFolder]:
+    paths = [_RUNS / name, *sorted(path for path in _RUNS.glob(f"{name}-*") if path.name[len(name) + 1 :].isdigit())]
+    return [folder for folder in map(RunFolder, paths) if folder.exists()]
+
+
+def _numbered(name: str) -> Iterator[RunFolder]:
+    yield RunFolder(_RUNS / name)
+    yield from (RunFolder(_RUNS / f"{name}-{number}") for number in count(2))

@@ -1,0 +1,66 @@
+"""What the runner asks of a scorer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, ClassVar
+
+from harness.core.headings import SCORING
+from harness.core.plugins import PREFIX, revision_of
+from harness.providers.client import ModelClient
+from harness.spec import Part, Role, Spec, catalogue, flag
+
+Connect = Callable[[Spec], Awaitable[ModelClient]]
+"""Gives a client for the model that a spec names. What it spends counts against the run's caps."""
+
+
+class Scorer(Part, ABC):
+    usual_role = Role.MODEL
+    """If such an option changes, the stored replies are scored again."""
+    usual_heading = SCORING
+
+    is_instant: ClassVar[bool] = False
+    """Whether it answers at once and for nothing. Otherwise each reply is put on disk before it is scored."""
+    is_guarded: ClassVar[bool] = True
+    """Whether a reply that echoes the prompt or gives a decoy scores 0. A published protocol may know neither."""
+    answers_are_patterns: ClassVar[bool] = False
+
+    def __init__(self, name: str, spec: Spec) -> None:
+        self.name = name
+        self.spec = spec
+        self.options = spec.options_for(self.Options)
+
+    def identify(self) -> dict[str, Any]:
+        """What decides its scores, beside its name."""
+        deciding = [name for name, option in self.declared_options().items() if option.role is not Role.SETTING]
+        stored = self.spec.stored()
+        identity = {flag(name): stored.get(name) for name in deciding}
+        if self.name.startswith(PREFIX):
+            identity["source"] = revision_of(self.name)
+        return identity
+
+    def check(self, answers: Sequence[str], wants_all: bool) -> None:
+        """Raise InputError for an answer key with which even a perfect model could not score."""
+
+    async def open(self, connect: Connect) -> None:
+        """A scorer that asks a model gets its client here."""
+
+    @abstractmethod
+    async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
+        """From 0 to 1. One of the answers is enough. If this raises, the reply is kept and stays unscored."""
+
+
+class Matcher(Scorer):
+    """A scorer that compares the reply with each answer."""
+
+    is_instant = True
+
+    @abstractmethod
+    def matches(self, reply: str, answer: str) -> bool: ...
+
+    async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
+        return float(any(self.matches(reply, answer) for answer in answers))
+
+
+def make_scorer(name: str, spec: Spec) -> Scorer:
+    scorer: Scorer = catalogue.SCORER.find(name)(name, spec)
+    return scorer

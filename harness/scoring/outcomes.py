@@ -1,0 +1,136 @@
+"""From a stored reply to its outcome. A live run and `rescore` both come through `score`."""
+
+import asyncio
+import numbers
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from harness.core.errors import MeasurementError
+from harness.core.record import Outcome, Record
+from harness.core.secrets import Redactor, keys_in_environment
+from harness.scoring import thinking
+from harness.scoring.base import Scorer
+from harness.scoring.text import decoys_in, mentions, normalise
+from haystacks.text import well_formed
+
+Score = Callable[[str, Sequence[str], str], Awaitable[float]]
+
+_REFUSAL = re.compile(
+    r"\bi(?: can't| cannot| won't| will not|(?:'m| am) (?:unable|not able) to) (?:help|assist|comply)"
+)
+_RAISE_THE_CAP = "The output ran out before the answer. Raise --max-output-tokens and run the same command again."
+_NO_ROOM = (
+    "The server ended the reply before the answer, and before the output cap: its window was full, or it allows no "
+    "longer a reply. Raise its context length, or use shorter lengths."
+)
+_LOOPED = (
+    "The model's thinking looped until the output ran out, so a higher cap is unlikely to help. Read the record's "
+    "reasoning. Greedy decoding and a faulty server are the usual causes."
+)
+
+
+async def score(record: Record, scorer: Scorer) -> Record:
+    """The record with the outcome that its reply earns. If the scorer fails, the record goes on awaiting it."""
+    parts = thinking.split(record.whole_reply, record.began_in_thought)
+    record = replace(
+        record,
+        reply=parts.answer,
+        raw_reply=record.whole_reply if parts.answer != record.whole_reply else None,
+        decoys=decoys_in(parts.answer, record.decoys),
+        error=None,
+        awaits_scorer=False,
+    )
+    thoughts = (record.reasoning or "") + parts.thinking
+    if record.cut_off and not parts.answer.strip():
+        return _ran_out(record, thoughts)
+    try:
+        scored = await _scored(record, scorer)
+    except MeasurementError:
+        raise
+    except Exception as error:  # It may be the user's code.
+        return awaiting(record, f"The scorer {scorer.name} failed with {type(error).__name__}: {error}")
+    # An answer that thinking or a full window cut short says nothing about recall. One that rambled on does.
+    if record.cut_off in ("thinking", "window") and scored.outcome is Outcome.MISS:
+        return _ran_out(record, thoughts)
+    if scored.outcome is Outcome.EMPTY:
+        return replace(scored, error=f"The reply had no visible text.{reasoning_hint(record)}")
+    return scored
+
+
+def awaiting(record: Record, cause: str) -> Record:
+    cause = Redactor(keys_in_environment()).error(well_formed(cause))
+    advice = "The reply is kept: the same command, or `ucurve rescore`, scores it without asking again."
+    return replace(_unscored(record, Outcome.ERROR, f"{cause.rstrip('.')}. {advice}"), awaits_scorer=True)
+
+
+def reasoning_hint(record: Record) -> str:
+    if record.reasoning is None and not thinking.split(record.whole_reply).has_thinking:
+        return ""
+    return " It came as reasoning only, so the server's reasoning parser is the likely cause."
+
+
+def _ran_out(record: Record, thoughts: str) -> Record:
+    if not (record.reply or "").strip() and thinking.ends_in_a_loop(thoughts):
+        return _unscored(record, Outcome.OUTPUT_LIMIT, _LOOPED)
+    return _unscored(record, Outcome.OUTPUT_LIMIT, _NO_ROOM if record.cut_off == "window" else _RAISE_THE_CAP)
+
+
+def _unscored(record: Record, outcome: Outcome, cause: str) -> Record:
+    needles = [{"depth": needle.get("depth")} for needle in record.needles]
+    return replace(record, outcome=outcome, score=None, match_score=None, needles=needles, error=cause)
+
+
+async def _scored(record: Record, scorer: Scorer) -> Record:
+    if scorer.is_instant:
+        credits = await _credits(record, scorer.score, scorer.is_guarded)
+    else:
+        credits = await _credits(record, _with_deadline(scorer), scorer.is_guarded)
+    credit = sum(credits) / len(credits)
+    by_default = None
+    if not scorer.is_guarded:
+        by_default = sum(await _credits(record, _by_mention, is_guarded=True)) / len(credits)
+    needles = [needle | {"found": earned == 1} for needle, earned in zip(record.needles, credits, strict=False)]
+    outcome = _outcome(record, credit, scorer.is_guarded)
+    return replace(record, outcome=outcome, score=credit, needles=needles, match_score=by_default)
+
+
+async def _credits(record: Record, score: Score, is_guarded: bool) -> list[float]:
+    """One credit for the reply or, where every answer is wanted, one for each answer."""
+    reply = record.reply or ""
+    wanted = [[answer] for answer in record.answers] if record.needles else [record.answers]
+    if is_guarded and (record.echoed or record.decoys or not reply.strip()):
+        return [0.0] * len(wanted)
+    return [_as_credit(await score(record.question or "", answers, reply)) for answers in wanted]
+
+
+def _outcome(record: Record, credit: float, is_guarded: bool) -> Outcome:
+    reply = record.reply or ""
+    if credit == 1:
+        return Outcome.HIT
+    if credit or (is_guarded and record.echoed):
+        return Outcome.MISS
+    if is_guarded and record.decoys:
+        return Outcome.DECOY
+    if record.declined or _REFUSAL.search(normalise(reply[:200])):
+        return Outcome.REFUSED
+    return Outcome.MISS if reply.strip() else Outcome.EMPTY
+
+
+def _as_credit(result: object) -> float:
+    plain = result.item() if hasattr(result, "item") else result  # numpy's bool is no number to Python.
+    if not isinstance(plain, numbers.Real) or not 0 <= float(plain) <= 1:
+        raise ValueError(f"it gave {result!r:.80}, and not a bool or a number from 0 to 1")
+    return float(plain)
+
+
+async def _by_mention(question: str, answers: Sequence[str], reply: str) -> float:
+    return float(any(mentions(reply, answer) for answer in answers))
+
+
+def _with_deadline(scorer: Scorer) -> Score:
+    async def score(question: str, answers: Sequence[str], reply: str) -> float:
+        async with asyncio.timeout(scorer.spec.timeout):
+            return await scorer.score(question, answers, reply)
+
+    return score

@@ -1,0 +1,122 @@
+"""The parts that come with ucurve, by name, and how any part is found. No other file lists them."""
+
+import pkgutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from harness.core import plugins
+from harness.core.errors import InputError
+from harness.spec import parsing
+from harness.spec.options import Option, Part
+
+TASKS = {
+    "needle": "harness.tasks.synthetic.needle:Needle",
+    "kv": "harness.tasks.synthetic.kv:KeyValue",
+    "multi-needle": "harness.tasks.synthetic.multi_needle:MultiNeedle",
+    "paraphrase": "harness.tasks.synthetic.paraphrase:Paraphrase",
+    "chain": "harness.tasks.synthetic.chain:Chain",
+    "aggregate": "harness.tasks.synthetic.aggregate:Aggregate",
+    "chat": "harness.tasks.synthetic.chat:Chat",
+    "qa": "harness.tasks.documents.qa:QuestionAnswering",
+    "rag": "harness.tasks.documents.rag:Retrieval",
+    "liu-qa": "harness.tasks.published.liu:LiuQuestionAnswering",
+    "liu-kv": "harness.tasks.published.liu:LiuKeyValue",
+}
+PROVIDERS = {
+    "openai": "harness.providers.openai_chat:OpenAIChat",
+    "azure": "harness.providers.azure:AzureChat",
+    "completions": "harness.providers.completions:Completions",
+    "anthropic": "harness.providers.anthropic_messages:AnthropicMessages",
+    "local": "harness.providers.local:Local",
+    "sim": "harness.providers.sim:Simulator",
+}
+SCORERS = {
+    "match": "harness.scoring.match:Match",
+    "substring": "harness.scoring.substring:Substring",
+    "exact": "harness.scoring.exact:Exact",
+    "regex": "harness.scoring.pattern:Pattern",
+    "liu": "harness.scoring.liu:LiuAnswer",
+    "liu-kv": "harness.scoring.liu:LiuValue",
+}
+# With no --plan, the first that the options call for is used.
+PLANS = {
+    "search": "harness.plans.search:Search",
+    "grid": "harness.plans.grid:Grid",
+}
+
+_resolve = cache(pkgutil.resolve_name)
+
+
+@dataclass(frozen=True)
+class PartKind:
+    noun: str
+    built_in: Mapping[str, str]
+    base: str
+    """The class that a user's part subclasses."""
+    function_wrapper: str | None = None
+    """The part that stands for a user's plain function, where one may be given."""
+
+    def find(self, name: str) -> Any:
+        """The class of a built-in part, or of python:MODULE:NAME."""
+        if name.startswith(plugins.PREFIX):
+            return self._plug_in(name)
+        if name not in self.built_in:
+            choices = ", ".join(self.built_in)
+            raise InputError(f"Unknown {self.noun} {name!r}. Use {choices} or python:MODULE:NAME.")
+        return _resolve(self.built_in[name])
+
+    def built_in_parts(self) -> Iterator[Any]:
+        return map(_resolve, self.built_in.values())
+
+    def _plug_in(self, reference: str) -> Any:
+        found = plugins.load_callable(reference)
+        is_part = isinstance(found, type) and issubclass(found, pkgutil.resolve_name(self.base))
+        if not is_part and self.function_wrapper:
+            return pkgutil.resolve_name(self.function_wrapper)
+        if not is_part:
+            raise plugins.PlugInError(f"{reference} should be a subclass of {self.base.replace(':', '.')}.")
+        if missing := ", ".join(sorted(found.__abstractmethods__)):
+            raise plugins.PlugInError(f"{reference} needs a method named {missing}.")
+        return found
+
+
+TASK = PartKind("task", TASKS, "harness.tasks:Task")
+PROVIDER = PartKind("model", PROVIDERS, "harness.providers:Provider", "harness.providers.function:Function")
+SCORER = PartKind("scorer", SCORERS, "harness.scoring:Scorer", "harness.scoring.function:Function")
+PLAN = PartKind("plan", PLANS, "harness.plans:Plan")
+
+
+def provider_name(model: str) -> str:
+    """The part of --model that names the provider."""
+    return model if model.startswith(plugins.PREFIX) else model.partition(":")[0]
+
+
+def built_in_options() -> dict[str, Option]:
+    parts = [part for kind in (PROVIDER, TASK, SCORER, PLAN) for part in kind.built_in_parts()]
+    return options_of_parts(parts)
+
+
+def options_of_parts(parts: list[type[Part]]) -> dict[str, Option]:
+    """Parts may share an option. The first one's declaration stands for them all."""
+    options: dict[str, Option] = {}
+    for part in parts:
+        for name, option in part.declared_options().items():
+            options.setdefault(name, option)
+    return options
+
+
+def named_parts(options: Mapping[str, Any]) -> tuple[list[type[Part]], list[InputError]]:
+    """The parts that the options name, and why the others among them cannot be had."""
+    names = [(TASK, str(name)) for name in parsing.entries(options.get("task") or "")]
+    names.append((PROVIDER, provider_name(str(options.get("model") or ""))))
+    names += [(SCORER, str(options.get("scorer") or "")), (PLAN, str(options.get("plan") or ""))]
+    parts, errors = [], []
+    for kind, name in names:
+        try:
+            if name:
+                parts.append(kind.find(name))
+        except InputError as error:
+            errors.append(error)
+    return parts, errors

@@ -1,0 +1,312 @@
+"""The Spec: it holds the options that every run has, and routes each other one to the part that owns it."""
+
+import difflib
+import pkgutil
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, field_validator, model_validator
+from pydantic_core import to_jsonable_python
+
+from harness.core import plugins
+from harness.core.errors import InputError
+from harness.core.headings import BUDGET, FOLDER, GRID, MODEL, PACE, PROMPT, SCORING, SEARCH
+from harness.spec import catalogue, values
+from harness.spec.options import Option, OptionSet, Part, Role, flag, option, options_of, setting
+from haystacks.text import read_text
+
+OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
+
+MODEL_FORMS = "openai:NAME, anthropic:NAME, azure:NAME, completions:NAME, local:REPO, python:MOD:FN, sim"
+SCORER_FORMS = "match (the default), substring, exact, regex, liu, liu-kv or python:MOD:NAME"
+# These belong to one command, and not to the run.
+_NOT_STORED = ("out", "fresh", "batch_requests", "batch_results")
+
+
+def _names_a_json_file(value: object) -> bool:
+    return str(value).lower().endswith(".json")
+
+
+class Spec(OptionSet):
+    """Every option is also a flag (`max_cost` is `--max-cost`) and a key of a TOML spec."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str = option(..., MODEL_FORMS, role=Role.MODEL, heading=MODEL, metavar="MODEL")
+    label: values.Text | None = option(
+        None, "Names the run, and tells apart two builds of one model", role=Role.MODEL, heading=MODEL, metavar="TEXT"
+    )
+    param: values.Parameters = option(
+        {}, "Passed to the provider. May be repeated", role=Role.MODEL, heading=MODEL, metavar="KEY=JSON"
+    )
+    max_output_tokens: values.Size | None = setting(
+        None, "The cap on a reply, thinking included", heading=MODEL, metavar="N", ge=1
+    )
+    window: values.Length | None = setting(
+        None, "The server's context window, in place of the one that it reports", heading=MODEL, metavar="N"
+    )
+
+    task: values.Names = option(
+        "needle", "One task or several, with commas", role=Role.PROMPT, heading=GRID, metavar="NAMES", min_length=1
+    )
+    lengths: values.Lengths = setting(
+        (1000, 4000, 16000), "Prompt lengths in tokens, such as 1k,8k,128k", heading=GRID, metavar="LIST"
+    )
+    depths: values.Percents = setting(
+        (0.0, 25.0, 50.0, 75.0, 100.0), "Needle depths in percent", heading=GRID, metavar="LIST"
+    )
+    trials: values.Size | None = setting(
+        None, "Items in each cell: 10, or all of a file's questions", heading=GRID, metavar="N", ge=1
+    )
+    seed: int = option(0, "Decides the filler, keys and values", role=Role.PROMPT, heading=GRID, metavar="N")
+    plan: str | None = setting(None, "Your own plan of what to ask", heading=GRID, metavar="python:MOD:CLASS")
+
+    system: values.Text | None = option(None, "A system message", role=Role.WORDING, heading=PROMPT, metavar="TEXT")
+    question_at: Literal["end", "both"] = option(
+        "end", "Ask after the text, or before it too", role=Role.WORDING, heading=PROMPT
+    )
+    repeat_instruction: bool = option(
+        False, "Give the instruction again after the text", role=Role.WORDING, heading=PROMPT
+    )
+    tokenizer: values.NameOrPath | None = option(
+        None,
+        "A tiktoken name, hf:REPO, a tokenizer.json, or server",
+        role=Role.PROMPT,
+        heading=PROMPT,
+        metavar="NAME",
+        is_path=_names_a_json_file,
+    )
+    encoding: values.Encoding | None = setting(None, "The encoding of your text files", heading=PROMPT, metavar="NAME")
+
+    scorer: str | None = setting(None, SCORER_FORMS, heading=SCORING, metavar="NAME")
+    threshold: values.Share | None = setting(
+        None, "Accuracy to keep, in place of 85% of the shortest length's", heading=SEARCH, metavar="P"
+    )
+
+    concurrency: int | None = setting(
+        None, "Requests in flight: 8, or the server's slots", heading=PACE, metavar="N", ge=1, le=4096
+    )
+    retries: int = setting(
+        5,
+        "Further attempts after a transient failure. Unless it is given, two minutes of outage are ridden out too",
+        heading=PACE,
+        metavar="N",
+        ge=0,
+    )
+    timeout: float = setting(
+        1800.0, "For one request, from the moment it is sent", heading=PACE, metavar="SECONDS", gt=0
+    )
+    rpm: float | None = setting(None, "Requests a minute", heading=PACE, metavar="N", gt=0)
+    tpm: values.Size | None = setting(None, "Input tokens a minute", heading=PACE, metavar="N", gt=0)
+    batch: bool = setting(False, "Use the provider's batch service, at half price", heading=PACE)
+    batch_requests: values.Location | None = setting(
+        None, "Write the requests in OpenAI's batch format, and stop", heading=PACE, metavar="FILE"
+    )
+    batch_results: values.Location | None = setting(
+        None, "Read the replies from a batch output file", heading=PACE, metavar="FILE"
+    )
+    shard: values.Shard | None = setting(
+        None, "Ask only the I-th of N shares of the trials", heading=PACE, metavar="I/N"
+    )
+
+    max_cost: values.Dollars | None = setting(None, "A hard cap on the whole run's cost", heading=BUDGET, metavar="USD")
+    max_input_tokens: values.Size | None = setting(
+        None, "A hard cap on the whole run's input tokens", heading=BUDGET, metavar="N"
+    )
+    price: values.Price | None = setting(
+        None, "USD a million tokens. Cache read and write may follow", heading=BUDGET, metavar="IN,OUT"
+    )
+
+    out: values.Location | None = setting(
+        None, "Where the run is kept. By default, a folder under runs/", heading=FOLDER, metavar="DIR"
+    )
+    fresh: bool = setting(False, "Measure again. The earlier results move to a folder beside this one", heading=FOLDER)
+
+    _function: Callable[..., Any] | None = PrivateAttr(None)
+
+    def __init__(self, /, **options: Any) -> None:
+        function = options["model"] if callable(options.get("model")) else None
+        if function:
+            options["model"] = plugins.reference_to(function)
+        with _explained(Spec):
+            super().__init__(**options)
+        self._function = function
+        self._route_to_parts()
+        self.plan_class().check_spec(self)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """The parts' options are attributes too."""
+
+    @field_validator("scorer")
+    @classmethod
+    def _check_scorer(cls, name: str | None) -> str | None:
+        if name is not None and name not in catalogue.SCORERS and not name.startswith(plugins.PREFIX):
+            raise ValueError(f"{name!r} is unknown. Use {SCORER_FORMS}")
+        return name
+
+    @model_validator(mode="after")
+    def _check_batching(self) -> Self:
+        if sum(map(bool, (self.batch, self.batch_requests, self.batch_results))) > 1:
+            raise ValueError("Give only one of --batch, --batch-requests and --batch-results")
+        return self
+
+    @classmethod
+    def from_toml(cls, path: str | Path, /, **overrides: Any) -> Self:
+        """Paths in the file are relative to the file."""
+        written = read_toml(Path(path))
+        spec = cls(**overridden(written, overrides))
+        paths = spec._paths(Path(path).parent)
+        return spec.replace(**{name: paths[name] for name in paths if name in written and name not in overrides})
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any], /, **overrides: Any) -> Self:
+        """From the spec of a run.json. What is at its default there counts as not given."""
+        known = known_options(stored)
+        defaults = {name: to_jsonable_python(known[name].default) for name in known}
+        given = {name: value for name, value in stored.items() if name not in known or value != defaults[name]}
+        return cls(**overridden(_as_typed(given), overrides))
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.task.split(",")
+
+    @property
+    def function(self) -> Callable[..., Any] | None:
+        """The model, if it was given as a Python object."""
+        return self._function
+
+    @property
+    def is_batched(self) -> bool:
+        return self.batch or self.uses_batch_files
+
+    @property
+    def uses_batch_files(self) -> bool:
+        return bool(self.batch_requests or self.batch_results)
+
+    def is_given(self, name: str) -> bool:
+        return name in self.model_fields_set
+
+    def replace(self, **changes: Any) -> Self:
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        given["model"] = self._function or self.model
+        return type(self)(**_as_typed(given) | changes)
+
+    def options_for(self, owner: type[OwnOptions]) -> OwnOptions:
+        """A part's own options."""
+        given = {name: getattr(self, name) for name in owner.model_fields if self.is_given(name)}
+        return owner.model_construct(**given)
+
+    def known_options(self) -> dict[str, Option]:
+        return known_options(self._part_names())
+
+    def provider_class(self) -> Any:
+        if self._function:
+            return pkgutil.resolve_name(str(catalogue.PROVIDER.function_wrapper))
+        return catalogue.PROVIDER.find(catalogue.provider_name(self.model))
+
+    def plan_class(self) -> Any:
+        if self.plan:
+            return catalogue.PLAN.find(self.plan)
+        return next(plan for plan in catalogue.PLAN.built_in_parts() if plan.is_called_for(self))
+
+    def stored(self) -> dict[str, Any]:
+        """For run.json: every value, so that a later change of default cannot change the run, and full paths."""
+        options = self.model_dump(mode="json") | self._paths(Path.cwd())
+        return {name: value for name, value in options.items() if name not in _NOT_STORED}
+
+    def _part_names(self) -> dict[str, str | None]:
+        model = None if self._function else self.model
+        return {"task": self.task, "model": model, "scorer": self.scorer, "plan": self.plan}
+
+    def _paths(self, folder: Path) -> dict[str, str]:
+        """Each option that is a path, taken from `folder` if it is relative."""
+        chosen = ((known, getattr(self, name)) for name, known in self.known_options().items())
+        return {known.name: str(folder / value) for known, value in chosen if known.declaration.is_path(value)}
+
+    def _route_to_parts(self) -> None:
+        """Let each part parse its own options. Those that were not given take their defaults."""
+        parsed = self.__pydantic_extra__
+        assert parsed is not None
+        given = dict(parsed)
+        parts, errors = catalogue.named_parts(self._part_names())
+        known = _options_beside_the_specs(parts)
+        if unknown := [name for name in given if name not in known]:
+            raise errors[0] if errors else _unknown_option(unknown[0], [*Spec.model_fields, *known])
+        owners: list[type[BaseModel]] = [*(known[name].owner for name in given), *(part.Options for part in parts)]
+        parsed |= {name: known[name].default for name in known}
+        for owner in dict.fromkeys(owners):
+            # A plug-in may take over the name of an option whose built-in owner is not in use.
+            is_in_use = any(part.Options is owner for part in parts)
+            names = [name for name in owner.model_fields if name in given and (is_in_use or known[name].owner is owner)]
+            if names or any(field.is_required() for field in owner.model_fields.values()):
+                with _explained(owner):
+                    own = owner(**{name: given[name] for name in names})
+                parsed |= {name: getattr(own, name) for name in names}
+
+
+def known_options(options: Mapping[str, Any]) -> dict[str, Option]:
+    """The options of the spec, of the built-in parts, and of the plug-ins that `options` names."""
+    parts, _ = catalogue.named_parts(options)
+    return {**options_of(Spec), **_options_beside_the_specs(parts)}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    return {key.replace("-", "_"): value for key, value in document.items()}
+
+
+def overridden(options: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """Overrides win. Parameters are overridden one by one, and not as a whole."""
+    merged = options | overrides
+    if "param" in options and "param" in overrides:
+        earlier, later = (values.parse(values.Parameters, side["param"], "--param") for side in (options, overrides))
+        merged["param"] = earlier | later
+    return merged
+
+
+def _options_beside_the_specs(parts: list[type[Part]]) -> dict[str, Option]:
+    chosen = catalogue.options_of_parts(parts)
+    if taken := [name for name in chosen if name in Spec.model_fields]:
+        raise InputError(f"A part declares the option {taken[0]!r}, which every run already has. Give it another name.")
+    return catalogue.built_in_options() | chosen
+
+
+def _as_typed(options: dict[str, Any]) -> dict[str, Any]:
+    """Parsed values, in a form that parses to the same again. Depths of up to 1% need their sign for that."""
+    if "depths" not in options:
+        return options
+    return options | {"depths": [f"{depth}%" for depth in options["depths"]]}
+
+
+def _unknown_option(name: str, known: list[str]) -> InputError:
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else "See `ucurve run --help`."
+    return InputError(f"Unknown option {name!r}. {hint}")
+
+
+@contextmanager
+def _explained(owner: type[BaseModel]) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        explanations = (_explain(problem, owner) for problem in error.errors())
+        raise InputError("\n".join(dict.fromkeys(explanations))) from None
+
+
+def _explain(problem: Any, owner: type[BaseModel]) -> str:
+    """One of pydantic's errors in the user's terms. It leaves out the value, which might be a key."""
+    message = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return f"{message}."
+    name = str(problem["loc"][0])
+    if problem["type"] == "missing":
+        return f"{flag(name)} is needed: {owner.model_fields[name].description or 'it has no default'}."
+    return f"{flag(name)}: {message}."

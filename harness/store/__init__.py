@@ -1,0 +1,1 @@
+"""The run folder: what was measured, what came back, and what it cost."""

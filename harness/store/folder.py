@@ -1,0 +1,181 @@
+"""The files of a run folder, and the lock on them. docs/run-format.md describes each."""
+
+import json
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from os import PathLike
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from harness.core.errors import InputError
+from harness.core.record import Record
+from harness.store import released
+from harness.store.lines import LineFile, describe, writing_to
+from harness.store.manifest import FORMAT_VERSION, Manifest, Submission
+from harness.store.spending import Charge, Spending, latest_charges, missing_charges
+from haystacks.text import reading
+
+REPORT_LISTING = ".report-files"
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        self.trials = LineFile(self.path / "trials.jsonl", Record)
+        """Every record in the order written. Of those with one id, the last counts."""
+        self.awaiting = LineFile(self.path / "awaiting.jsonl", Record)
+        """Replies that were handed to a scorer which takes its time."""
+        self.charges = LineFile(self.path / "spending.jsonl", Charge)
+        self.submitting = self.path / "submitting.json"
+        """It exists from just before a batch is submitted until the batch's id is stored."""
+        self._manifest = self.path / "run.json"
+        self._next_manifest = self.path / "run.next"
+        self._next_trials = self.path / "trials.next"
+
+    def exists(self) -> bool:
+        return self._manifest.is_file()
+
+    def manifest(self) -> Manifest:
+        if not self.exists():
+            raise InputError(f"{self.path} is not a run folder: it has no run.json.")
+        path = self._next_manifest if self._is_half_switched() else self._manifest
+        try:
+            with reading(path):
+                document = json.loads(path.read_bytes())
+            version = document["format_version"]
+            if version <= FORMAT_VERSION:
+                return released.upgraded(document)
+        except ValidationError as error:
+            raise InputError(f"{self._manifest} is damaged, or is not ucurve's. {describe(error)}") from None
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+            raise InputError(f"{self._manifest} is damaged, or is not ucurve's: {error}") from error
+        raise InputError(
+            f"{self.path} has format version {version}, and this ucurve reads up to {FORMAT_VERSION}. Upgrade ucurve."
+        )
+
+    def records(self) -> dict[str, Record]:
+        """Each trial's last record, or its reply if a kill came before that was scored."""
+        records = {record.id: record for record in self.trials}
+        for record in self.awaiting:
+            concluded = records.get(record.id)
+            if concluded is None or (concluded.answered_at or "") < (record.answered_at or ""):
+                records[record.id] = record
+        return records
+
+    def all_charges(self, records: Iterable[Record]) -> list[Charge]:
+        charges = latest_charges(self.charges)
+        return charges + missing_charges(charges, records)
+
+    def open_spending(self, records: Iterable[Record]) -> Spending:
+        """To add to. What only the records knew of is written down first."""
+        charges = latest_charges(self.charges)
+        missing = missing_charges(charges, records)
+        for charge in missing:
+            self.charges.append(charge)
+        return Spending(self.charges, charges + missing)
+
+    def unconfirmed_submission(self) -> Submission | None:
+        if not self.submitting.exists():
+            return None
+        try:
+            return Submission.model_validate_json(self.submitting.read_bytes())
+        except ValidationError as error:
+            raise InputError(f"{self.submitting} is damaged. {describe(error)}") from None
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Take the folder's lock, which the system releases however the process ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another ucurve process is using {self.path} and holds its lock. Wait for it.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
+        with lock:
+            if self.trials.path.exists() and not self.exists():
+                raise InputError(f"{self.path} has trials but no run.json to say whose. Choose another --out.")
+            try:
+                self._mend()
+                yield
+                self._mend()
+            finally:
+                for file in (self.trials, self.awaiting, self.charges):
+                    file.close()
+
+    def save(self, manifest: Manifest) -> None:
+        self._replace(self._manifest, manifest.document())
+
+    def announce(self, submission: Submission) -> None:
+        self._replace(self.submitting, submission.model_dump())
+
+    def save_together(self, manifest: Manifest, records: Iterable[Record]) -> None:
+        """Append the records and replace the manifest, both or neither. Renaming the trials is the deciding step."""
+        self.trials.close()
+        with writing_to(self.path):
+            self.trials.path.touch()
+            shutil.copyfile(self.trials.path, self._next_trials)
+            extended = LineFile(self._next_trials, Record)
+            for record in records:
+                extended.append(record)
+            extended.close()
+            self._replace(self._next_manifest, manifest.document())
+            self._next_trials.replace(self.trials.path)
+            self._next_manifest.replace(self._manifest)
+
+    def set_aside(self) -> Path:
+        """Move the run and its report into a new folder beside this one. Other files stay."""
+        report_files = [self.path / name for name in self.report_files()]
+        here = self.path.resolve()
+        stem = f"{here.name}.before-{time.strftime('%Y-%m-%d')}"
+        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        sibling = next(here.with_name(name) for name in names if not here.with_name(name).exists())
+        with writing_to(here.parent):
+            sibling.mkdir()
+            shutil.copy2(self._manifest, sibling)
+            # Whenever this is interrupted, no trials are left without the run.json that says whose they are.
+            for file in (self.awaiting.path, self.trials.path, self.charges.path, self.submitting, *report_files):
+                if file.exists():
+                    file.rename(sibling / file.name)
+            self._manifest.unlink()
+        return self.path.with_name(sibling.name) if self.path.name == here.name else sibling
+
+    def report_files(self) -> list[str]:
+        """The names of the files that the last report in this folder wrote."""
+        listing = self.path / REPORT_LISTING
+        if listing.exists():
+            return [Path(name).name for name in listing.read_text("utf-8").splitlines()] + [REPORT_LISTING]
+        page = self.path / "report.html"
+        if page.is_file() and released.REPORT_MARK in page.read_bytes():
+            return [file.name for file in self.path.iterdir() if released.REPORT_FILE.fullmatch(file.name)]
+        return []
+
+    def _is_half_switched(self) -> bool:
+        return self._next_manifest.exists() and not self._next_trials.exists()
+
+    def _mend(self) -> None:
+        """Finish or undo what a kill interrupted."""
+        with writing_to(self.path):
+            if self._is_half_switched():
+                self._next_manifest.replace(self._manifest)
+            self._next_manifest.unlink(missing_ok=True)
+            self._next_trials.unlink(missing_ok=True)
+            if self.awaiting.path.exists():
+                records = self.records()
+                for record in self.awaiting:
+                    if records[record.id] == record:
+                        self.trials.append(record)
+                self.awaiting.close()
+                self.awaiting.path.unlink()
+
+    def _replace(self, path: Path, document: object) -> None:
+        partial = path.with_suffix(".part")
+        with writing_to(self.path):
+            partial.write_text(json.dumps(document, indent=1) + "\n")
+            partial.replace(path)

@@ -1,0 +1,175 @@
+"""run.json: what a run is. docs/run-format.md describes the fields."""
+
+from collections.abc import Collection
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.core.learned import Learned
+from harness.core.record import Finite, Fraction, Natural
+from harness.core.trial import Point, Unit
+from harness.spec import Role, flag
+
+FORMAT_VERSION = 1
+
+OF_THE_PROMPTS = (Role.PROMPT, Role.WORDING, Role.FILE)
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class TaskTraits(Stored):
+    """What a task declares of itself, so that its results can be read without it."""
+
+    unit: Unit = "tokens"
+    version: int = 1
+    has_depth: bool = True
+    scorer: str = "match"
+    published_curves: str | None = None
+    usual_arrangement: str | None = None
+    harder: str | None = None
+
+
+class SearchRange(Stored):
+    shortest: int = Field(ge=1)
+    longest: int = Field(ge=2)
+    precision: float = Field(gt=0, le=1)
+
+
+class Conclusion(Stored):
+    reached: bool
+    """Whether the plan ended because it had its answer, and not because it could not go on."""
+    reason: str
+
+
+class PlanTraits(Stored):
+    name: str = "grid"
+    command: str = "run"
+    search: SearchRange | None = None
+    conclusion: Conclusion | None = None
+
+    @property
+    def has_its_answer(self) -> bool:
+        """Then what it had no need to ask is not missing."""
+        return bool(self.conclusion and self.conclusion.reached)
+
+
+class PlannedCell(Stored):
+    task: str
+    condition: str | None
+    length: Natural
+    unit: Unit
+    depth: Fraction | None
+    trials: Natural
+
+    @property
+    def point(self) -> Point:
+        """That of item 0."""
+        return Point(self.task, self.condition, self.length, self.unit, self.depth, 0)
+
+
+class StoredScale(Stored):
+    ratio: Finite = Field(gt=0)
+    overhead: Finite
+    exact: bool
+    learned: bool
+    mixed: bool = False
+
+
+class Preflight(Stored):
+    output_cap: int = Field(ge=1)
+    advertised_window: int | None = None
+    engine: str | None = None
+    window: int | None = None
+    slots: int | None = None
+    gauges: dict[str, StoredScale] = {}
+    sizing: dict[str, StoredScale] = {}
+
+
+class Submission(Stored):
+    """A batch that has been paid for, or may have been, and whose results are not yet stored."""
+
+    tag: str
+    """With a trial's id, it names the reserve that was made for that trial."""
+    points: list[Point]
+    output_cap: int
+    time: Finite = 0.0
+    upload: str | None = None
+    batch_id: str | None = None
+
+
+class Manifest(Stored):
+    spec: dict[str, Any]
+    fingerprint: dict[str, Any]
+    digests: dict[str, str]
+    planned: list[PlannedCell] = []
+    preflight: Preflight
+    remarks: list[str] = []
+    format_version: int = FORMAT_VERSION
+
+    roles: dict[str, Role] = {}
+    revision: dict[str, str] | None = {}
+    """None in a folder from before revisions were stored."""
+    simulated: bool = False
+    default_tokenizer: str = "o200k_base"
+    tasks: dict[str, TaskTraits] = {}
+    plan: PlanTraits = Field(default_factory=PlanTraits)
+    scoring: dict[str, Any] = {}
+    learned: Learned = Field(default_factory=Learned)
+    submissions: list[Submission] = []
+    collected_batches: list[str] = []
+    has_plain_batch_ids: bool = False
+
+    def document(self) -> dict[str, Any]:
+        batches = {batch.batch_id: [point.id for point in batch.points] for batch in self.submissions}
+        return self.model_dump() | {"batches": batches}
+
+    def scorer_of(self, task: str) -> str:
+        scorer: str = self.spec.get("scorer") or self.tasks.get(task, TaskTraits()).scorer
+        return scorer
+
+    def option_differences(self, other: "Manifest", roles: Collection[Role]) -> dict[str, str]:
+        """Each option with one of the roles whose values differ, with a phrase for the user."""
+        differences = {}
+        for name, role in (other.roles | self.roles).items():
+            ours, theirs = self.fingerprint.get(name), other.fingerprint.get(name)
+            is_in_both = name in self.fingerprint and name in other.fingerprint
+            # An option that one release lacks counts only if it says who answers. The hashes vouch for the prompts.
+            counts = is_in_both or (role is Role.MODEL and bool(ours or theirs))
+            if role in roles and counts and ours != theirs:
+                differences[name] = f"{flag(name)} ({ours!r} against {theirs!r})"
+        return differences
+
+    def revision_differences(self, other: "Manifest") -> list[str]:
+        """What either of the two could not learn is not held against it."""
+        ours, theirs = self.revision or {}, other.revision or {}
+        shared = [name for name in ours if name in theirs]
+        return [
+            f"{name} ({_brief(ours[name])} against {_brief(theirs[name])})"
+            for name in shared
+            if ours[name] != theirs[name]
+        ]
+
+    def input_differences(self, other: "Manifest") -> list[str]:
+        """What makes two sets of prompts different whatever their options say."""
+        causes = [name for name, digest in self.digests.items() if other.digests.get(name, digest) != digest]
+        for name in self.tasks.keys() & other.tasks.keys():
+            ours, theirs = self.tasks[name], other.tasks[name]
+            if ours.unit != theirs.unit:
+                causes.append(f"the unit of {name}'s lengths ({ours.unit} against {theirs.unit})")
+            if ours.version != theirs.version:
+                causes.append(f"the version of {name} ({ours.version} against {theirs.version})")
+        return causes
+
+    def scorer_differences(self, other: "Manifest") -> list[str]:
+        for task in sorted(self.tasks.keys() & other.tasks.keys()):
+            if self.scorer_of(task) != other.scorer_of(task):
+                return [f"--scorer ({self.scorer_of(task)!r} against {other.scorer_of(task)!r})"]
+        names = [name for name in self.scoring | other.scoring if self.scoring.get(name) != other.scoring.get(name)]
+        return [f"the scorer's {name}" for name in names]
+
+
+def _brief(fact: str) -> str:
+    is_hash = len(fact) >= 40 and fact.isalnum()
+    return fact[:10] if is_hash else fact

@@ -1,0 +1,81 @@
+"""What a run has done so far: little enough of each record that memory does not grow with the replies."""
+
+import sys
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from harness.core.record import Outcome, Record
+from harness.core.trial import Point
+
+
+class Entry(NamedTuple):
+    point: Point
+    outcome: Outcome
+    score: float | None
+    awaits_scorer: bool = False
+    prompt_mark: int = 0
+    """Equal for equal prompts with equal answers, within one process."""
+    prompt_tokens: int = 0
+    input_tokens: int | None = None
+    verified: bool = False
+    echoed: bool = False
+    ran_to_cap: bool = False
+    has_stop_reason: bool = True
+    served_model: str | None = None
+    error: str | None = None
+
+    @classmethod
+    def of(cls, record: Record) -> "Entry":
+        return cls(
+            record.point,
+            record.outcome,
+            record.score,
+            record.awaits_scorer,
+            prompt_mark(record.prompt_sha256, record.expected),
+            record.prompt_tokens,
+            record.input_tokens,
+            record.verified,
+            record.echoed,
+            ran_to_cap=bool(record.cut_off) or record.stop_reason in ("length", "max_tokens"),
+            has_stop_reason=bool(record.stop_reason),
+            served_model=record.served_model and sys.intern(record.served_model),
+            error=record.error and sys.intern(record.error),
+        )
+
+
+def prompt_mark(sha256: str, expected: str | list[str]) -> int:
+    return hash((sha256, str(expected)))
+
+
+class Progress:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.last_answered: str | None = None
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        self.entries[record.id] = Entry.of(record)
+        if record.answered_at:
+            self.last_answered = max(record.answered_at, self.last_answered or "")
+
+    def is_scored(self, point: Point) -> bool:
+        entry = self.entries.get(point.id)
+        return entry is not None and entry.score is not None
+
+    def is_settled(self, point: Point) -> bool:
+        """Whether asking again would be a waste. A filter gives the same verdict every time."""
+        entry = self.entries.get(point.id)
+        if entry is None:
+            return False
+        return entry.score is not None or entry.awaits_scorer or entry.outcome is Outcome.FILTERED
+
+    @property
+    def has_replies(self) -> bool:
+        return any(entry.score is not None or entry.awaits_scorer for entry in self.entries.values())
+
+
+def length_ceiling(entries: Iterable[Entry]) -> int | None:
+    """The shortest length at which the server has refused or cut a prompt."""
+    unread = (entry for entry in entries if entry.outcome in (Outcome.OVERFLOW, Outcome.TRUNCATED))
+    return min((entry.point.length for entry in unread), default=None)

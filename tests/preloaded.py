@@ -1,0 +1,16 @@
+"""What every forked command starts with."""
+
+import gc
+
+import openai  # noqa: F401
+
+import harness.cli.flags
+import harness.cli.running
+from harness.providers import client, wire
+from harness.runner import schedule
+
+client.FIRST_PAUSE_SECONDS = 0.01
+schedule.GRACE_SECONDS = 1.0
+harness.forecast(harness.Spec(model="openai:m", lengths=300, trials=1))
+wire.trust()
+gc.freeze()

@@ -1,0 +1,278 @@
+"""A run is its prompts and its model: it is never taken for another, and never paid for twice."""
+
+import json
+import shutil
+import threading
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness.spec import catalogue, option
+from harness.tasks.synthetic.needle import Needle
+from tests import reader
+from tests.conftest import measure, outcomes, records, trials
+from tests.golden import cases
+from tests.processes import Process
+from tests.server import Say
+
+SMALL = "--lengths 300 --depths 50 --trials 2 --no-report"
+PLUG_IN = """
+from harness.tasks import PlantedTask, Puzzle
+
+class Codes(PlantedTask):
+    def puzzle(self, draw, item):
+        code = draw.number()
+        return Puzzle("What is the code?", f"The code is {code}.", [code])
+"""
+
+
+def folders():
+    return sorted(path.name for path in Path("runs").iterdir())
+
+
+def serve_file(server, path, size=1):
+    server.pages["/props"] = {"model_path": path, "default_generation_settings": {"n_ctx": 8192}}
+    server.pages["/v1/models"] = {"data": [{"id": "any-name", "meta": {"size": size}}]}
+
+
+@pytest.mark.parametrize("edited", ["pipe.py", "helper.py"])
+def test_an_edited_module_is_another_model(cli, edited):
+    Path("helper.py").write_text("from tests.reader import perfect as read")
+    Path("pipe.py").write_text("def answer(prompt):\n    import helper\n    return helper.read(prompt)")
+    command = f"run --model python:pipe:answer --min-accuracy 1 {SMALL}"
+    assert (cli(command).code, cli(f"{command} --out run").code) == (0, 0)
+    Path(edited).write_text("answer = read = lambda prompt: 'broken'")
+    assert (cli(command).code, len(folders())) == (1, 2)
+    refusal = cli(f"{command} --out run")
+    assert (refusal.code, "the model's source" in refusal.err, "--fresh" in refusal.err) == (2, True, True)
+    assert cli(f"{command} --json").json["asked"] == 0
+
+
+def test_a_model_that_never_answered_can_be_mended_in_place(cli):
+    command = f"run --model python:pipe:answer --retries 0 --out run {SMALL}"
+    Path("pipe.py").write_text("def answer(prompt): raise OSError")
+    assert cli(command).code == 3
+    Path("pipe.py").write_text("from tests.reader import perfect as answer")
+    assert (cli(command).code, outcomes()) == (0, {"hit"})
+
+
+class Pipeline:
+    def __init__(self, suffix):
+        self.suffix = suffix
+        self.calls = 0
+
+    def __call__(self, prompt):
+        self.calls += 1
+        return reader.perfect(prompt) + self.suffix
+
+
+def closure(suffix):
+    log = []
+    return lambda prompt: log.append(prompt) or reader.perfect(prompt) + suffix
+
+
+@pytest.mark.parametrize("make", [closure, Pipeline, lambda suffix: partial(Pipeline.__call__, Pipeline(suffix))])
+def test_a_function_is_a_model_and_its_settings_are_part_of_it(make):
+    options = {"lengths": 300, "depths": 50, "trials": 2}
+    model = make("")
+    first = harness.run(model, **options)
+    assert (first.accuracy, first.asked) == (1, 8)
+    assert harness.run(harness.Spec(model=model, **options)).asked == 0
+    other = harness.run(harness.Spec(model="sim", **options), model=make("0"))
+    assert (other.accuracy, other.path != first.path) == (0, True)
+    assert harness.show(first, "needle-300-d50-0").problem is None
+
+
+@pytest.mark.parametrize("other", [("/models/q4.gguf", 1), ("/models/q8.gguf", 2)])
+def test_the_file_that_a_server_has_loaded_is_part_of_the_model(server, cli, other):
+    command = f"run --model openai:m --base-url {server.url} --min-accuracy 1 {SMALL}"
+    serve_file(server, "/models/q8.gguf")
+    assert cli(command).code == 0
+    again = cli(command)
+    date = json.loads(cli(f"{command} --json").out)["answered_at"][:4]
+    assert again.out.splitlines()[-1].startswith(f"Nothing was asked: these results are from {date}")
+
+    serve_file(server, *other)
+    server.behave = lambda call: Say("?")
+    assert (cli(command).code, len(folders())) == (1, 2)
+    serve_file(server, "/models/q8.gguf")
+    assert cli(f"{command} --json").json["asked"] == 0
+
+    server.pages.clear()  # As while it is still loading.
+    server.calls.clear()
+    assert (cli(command).code, cli(f"{command} --trials 3").code, server.calls) == (3, 3, [])
+
+
+def test_other_weights_in_a_local_folder_are_another_model():
+    from harness.providers import make_provider
+
+    def revision():
+        import asyncio
+
+        return asyncio.run(make_provider(harness.Spec(model="local:./weights")).identify())
+
+    Path("weights").mkdir()
+    Path("weights/model.safetensors").write_bytes(b"first")
+    first = revision()
+    Path("weights/README.md").write_text("Not a weight.")
+    assert revision() == first
+    Path("weights/model.safetensors").write_bytes(b"other")
+    assert revision() != first
+
+
+def test_an_old_folder_is_found_by_its_name_and_takes_on_the_models_revision(server, cli):
+    serve_file(server, "/models/q8.gguf")
+    command = f"run --model openai:m --base-url {server.url} {SMALL}"
+    cli(command)
+    (path,) = Path("runs").glob("*/run.json")
+    released = json.loads((cases.RELEASE / "runs/grid/run.json").read_text())
+    current = json.loads(path.read_text())
+    path.write_text(json.dumps({name: current[name] for name in released}))
+    first = cli(f"{command} --json")
+    assert (first.json["asked"], "does not say which revision" in first.err) == (0, True)
+    assert "revision" not in cli(command).err
+    serve_file(server, "/models/q4.gguf")
+    assert cli(f"{command} --json").json["asked"] == 8
+
+
+@pytest.mark.parametrize("out", ["", "--out run"])
+def test_an_edited_task_is_not_mixed_with_its_old_prompts(cli, out):
+    Path("codes.py").write_text(PLUG_IN)
+    command = f"run --model sim --task python:codes:Codes {SMALL} {out}"
+    assert cli(command).code == 0
+    Path("codes.py").write_text(PLUG_IN + "\n# A comment changes no prompt.")
+    assert cli(f"{command} --trials 3").code == 0
+    Path("codes.py").write_text(PLUG_IN.replace("The code is", "The secret code is"))
+    refusal = cli(f"{command} --trials 4")
+    assert (refusal.code, "no longer matches its stored hash" in refusal.err) == (2, True)
+
+
+class NeedleWithANewOption(Needle):
+    class Options(Needle.Options):
+        novelty: int = option(7, "Added by a later release")
+
+    name = "needle"
+
+
+def test_a_new_option_does_not_move_an_old_run(cli, monkeypatch):
+    cli(f"run --model sim {SMALL}")
+    monkeypatch.setitem(catalogue.TASKS, "needle", f"{__name__}:NeedleWithANewOption")
+    assert cli(f"run --model sim {SMALL} --json").json["asked"] == 0
+    assert cli(f"run --model sim {SMALL} --json --novelty 8").json["asked"] == 8
+
+
+def test_tokens_and_pairs_are_two_experiments(cli):
+    command = "run --model sim --task kv --trials 1 --no-report"
+    for size in ("--lengths 500", "--pairs 20"):
+        assert cli(f"{command} {size}").code == 0
+    assert len(folders()) == 2
+    cli(f"{command} --lengths 500 --out run")
+    assert "tokens against pairs" in cli(f"{command} --pairs 20 --out run").err
+
+
+def test_the_scorer_is_no_part_of_the_identity(server, cli):
+    server.behave = lambda call: Say(f"It is {reader.perfect(call.prompt)}.")
+    command = f"run --model openai:m --base-url {server.url} {SMALL}"
+    cli(command)
+    (folder,) = Path("runs").iterdir()
+    cli(f"rescore {folder} --scorer exact")
+    assert (cli(f"{command} --trials 3 --json").json["asked"], outcomes(folder)) == (1, {"miss"})
+    switched = cli(f"{command} --scorer substring --json")
+    assert (switched.json["asked"], switched.json["path"], outcomes(folder)) == (0, str(folder), {"hit"})
+
+
+def test_an_interrupted_rescore_changes_nothing():
+    measure()
+    before = {name: Path("run", name).read_bytes() for name in ("run.json", "trials.jsonl")}
+    Path("slow.py").write_text(
+        "import itertools, pathlib, time\ncalls = itertools.count()\n"
+        "def score(question, answers, reply):\n"
+        "    if next(calls) > 4:\n        pathlib.Path('busy').touch()\n        time.sleep(60)\n    return False"
+    )
+    with Process("rescore run --scorer python:slow:score") as process:
+        process.wait_until(Path("busy").exists)
+        process.send(2)
+        assert process.wait() == 130
+    assert before == {name: Path("run", name).read_bytes() for name in before}
+
+
+@pytest.mark.parametrize(("renames", "scorer"), [(1, None), (2, "python:never:score")])
+def test_a_kill_while_new_scores_are_stored_leaves_one_scorers_results(monkeypatch, renames, scorer):
+    measure(model=reader.perfect)
+    Path("never.py").write_text("def score(question, answers, reply): return 0.5")
+    real, allowed = Path.replace, threading.Semaphore(renames)
+
+    def replace(path, target):
+        if not allowed.acquire(blocking=False):
+            raise KeyboardInterrupt
+        return real(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", replace)
+        harness.rescore("run", "python:never:score")
+    assert harness.like("run").scorer == scorer
+    assert {record["score"] for record in trials()} == {0.5 if scorer else 1}
+    assert measure(model=reader.perfect).accuracy == (0.5 if scorer else 1)
+
+
+def test_equal_prompts_are_one_experiment(cli):
+    assert measure(task="needle").asked == 12
+    assert measure(task="needle,kv", kv_format="short").asked == 12
+    assert measure(task="needle", decoys=0).asked == 0
+    assert harness.show("run", "kv-1000-d50-0").problem is None
+    with pytest.raises(harness.InputError, match="--task"):
+        measure(task="chain")
+    measure(out="default")
+    measure(out="explicit", decoys=0)
+    assert harness.compare("default", "explicit").paired
+
+
+def test_an_option_is_parsed_once_whatever_the_entry_point(cli):
+    assert cli("run --model sim --lengths 300 --depths 0%,0.5%,1% --trials 1 --out run --no-report").code == 0
+    assert sorted(record["depth"] for record in trials()) == [0, 0.005, 0.01]
+    assert harness.like("run").replace(seed=1).depths == (0, 0.5, 1)
+    assert harness.show("run", "needle-300-d0.5-0").problem is None
+
+    shutil.copytree(cases.RELEASE / "runs/search", "search")
+    assert len({harness.effective_length("search", threshold=level) for level in (60, "60%", 0.6)}) == 1
+
+    Path("specs").mkdir()
+    Path("specs/a.toml").write_text('model = "sim"\npack = true\nout = "here"\nlengths = 300\ntrials = 1')
+    assert cli("run specs/a.toml --no-pack --no-report").code == 0
+    assert {record["condition"] for record in trials("specs/here")} == {None}
+
+
+def test_fresh_measures_again_and_keeps_the_earlier_results(cli):
+    command = f"run --model sim {SMALL} --out run --json"
+    cli(command)
+    Path("run/notes.txt").write_text("Mine.")
+    before = records()
+    assert [cli(f"{command} --fresh").json["asked"] for _ in range(2)] == [8, 8]
+    first, _ = sorted(Path().glob("run.before-*"))
+    assert (records(first), Path("run/notes.txt").exists()) == (before, True)
+    assert cli(f"{command} --fresh --dry-run").json["trials"] == 2
+
+
+def test_a_label_tells_two_builds_apart_and_names_them(cli):
+    paths = [cli(f"run --model sim {SMALL} --label {label} --json").json["path"] for label in ("q8", "q4")]
+    assert [Path(path).name[:3] for path in paths] == ["q8-", "q4-"]
+    assert "q4 (simulated) against q8 (simulated)" in cli("compare", *paths).out
+    assert "q8: sim, needle" in cli("fit", paths[0]).out
+    assert "--label" in cli(f"run --model sim {SMALL} --label q4 --out", paths[0]).err
+
+
+def test_like_takes_the_spec_of_a_stored_run(server, cli):
+    measure(server, task="chain", links=4, label="old", param={"top_p": 0.5}, out="base")
+    assert cli("run --like base --model openai:new --trials 1 --param seed=1 --out new --no-report").code == 0
+    spec = harness.like("new")
+    assert (spec.links, spec.trials, spec.base_url, spec.label) == (4, 1, server.url, None)
+    assert spec.param == {"top_p": 0.5, "seed": 1}
+    assert cli("run --like base --model sim --out simulated --no-report").code == 0
+    assert harness.compare("base", "simulated").paired
+
+
+def test_version(cli):
+    result = cli("--version")
+    assert (result.code, result.out.split()[0], result.out.count(".")) == (0, "ucurve", 2)
