@@ -1,5 +1,6 @@
 """Bland, varied English that reads like the minutes of a facilities department."""
 
+from functools import lru_cache
 from random import Random
 
 from haystacks.generated import Generated
@@ -71,8 +72,18 @@ def _word(slot: str, rng: Random) -> str:
 
 
 class Prose(Generated):
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        self._written = _written_with(seed)
+
     def write(self, rng: Random) -> str:
         return _paragraph(rng) + _paragraph(rng)
+
+
+@lru_cache(maxsize=4)
+def _written_with(seed: int) -> dict[int, str]:
+    """Tasks and runs in one process share their blocks, since writing them is most of the cost of a short run."""
+    return {}
 
 
 def _paragraph(rng: Random) -> str:

@@ -13,6 +13,8 @@ from scipy.special import ndtr
 import harness
 from harness.cli import main
 from harness.providers import client
+from harness.store.folder import RunFolder
+from harness.store.spending import total_of
 from tests.server import Server
 
 ROOT = Path(__file__).parent.parent
@@ -104,6 +106,12 @@ def measure(server=None, protocol="openai", **options):
     return harness.run(
         harness.Spec(**target | {"lengths": "1k", "depths": "0,50,100", "trials": 2, "out": "run"} | options)
     )
+
+
+def books(folder="run"):
+    """What the folder has been billed, and what it holds in reserve."""
+    stored = RunFolder(folder)
+    return total_of(stored.all_charges(stored.records().values()))
 
 
 def drawn(recall, lengths, depths, items, correlation=0.0, seed=0, **columns):

@@ -1,6 +1,7 @@
 """What every forked command starts with."""
 
 import gc
+import os
 
 import openai  # noqa: F401
 
@@ -13,4 +14,6 @@ client.FIRST_PAUSE_SECONDS = 0.01
 schedule.GRACE_SECONDS = 1.0
 harness.forecast(harness.Spec(model="openai:m", lengths=300, trials=1))
 wire.trust()
+if "PROMISES_FOLDER" in os.environ:  # Only that test runs both protocols in processes, and this SDK is slow to load.
+    import anthropic  # noqa: F401
 gc.freeze()

@@ -62,6 +62,7 @@ class Call:
     headers: dict
     time: float = field(default_factory=time.monotonic)
     in_flight: int = 0
+    is_batched: bool = False
 
     @cached_property
     def prompt(self):
@@ -80,12 +81,22 @@ class Call:
         return count(self.prompt)
 
     @property
+    def is_control(self):
+        """For tests whose trials have a thousand tokens or more."""
+        return self.tokens < 900
+
+    @property
     def cap(self):
         return self.body.get("max_tokens") or self.body["max_completion_tokens"]
 
 
 def perfect(call):
     return Say(reader.perfect(call.prompt))
+
+
+def beyond_the_controls(behave):
+    """A server that answers the controls well."""
+    return lambda call: perfect(call) if call.is_control else behave(call)
 
 
 def render(call, say):
@@ -182,6 +193,13 @@ class Server(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def wait_until_idle(self):
+        """A request may still be on its way from a process that has just been killed."""
+        calls = -1
+        while self.in_flight or self.batch_lock.locked() or calls != len(self.calls):
+            calls = len(self.calls)
+            time.sleep(0.03)
+
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""
 
@@ -217,6 +235,8 @@ class Server(ThreadingHTTPServer):
 
     def start_batch(self, requests, upload):
         """The results come in another order than the requests. A dropped request has expired."""
+        for _, call in requests:
+            call.is_batched = True
         self.batches.append([(key, self.answer(call)) for key, call in reversed(requests)])
         name = f"batch-{len(self.batches) - 1}"
         self.listed.insert(0, {"id": name, "input_file_id": upload, "request_counts": {"processing": len(requests)}})

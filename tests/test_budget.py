@@ -2,15 +2,20 @@ import os
 import pty
 import signal
 import sys
+import threading
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 import harness
-from tests.conftest import measure, records
+from tests.conftest import books, measure, records
 from tests.processes import Process
-from tests.server import Say
+from tests.server import DROP, Say, beyond_the_controls, error, perfect
+
+
+def read_by(server):
+    return sum(call.tokens + 7 for call in server.calls)
 
 
 def test_a_dry_run_sends_and_writes_nothing(server, cli):
@@ -93,3 +98,103 @@ def test_ctrl_c_at_the_question_interrupts(server, keyboard):
 def test_with_no_keyboard_a_dear_run_goes_ahead_as_in_a_script(server):
     with Process(dear_run(server), close_the_keyboard) as process:
         assert process.wait() == 0
+
+
+def test_requests_that_time_out_count_against_the_cap(server):
+    release = threading.Event()
+    server.behave = beyond_the_controls(lambda call: release.wait(20) and DROP)
+    for _ in range(3):
+        run = measure(server, lengths="4k", timeout=0.4, max_input_tokens="30k")
+    release.set()
+    assert 20_000 < read_by(server) <= run.input_tokens + run.reserved_tokens <= 30_000
+    assert run.input_tokens < 2500
+    assert "reserved" in run.stopped
+
+
+@pytest.mark.parametrize("second_signal", [signal.SIGTERM, signal.SIGKILL])
+def test_requests_in_flight_at_a_kill_count_against_the_cap(server, second_signal):
+    release = threading.Event()
+    server.behave = beyond_the_controls(lambda call: release.wait(20) and perfect(call))
+    command = f"run --model openai:test --base-url {server.url} --lengths 1k --depths 50 --trials 30 --out run"
+    with Process(f"{command} --max-input-tokens 16k") as process:
+        process.wait_until(lambda: len(server.calls) == 6 + 8)
+        process.send(signal.SIGINT)
+        process.send(second_signal)
+        process.wait()
+    release.set()
+    assert measure(server, depths=50, trials=30, max_input_tokens="16k").scored > 0
+    assert read_by(server) <= 16_000
+
+
+def test_a_first_ctrl_c_keeps_the_replies_in_flight(server):
+    release = threading.Event()
+    server.behave = beyond_the_controls(lambda call: release.wait(20) and perfect(call))
+    with Process(f"run --model openai:m --base-url {server.url} --lengths 1k --trials 9 --out run") as process:
+        process.wait_until(lambda: len(server.calls) == 6 + 8)
+        process.send(signal.SIGINT)
+        process.wait_until(lambda: "replies in flight" in process.text)
+        release.set()
+        assert process.wait() == 130
+    assert (len(server.calls), len(records()), books().reserved_tokens) == (14, 14, 0)
+
+
+@pytest.mark.parametrize("keeps_the_spending_file", [True, False])
+def test_earlier_tokens_are_priced_when_a_price_is_added(server, keeps_the_spending_file):
+    measure(server)
+    if not keeps_the_spending_file:
+        Path("run/spending.jsonl").unlink()
+    run = measure(server, trials=9, price="100,0", max_cost=1.2)
+    assert "--max-cost" in run.stopped
+    assert 1 < read_by(server) * 100e-6 == pytest.approx(books().cost) and books().cost <= 1.2
+
+
+def test_a_failed_call_keeps_the_reserve_for_its_whole_output(server):
+    server.behave = beyond_the_controls(lambda call: error(504, "Gateway timeout"))
+    measure(server, price="0,100", max_output_tokens=1000, max_cost=0.5)
+    assert sum(not call.is_control for call in server.calls) == 4
+
+
+def test_several_replies_to_one_request_are_reserved(server):
+    server.behave = lambda call: Say("Well", capped=True, written=call.cap * call.body["n"])
+    measure(server, price="0,100", max_output_tokens=100, param={"n": 8}, max_cost=0.6)
+    assert len(server.calls) == 7
+
+
+@pytest.mark.parametrize("status", [400, 429, 503, 529])
+def test_a_request_that_is_turned_away_costs_nothing(server, status):
+    server.behave = beyond_the_controls(lambda call: error(status, "Not now"))
+    run = measure(server, retries=1, trials=1)
+    assert (run.input_tokens, run.reserved_tokens) == (sum(call.tokens + 7 for call in server.calls[:6]), 0)
+
+
+@pytest.mark.parametrize("reason", ["content_filter", "mystery"])
+def test_a_reply_that_is_not_scored_is_billed_as_reported(server, reason):
+    server.behave = beyond_the_controls(lambda call: Say("48", reason=reason))
+    run = measure(server, trials=1)
+    assert (run.scored, run.input_tokens, run.reserved_tokens) == (0, read_by(server), 0)
+
+
+@pytest.mark.parametrize("unlike", ["鸬鹚掠过湖面。", "1234567890 "])
+def test_the_cap_holds_on_filler_that_the_server_counts_differently_from_the_controls(server, unlike):
+    def count_of(call):
+        return call.tokens + sum(not letter.isascii() or letter.isdigit() for letter in call.prompt) // 2
+
+    english = " ".join(["The clerk filed the letters."] * 3000)
+    Path("mixed.txt").write_text(english + unlike * 1500, "utf-8")
+    server.behave = lambda call: Say("?", read=count_of(call))
+    measure(server, haystack="mixed.txt", seed=3, lengths="24k", depths=50, trials=8, max_input_tokens="112k")
+    assert 50_000 < sum(map(count_of, server.calls)) <= 112_000
+
+
+def test_the_forecast_is_a_range_and_is_made_again_after_the_controls(server, cli):
+    server.behave = lambda call: Say("?", read=round(1.3 * call.tokens))
+    command = f"run --model openai:m --base-url {server.url} --price 10,0 --lengths 4k --depths 50 --trials 5 --out run"
+    first = cli(f"{command} --dry-run --json").json
+    result = cli(f"{command} --no-report")
+    assert first["cost"] < books().cost < first["cost_high"]
+    assert "counts more tokens. Still to ask: 5 trials and 0 controls, 2" in result.err
+
+
+def test_the_top_of_the_forecast_allows_for_a_price_tier():
+    forecast = harness.forecast(harness.Spec(model="openai:gpt-6-sol", lengths="250k", depths=50, trials=1))
+    assert forecast.cost_high > 2.5 * forecast.cost

@@ -15,6 +15,7 @@ from tests.conftest import measure, trials
 FRENCH = "Le café était déjà fermé à midi.\n\n“Où est l’hôtel ?” demanda Noël, à côté de la forêt.\n" * 30
 
 
+@pytest.mark.slow
 def test_two_million_tokens_of_prose_seldom_repeat():
     text = "".join(islice(Prose(0).blocks(0), 8500))
     sentences = re.split(r"(?<=\.)\s+", text)

@@ -52,6 +52,7 @@ def test_length_and_depth_hold(filler):
             check(experiment, length, draw.choice([0, 1, draw.random(), draw.random()]), draw.randrange(50))
 
 
+@pytest.mark.slow
 def test_a_million_tokens():
     check(Experiment(Spec(model="sim")), 1_000_000, 0.37, 0)
 
@@ -107,11 +108,11 @@ def test_an_item_is_the_same_at_every_depth_and_shares_its_prefix():
     assert re.search(r"\.\s+The berth number of the vessel", family[5].text)
 
 
-def test_filler_is_counted_once():
+def test_filler_is_counted_once(monkeypatch):
     experiment = Experiment(Spec(model="sim", lengths="100k"))
     task, tokenizer, counted = experiment.tasks["needle"], experiment.tokenizer, []
     count = tokenizer.count
-    tokenizer.count = lambda text: counted.append(len(text)) or count(text)
+    monkeypatch.setattr(tokenizer, "count", lambda text: counted.append(len(text)) or count(text))
     prompts = [task.build(point).text for item in range(4) for family in task.families(item) for point in family]
     assert sum(counted) < 2 * len(prompts[0])
 

@@ -7,6 +7,7 @@ from harness.core.learned import Learned
 from harness.core.trial import Message, Point, Reply, Trial, Truth
 from harness.runner.records import answered
 from harness.scoring import make_scorer, outcomes
+from harness.scoring.text import normalise
 from tests.conftest import measure
 
 NEEDLE = "The berth number of the vessel Orrin is 482913."
@@ -40,6 +41,14 @@ def judge(reply, answer="482913", scorer="match", decoys=(), **fields):
         ("Dolores Park", "in dolores\npark."),
         ("Žďár", "Je to Z\u030cd\u030ca\u0301r."),
         ("王小明", "答案是王小明先生"),
+        ("771210", r"\boxed{771{,}210}"),
+        ("569689", r"569\,689"),
+        ("479854", "٤٧٩٨٥٤"),
+        ("7341", "7341kg"),
+        ("10:30", "at 10:30am"),
+        ("snake_case", r"snake\_case"),
+        ("राम", "उसका नाम राम है"),
+        ("482913", "482913✔️"),
     ],
 )
 def test_hits(answer, reply):
@@ -51,6 +60,12 @@ def test_hits(answer, reply):
     [
         *(("4829", reply) for reply in ("148290", "4829.5", "-4829", "It is −4829", "0.4829", "4,829,000", "x4829")),
         ("Ann", "Annabel"),
+        ("7341", "7 341 000"),
+        ("341000", "7 341 000"),
+        ("7341", "7341k"),
+        ("7341", "7341abc"),
+        ("राम", "रामायण"),
+        ("राम", "रामा"),
         ("482913", PROMPT),
         ("482913", "Sure! " + " ".join(PROMPT.split())[400:1000]),
         ("482913", "<think>maybe 482913</think>I cannot find it."),
@@ -59,6 +74,37 @@ def test_hits(answer, reply):
 )
 def test_misses(answer, reply):
     assert judge(reply, answer) == "miss"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "<think>{}</think>{}",
+        "{}</think>{}",
+        "<thought>{}</thought>{}",
+        "<seed:think>{}</seed:think>{}",
+        "[THINK]{}[/THINK]{}",
+        "analysisThe text has {}.assistantfinal{}",
+        "<|channel|>analysis<|message|>{}<|end|><|start|>assistant<|channel|>final<|message|>{}",
+        "<|channel>thought\n{}<channel|>{}",
+        "◁think▷{}◁/think▷{}",
+        "<|begin_of_thought|>{}<|end_of_thought|>{}",
+        "<|START_THINKING|>{}<|END_THINKING|>{}",
+        "Here is my thought process: {}\nHere is my response: {}",
+        "{1}<think>{0}</think>",
+        "<think>{0}</think>{1}<think>{0}</think> That is all.",
+    ],
+)
+def test_thinking_is_removed_in_every_form(form):
+    assert judge(form.format("111222", "482913"), decoys=["111222"]) == "hit"
+    assert judge(form.format("482913", "Not found")) == "miss"
+
+
+def test_a_long_run_of_combining_marks_is_cut_before_it_is_normalised():
+    """Normalising such a run takes time that grows with the square of its length."""
+    reply = "a" + "\u0301\u0323" * 40_000 + " 482913"
+    assert len(normalise(reply)) < 100
+    assert judge(reply) == "hit"
 
 
 def test_unfinished_thinking_is_not_an_answer():

@@ -70,11 +70,15 @@ def load_tokenizer(name: str) -> Tokenizer:
         return _from_file(model_folder(name.removeprefix("hf:"), ["tokenizer.json"]) / "tokenizer.json")
     if name.lower().endswith(".json"):
         return _from_file(Path(name))
+    return _from_tiktoken(name)
+
+
+@cache
+def _from_tiktoken(name: str) -> Tokenizer:
     encoding = _shipped_encoding() if name == "o200k_base" else _named_encoding(name)
     return Tokenizer(lambda text: len(encoding.encode_ordinary(text)), name)
 
 
-@cache
 def _shipped_encoding() -> tiktoken.Encoding:
     vocabulary = lzma.decompress((files("harness") / "data/o200k_base.tiktoken.xz").read_bytes())
     if hashlib.sha256(vocabulary).hexdigest() != _O200K_SHA256:

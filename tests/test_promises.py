@@ -1,0 +1,281 @@
+"""The four promises, under sequences of commands and faults that nobody chose.
+
+PROMISE_SEQUENCES sets how many sequences are run, and PROMISE_SEED which.
+"""
+
+import contextlib
+import io
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+
+from harness.cli import main
+from harness.providers.account import Account
+from harness.providers.guard import Guard
+from harness.store.folder import RunFolder
+from harness.store.progress import Progress
+from tests import faulty_service
+from tests.conftest import books
+from tests.faulty_service import BATCH_FAULTS, FAULTS, FaultyService, Habits
+from tests.processes import Process
+
+pytestmark = pytest.mark.slow
+
+SEQUENCES = int(os.environ.get("PROMISE_SEQUENCES", "40"))
+KEYS = {folder: f"sk/{folder}+0123456789abcdef" for folder in ("main", "side", "clean", "capped")}
+SCORERS = ["match", "substring", "python:tests.fickle_scorer:score"]
+FOLDERS = st.sampled_from(["main", "main", "side"])
+GRIDS = st.tuples(
+    st.sampled_from(["300", "1200", "300,1200", "2400"]), st.sampled_from(["50", "0,100"]), st.integers(1, 3)
+)
+TROUBLE = st.tuples(st.lists(FAULTS, max_size=4), BATCH_FAULTS, st.sampled_from([0, 0, 1, 6]))
+
+
+def run_here(line):
+    sys.argv = ["ucurve", *line.split()]
+    output = io.StringIO()
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output), pytest.raises(SystemExit) as stop:
+        main()
+    return stop.value.code, output.getvalue()
+
+
+class Promises(RuleBasedStateMachine):
+    sequences = 0
+
+    def __init__(self):
+        super().__init__()
+        self.service = None
+        self.place = tempfile.mkdtemp(dir=os.environ["PROMISES_FOLDER"])
+        os.chdir(self.place)
+
+    @initialize(
+        protocol=st.sampled_from(["openai", "anthropic"]),
+        habits=st.builds(
+            Habits, st.sampled_from([1, 0.75, 1.3]), st.sampled_from(["none", "tags", "template", "field"])
+        ),
+        is_mixed=st.booleans(),
+        capped_in=st.sampled_from(["tokens", "dollars"]),
+        first_cap=st.integers(100, 20_000),
+    )
+    def start(self, protocol, habits, is_mixed, capped_in, first_cap):
+        self.service = FaultyService(habits).__enter__()
+        self.protocol, self.capped_in = protocol, capped_in
+        self.caps = dict.fromkeys(KEYS, first_cap)
+        self.has_run_clean = False
+        self.command = f"run --model {protocol}:m --base-url {self.service.url} --no-report --max-output-tokens 50"
+        self.command += f" --price {faulty_service.INPUT_PRICE},{faulty_service.OUTPUT_PRICE} --retries 1"
+        if is_mixed:
+            Path("mixed.txt").write_text(("The clerk filed the letters. " * 150 + "鸬鹚掠过湖面。" * 40) * 2, "utf-8")
+            self.command += " --haystack mixed.txt"
+
+    def line(self, folder, grid, more=""):
+        lengths, depths, trials = grid
+        return f"{self.command} --lengths {lengths} --depths {depths} --trials {trials} {more} {self.of(folder)}"
+
+    def of(self, folder):
+        os.environ["PROMISED_KEY"] = KEYS[folder]
+        return f"--api-key-env PROMISED_KEY --out {folder}"
+
+    def cap(self, folder):
+        """A dollar cap is drawn in millionths, so that both kinds bite at about the same place."""
+        cap = self.caps[folder]
+        return f"--max-input-tokens {cap}" if self.capped_in == "tokens" else f"--max-cost {cap / 1e6:f}"
+
+    @rule(
+        folder=FOLDERS,
+        grid=GRIDS,
+        way=st.sampled_from(["", "--stream", "--batch"]),
+        scorer=st.sampled_from([None, None, *SCORERS]),
+        is_scorer_down=st.booleans(),
+        raise_cap_by=st.sampled_from([0, 3000, 30_000]),
+        trouble=TROUBLE,
+        interruption=st.none()
+        | st.tuples(st.sampled_from([signal.SIGINT, signal.SIGTERM, signal.SIGKILL]), st.integers(0, 9)),
+    )
+    def measure(self, folder, grid, way, scorer, is_scorer_down, raise_cap_by, trouble, interruption):
+        self.caps[folder] += raise_cap_by
+        self.set_scorer_down(is_scorer_down)
+        more = f"{way} {self.cap(folder)} --timeout {faulty_service.TIMEOUT}" + (
+            f" --scorer {scorer}" if scorer else ""
+        )
+        line = self.line(folder, grid, more)
+        with self.checked(folder) as outcome:
+            if interruption:
+                outcome += self.run_and_interrupt(line, trouble, *interruption)
+            else:
+                self.service.misbehave(*trouble)
+                outcome += run_here(line)
+
+    @precondition(lambda self: Path("main/run.json").exists())
+    @rule(scorer=st.sampled_from(SCORERS), is_scorer_down=st.booleans())
+    def rescore(self, scorer, is_scorer_down):
+        self.set_scorer_down(is_scorer_down)
+        with self.checked("main") as outcome:
+            outcome += run_here(f"rescore main --scorer {scorer}")
+
+    @precondition(lambda self: Path("side/run.json").exists())
+    @rule()
+    def merge(self):
+        with self.checked("main") as outcome:
+            outcome += run_here("merge side --out main")
+        if outcome[0] == 0:
+            assert replies_in("side").keys() <= replies_in("main").keys()
+
+    @precondition(lambda self: not self.has_run_clean)
+    @rule(grid=GRIDS, way=st.sampled_from(["", "--stream", "--batch"]))
+    def a_clean_run_finishes_under_a_fifth_more_than_it_uses(self, grid, way):
+        self.has_run_clean = True
+        self.service.misbehave([], None)
+        assert run_here(self.line("clean", grid, way))[0] == 0
+        cap = int(1.2 * self.service.tokens[KEYS["clean"]])
+        code, text = run_here(self.line("capped", grid, f"{way} --max-input-tokens {cap}"))
+        assert code == 0, text
+
+    def teardown(self):
+        try:
+            if self.service and not sys.exc_info()[1]:
+                self.once_the_faults_stop_a_resume_finishes()
+                Promises.sequences += 1
+        finally:
+            if self.service:
+                self.service.__exit__()
+            os.chdir(os.environ["PROMISES_FOLDER"])
+            shutil.rmtree(self.place)
+
+    def once_the_faults_stop_a_resume_finishes(self):
+        self.service.misbehave([], None)
+        self.set_scorer_down(False)
+        self.caps["main"] = 10**9
+        with self.checked("main") as outcome:
+            outcome += run_here(self.line("main", ("300,1200", "50", 2), self.cap("main")))
+        wanted = {f"needle-{length}-d50-{item}" for length in (300, 1200) for item in range(2)}
+        records = RunFolder("main").records()
+        filtered = {key for key, record in records.items() if record.outcome == "filtered"}
+        assert all(records[key].score is not None for key in wanted - filtered if key in records), outcome[1]
+        assert outcome[0] == 0 or wanted & filtered, outcome[1]
+
+    def set_scorer_down(self, is_down):
+        flag = Path("scorer-is-down")
+        flag.touch() if is_down else flag.unlink(missing_ok=True)
+
+    def run_and_interrupt(self, line, trouble, number, at_request):
+        started = []
+
+        def on_request(request):
+            if request == at_request and started:
+                started[0].send(number)
+
+        self.service.misbehave(*trouble, on_request)
+        with Process(line) as process:
+            started.append(process)
+            code, text = process.wait(), process.text
+        self.service.wait_until_idle()
+        return code, text
+
+    @contextlib.contextmanager
+    def checked(self, folder):
+        """Around one command, which adds its exit code and its output to the list."""
+        service, key = self.service, KEYS[folder]
+        replies, asked, billed = replies_in(folder), len(service.prompts[key]), service.tokens[key]
+        outcome = []
+        yield outcome
+        code, text = outcome
+
+        assert code != 1 and "Traceback" not in text and "Unforeseen" not in text, text
+        written = text + "".join(file.read_text("utf-8") for file in Path().glob("*/*"))
+        assert "0123456789abc" not in written
+
+        assert not set(replies.values()) & set(service.prompts[key][asked:]), "a paid reply was asked for again"
+        assert replies.keys() <= replies_in(folder).keys(), "a paid reply was lost"
+
+        for record in RunFolder(folder).records().values():
+            if record.depth is not None and record.verified and record.score is not None:
+                assert record.score == 1, f"a fault was scored: {record}"
+
+        total = books(folder)
+        assert service.tokens[key] <= total.input_tokens + total.reserved_tokens, "the books are short"
+        assert service.dollars[key] <= total.cost + total.reserved_cost + 1e-12, "the books are short"
+        if service.tokens[key] > billed:
+            bill = service.tokens[key] if self.capped_in == "tokens" else service.dollars[key] * 1e6
+            assert bill <= self.caps[folder] + 1e-6, "the cap was passed"
+
+
+def replies_in(folder):
+    """The prompt of each trial that is scored, or that has a good reply which its scorer failed on."""
+    records = RunFolder(folder).records().values()
+    kept = (r for r in records if r.score is not None or (r.outcome == "error" and "scor" in (r.error or "")))
+    return {record.id: record.prompt_sha256 for record in kept if not record.cut_off}
+
+
+def check_the_promises(sequences):
+    """A failing sequence is shown as it was drawn. Signals race with replies, so shrinking it would seldom work."""
+    options = settings(
+        max_examples=sequences,
+        stateful_step_count=6,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(seed(int(os.environ.get("PROMISE_SEED", "0")))(lambda: Promises()), settings=options)
+
+
+@pytest.fixture(autouse=True)
+def place(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROMISES_FOLDER", str(tmp_path))
+    monkeypatch.setenv("PROMISED_KEY", "")
+    monkeypatch.setattr(sys, "argv", [])
+
+
+def test_the_promises_hold():
+    Promises.sequences = 0
+    check_the_promises(SEQUENCES)
+    print(f"{Promises.sequences} sequences ran clean")
+    assert Promises.sequences >= SEQUENCES
+
+
+def score_whatever_comes(monkeypatch):
+    monkeypatch.setattr(Guard, "_unfinished", lambda guard, reply: None)
+
+
+def forget_what_was_not_answered(monkeypatch):
+    settle = Account.settle
+
+    def forgetful(account, reserve, trial, result):
+        saved = settle(account, reserve, trial, result)
+        if reserve.attempt in account.budget.spending.reserves:
+            account.waive(reserve)
+        return saved
+
+    monkeypatch.setattr(Account, "settle", forgetful)
+
+
+def keep_only_what_was_scored(monkeypatch):
+    monkeypatch.setattr(Progress, "is_settled", Progress.is_scored)
+    monkeypatch.setattr(
+        "harness.runner.scorers.Scorers.score_each", lambda *_, **__: contextlib.AsyncExitStack().aclose()
+    )
+
+
+@pytest.mark.parametrize(
+    ("take_out", "broken"),
+    [
+        (score_whatever_comes, "a fault was scored"),
+        (forget_what_was_not_answered, "the books are short|the cap was passed"),
+        (keep_only_what_was_scored, "a paid reply was asked for again"),
+    ],
+    ids=["unknown is not a miss", "write, then send", "store, then score"],
+)
+def test_without_one_of_the_rules_a_promise_breaks(monkeypatch, take_out, broken):
+    take_out(monkeypatch)
+    with pytest.raises(AssertionError, match=broken):
+        check_the_promises(500)
