@@ -4,7 +4,7 @@ READY := .venv/.ready
 # The fits are tiny, so the threads of numpy's BLAS would only spin.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest
 
-.PHONY: demo test test-slow test-real lint bench calibration docs
+.PHONY: demo test test-slow test-real test-servers test-promises lint bench calibration docs
 
 # Compiling on all cores, without the packages' own tests, is much faster than letting pip do it.
 $(READY): pyproject.toml
@@ -24,6 +24,13 @@ test-slow: $(READY)
 
 test-real: $(READY)
 	$(BIN)/pytest -m real_model
+
+test-servers: $(READY)
+	$(BIN)/pytest -m real_server -rs
+
+# Most of a sequence's time is spent waiting, so there are more workers than cores.
+test-promises: $(READY)
+	PROMISE_SEEDS=1,2,3,4 PROMISE_SEQUENCES=500 $(PYTEST) --numprocesses 4 -m slow tests/test_promises.py::test_the_promises_hold
 
 lint: $(READY)
 	$(BIN)/pip install --quiet --editable '.[lint]'

@@ -129,3 +129,15 @@ def test_warnings_do_not_depend_on_the_report(server, cli):
     command = f"run --model openai:m --base-url {server.url} --lengths 300 --trials 1 --concurrency 1 --out run"
     assert "served model changed during the run: new, old" in cli(f"{command} --no-report").err
     assert len(records()) == 11
+
+
+def test_replies_that_were_cut_before_the_model_showed_that_it_thinks_are_taken_back(server):
+    def thinker(call):
+        return Say("Hm, let me", capped=True) if call.cap < 100 else Say(f"Hm.</think>{reader.perfect(call.prompt)}")
+
+    server.behave = thinker
+    first = measure(server, max_output_tokens=20, **ONE)
+    assert (first.accuracy, "whether this model thinks" in first.warnings[-1]) == (0, True)
+    measure(server, lengths="1k,2k", **ONE)
+    assert outcomes(length=1000) == {"output_limit"}
+    assert measure(server, lengths="1k,2k", **ONE).accuracy == 1

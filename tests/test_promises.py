@@ -1,6 +1,6 @@
 """The four promises, under sequences of commands and faults that nobody chose.
 
-PROMISE_SEQUENCES sets how many sequences are run, and PROMISE_SEED which.
+PROMISE_SEEDS lists the seeds, and PROMISE_SEQUENCES says how many sequences each of them runs.
 """
 
 import contextlib
@@ -30,6 +30,7 @@ from tests.processes import Process
 pytestmark = pytest.mark.slow
 
 SEQUENCES = int(os.environ.get("PROMISE_SEQUENCES", "40"))
+SEEDS = os.environ.get("PROMISE_SEEDS", "0").split(",")
 KEYS = {folder: f"sk/{folder}+0123456789abcdef" for folder in ("main", "side", "clean", "capped")}
 SCORERS = ["match", "substring", "python:tests.fickle_scorer:score"]
 FOLDERS = st.sampled_from(["main", "main", "side"])
@@ -127,7 +128,8 @@ class Promises(RuleBasedStateMachine):
         with self.checked("main") as outcome:
             outcome += run_here("merge side --out main")
         if outcome[0] == 0:
-            assert replies_in("side").keys() <= replies_in("main").keys()
+            merged = RunFolder("main").records()
+            assert all(merged[key].score is not None or merged[key].awaits_scorer for key in replies_in("side"))
 
     @precondition(lambda self: not self.has_run_clean)
     @rule(grid=GRIDS, way=st.sampled_from(["", "--stream", "--batch"]))
@@ -188,6 +190,7 @@ class Promises(RuleBasedStateMachine):
         outcome = []
         yield outcome
         code, text = outcome
+        is_a_finished_run = code == 0 and "trials scored" in text
 
         assert code != 1 and "Traceback" not in text and "Unforeseen" not in text, text
         written = text + "".join(file.read_text("utf-8") for file in Path().glob("*/*"))
@@ -197,7 +200,9 @@ class Promises(RuleBasedStateMachine):
         assert replies.keys() <= replies_in(folder).keys(), "a paid reply was lost"
 
         for record in RunFolder(folder).records().values():
-            if record.depth is not None and record.verified and record.score is not None:
+            # A reply at the cap is scored until the model shows that it thinks, which a finished command takes in.
+            may_be_an_answer = record.cut_off == "answer" and not (is_a_finished_run and has_shown_thinking(folder))
+            if record.depth is not None and record.verified and record.score is not None and not may_be_an_answer:
                 assert record.score == 1, f"a fault was scored: {record}"
 
         total = books(folder)
@@ -208,6 +213,10 @@ class Promises(RuleBasedStateMachine):
             assert bill <= self.caps[folder] + 1e-6, "the cap was passed"
 
 
+def has_shown_thinking(folder):
+    return any(record.raw_reply or record.reasoning for record in RunFolder(folder).records().values() if record.score)
+
+
 def replies_in(folder):
     """The prompt of each trial that is scored, or that has a good reply which its scorer failed on."""
     records = RunFolder(folder).records().values()
@@ -215,7 +224,7 @@ def replies_in(folder):
     return {record.id: record.prompt_sha256 for record in kept if not record.cut_off}
 
 
-def check_the_promises(sequences):
+def check_the_promises(sequences, number=0):
     """A failing sequence is shown as it was drawn. Signals race with replies, so shrinking it would seldom work."""
     options = settings(
         max_examples=sequences,
@@ -226,7 +235,7 @@ def check_the_promises(sequences):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(int(os.environ.get("PROMISE_SEED", "0")))(lambda: Promises()), settings=options)
+    run_state_machine_as_test(seed(number)(lambda: Promises()), settings=options)
 
 
 @pytest.fixture(autouse=True)
@@ -236,10 +245,10 @@ def place(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [])
 
 
-def test_the_promises_hold():
+@pytest.mark.parametrize("number", SEEDS)
+def test_the_promises_hold(number):
     Promises.sequences = 0
-    check_the_promises(SEQUENCES)
-    print(f"{Promises.sequences} sequences ran clean")
+    check_the_promises(SEQUENCES, int(number))
     assert Promises.sequences >= SEQUENCES
 
 

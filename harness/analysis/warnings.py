@@ -47,6 +47,11 @@ def reply_warnings(manifest: Manifest, entries: Collection[Entry]) -> Iterator[s
         yield f"The served model changed during the run: {', '.join(served[:5])}."
     if cut := sum(entry.ran_to_cap and entry.outcome is Outcome.MISS for entry in scored):
         yield f"{cut:,} misses ran on to the output cap. Read one, to see whether the answer was still to come."
+    if cut and all(entry.ran_to_cap for entry in entries if entry.score is not None):
+        yield (
+            "Every reply ran on to the output cap, so nothing shows whether this model thinks before it answers. "
+            "If it does, these scores are of its thinking: raise --max-output-tokens, and give --fresh."
+        )
     if echoed := sum(entry.echoed for entry in scored):
         yield f"{echoed:,} replies copied a long stretch of the prompt."
     if manifest.learned.concessions.turn_after_tool:

@@ -47,7 +47,7 @@ class BatchRequests:
 
     def result_for(self, trial: Trial, results: Results) -> Json | Failure | None:
         result = results.get(self._custom_id(trial))
-        if result is None and self._asker.recorder.manifest.has_plain_batch_ids:
+        if result is None and self._asker.recorder.manifest.from_first_release:
             return results.get(self._custom_id(trial, with_parameters=False))
         return result
 

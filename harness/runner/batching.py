@@ -16,11 +16,12 @@ from typing import TypeVar
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random_exponential
 
 from harness.core.errors import MeasurementError
-from harness.core.trial import Point, Trial
+from harness.core.trial import Point, Reply, Trial
 from harness.plans import Round
 from harness.providers import client as model_client
 from harness.providers.base import Failure, Kind
 from harness.providers.batch_services import BatchService, EndedBatch, is_queue_full, queue_limit
+from harness.providers.client import Effort
 from harness.providers.pricing import BATCH_RATE
 from harness.runner.asker import Asker
 from harness.runner.batch_requests import BatchRequests, Request
@@ -173,16 +174,21 @@ class Batches:
     async def _conclude(self, submission: Submission, ended: EndedBatch) -> None:
         provider = self._service.provider
         sent_with = provider.learned.concessions
-        for point in submission.points:
-            trial = self._as_submitted(point, submission)
-            response = self._requests.result_for(trial, ended.results)
-            response = ended.otherwise if response is None else response
-            result, effort = self._requests.settle(trial, response, _attempt(submission, point))
+        # Every bill is settled first, so that the reserves leave room for a second opinion on a reply.
+        settled = [(point, *self._settle(point, submission, ended)) for point in submission.points]
+        for point, result, effort in settled:
             concessions = provider.conceding(result, sent_with) if isinstance(result, Failure) else sent_with
             if concessions != sent_with and concessions.cap_field == sent_with.cap_field:
                 provider.learned.concessions = concessions  # The trial stays open, for the next batch.
             elif not self._recorder.progress.is_settled(point):
-                await self._asker.conclude(trial, result, effort, submission.output_cap)
+                await self._asker.conclude(self._as_submitted(point, submission), result, effort, submission.output_cap)
+
+    def _settle(self, point: Point, submission: Submission, ended: EndedBatch) -> tuple[Reply | Failure, Effort]:
+        trial = self._as_submitted(point, submission)
+        response = self._requests.result_for(trial, ended.results)
+        return self._requests.settle(
+            trial, ended.otherwise if response is None else response, _attempt(submission, point)
+        )
 
     def _as_submitted(self, point: Point, submission: Submission) -> Trial:
         trial = self._asker.windows[point.task].with_output_cap(self._asker.experiment.build(point))

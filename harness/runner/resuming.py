@@ -52,7 +52,7 @@ def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> 
     if not folder.exists():
         return None
     earlier, current = folder.manifest(), experiment.manifest
-    current.has_plain_batch_ids = earlier.has_plain_batch_ids and earlier.spec["param"] == current.spec["param"]
+    current.from_first_release = earlier.from_first_release and earlier.spec["param"] == current.spec["param"]
     unconfirmed = folder.unconfirmed_submission()
     if not (progress.entries or earlier.submissions or unconfirmed):  # A try that never got through binds nobody.
         return None

@@ -127,8 +127,11 @@ class Session:
         self._stored.clear()
         try:
             await self._recorder.scorers.score_each(awaiting, then=self._recorder.store)
+            await self._recorder.reconsider_cut_replies()
+            self._recorder.failed.clear()  # What has turned out to be no fair attempt is asked again now.
             if self._spec.uses_batch_files:
                 await self._use_batch_files()
+                await self._recorder.reconsider_cut_replies()
             else:
                 await self._follow_the_plan()
         except MeasurementError as error:
@@ -156,6 +159,7 @@ class Session:
             await self._connect()
         for families in plan.rounds(self._progress):
             await self._ask(families)
+            await self._recorder.reconsider_cut_replies()
         self._manifest.plan.conclusion = plan.conclusion
         self._recorder.save_manifest()
 

@@ -119,7 +119,7 @@ class Manifest(Stored):
     learned: Learned = Field(default_factory=Learned)
     submissions: list[Submission] = []
     collected_batches: list[str] = []
-    has_plain_batch_ids: bool = False
+    from_first_release: bool = False
 
     def document(self) -> dict[str, Any]:
         batches = {batch.batch_id: [point.id for point in batch.points] for batch in self.submissions}

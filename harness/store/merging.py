@@ -50,7 +50,7 @@ def _merged_manifest(target: RunFolder, sources: list[RunFolder]) -> Manifest:
             raise InputError(f"{folders[0].path} and {folder.path} differ in {'; '.join(differences)}.")
         merged.digests |= manifest.digests
         merged.planned += manifest.planned
-        merged.has_plain_batch_ids |= manifest.has_plain_batch_ids
+        merged.from_first_release |= manifest.from_first_release
         merged.learned.gives_stop_reasons |= manifest.learned.gives_stop_reasons
         merged.learned.thinks |= manifest.learned.thinks
         merged.learned.begins_in_thought |= manifest.learned.begins_in_thought

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from harness.core.record import Outcome, Record
+from harness.core.record import CutOff, Outcome, Record
 from harness.core.trial import Point
 
 
@@ -19,6 +19,7 @@ class Entry(NamedTuple):
     input_tokens: int | None = None
     verified: bool = False
     echoed: bool = False
+    cut_off: CutOff | None = None
     ran_to_cap: bool = False
     has_stop_reason: bool = True
     served_model: str | None = None
@@ -36,6 +37,7 @@ class Entry(NamedTuple):
             record.input_tokens,
             record.verified,
             record.echoed,
+            record.cut_off,
             ran_to_cap=bool(record.cut_off) or record.stop_reason in ("length", "max_tokens"),
             has_stop_reason=bool(record.stop_reason),
             served_model=record.served_model and sys.intern(record.served_model),

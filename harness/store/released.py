@@ -64,7 +64,7 @@ def upgraded(document: dict[str, Any]) -> Manifest:
     manifest.simulated = is_simulated(spec["model"])
     if spec["model"].startswith("local:"):
         manifest.default_tokenizer = spec["model"].replace("local:", "hf:", 1)
-    manifest.has_plain_batch_ids = True
+    manifest.from_first_release = True
     manifest.roles = dict.fromkeys(_OF_THE_MODEL, Role.MODEL)
     manifest.roles |= dict.fromkeys(_OF_THE_WORDING, Role.WORDING) | dict.fromkeys(_OF_THE_PROMPTS, Role.PROMPT)
     if manifest.simulated:

@@ -1,0 +1,101 @@
+"""SmolLM2-135M-Instruct behind llama.cpp and behind Ollama, which also converts it for both."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from harness.core.hub import model_folder
+from tests.conftest import outcomes, trials
+
+pytestmark = pytest.mark.real_server
+
+WINDOW = 1024
+TEMPLATE = "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not on the PATH")
+
+
+def free_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return unused.getsockname()[1]
+
+
+@contextmanager
+def serving(command, health, environment=None):
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            deadline = time.monotonic() + 120
+            while not is_up(health):
+                assert process.poll() is None and time.monotonic() < deadline, f"{command[0]} did not start"
+                time.sleep(0.2)
+            yield
+        finally:
+            process.terminate()
+
+
+def is_up(url):
+    try:
+        return httpx2.get(url, trust_env=False).is_success
+    except httpx2.HTTPError:
+        return False
+
+
+@pytest.fixture(scope="module")
+def ollama(tmp_path_factory):
+    """Its address, and the GGUF file that it has made."""
+    command, home, host = program("ollama"), tmp_path_factory.mktemp("ollama"), f"127.0.0.1:{free_port()}"
+    checkpoint = model_folder("HuggingFaceTB/SmolLM2-135M-Instruct", ["*.safetensors", "*.json"])
+    shutil.copytree(checkpoint, home / "checkpoint")
+    (home / "Modelfile").write_text(f'FROM ./checkpoint\nTEMPLATE """{TEMPLATE}"""\nPARAMETER num_thread 2\n')
+    settings = {"OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": str(WINDOW), "OLLAMA_NO_CLOUD": "1", "HOME": str(home)}
+    environment = os.environ | settings | {"no_proxy": "127.0.0.1"}
+
+    def ask(line):
+        return subprocess.run([command, *line.split()], env=environment, cwd=home, check=True, capture_output=True)
+
+    with serving([command, "serve"], f"http://{host}/api/version", environment):
+        ask("create smol --quantize q8_0")
+        file = re.search(r"^FROM (/.*)", ask("show smol --modelfile").stdout.decode(), re.MULTILINE)[1]
+        yield f"http://{host}/v1", file
+
+
+@pytest.fixture(scope="module")
+def llama_cpp(ollama):
+    port = free_port()
+    command = [program("llama-server"), "-m", ollama[1], *f"--host 127.0.0.1 --port {port} -c {WINDOW} -np 1".split()]
+    with serving(command, f"http://127.0.0.1:{port}/health"):
+        yield f"http://127.0.0.1:{port}/v1"
+
+
+@pytest.fixture(params=["llama.cpp, openai", "llama.cpp, anthropic", "Ollama, openai"])
+def command(request):
+    engine, protocol = request.param.split(", ")
+    url = request.getfixturevalue("ollama")[0] if engine == "Ollama" else request.getfixturevalue("llama_cpp")
+    options = "--depths 0,100 --trials 2 --max-output-tokens 24 --concurrency 1 --out run --json"
+    return f"run --model {protocol}:smol --base-url {url} {options}"
+
+
+def test_a_sound_run_and_then_one_past_the_window(command, cli):
+    sound = cli(f"{command} --lengths 300 --stream")
+    assert (sound.code, sound.json["scored"]) == (0, 4), sound.text
+    assert "hit" in outcomes()
+    assert all(record["verified"] for record in trials())
+    assert json.loads(Path("run/run.json").read_text())["revision"]
+
+    past = cli(f"{command} --lengths 300,3k")
+    assert (past.code, past.json["scored"]) == (3, 4), past.text
+    assert outcomes(length=3000) <= {"overflow", "truncated"}
+    page = Path("run/report.html").read_text()
+    assert re.search(r"(overflow|truncated) \(\d at 3,000\).*(OLLAMA_CONTEXT_LENGTH|-c, which)", page)
