@@ -10,7 +10,7 @@ import pytest
 import harness
 from tests.conftest import books, measure, outcomes, records, trials
 from tests.processes import Process
-from tests.server import Call, Raw, error, openai_row, perfect
+from tests.server import Call, Raw, beyond_the_controls, error, openai_row, perfect
 
 
 def leave_a_batch_pending(server, protocol="openai", **options):
@@ -165,3 +165,10 @@ def test_slips_with_batch_files_lose_nothing(server, cli):
     assert (cli(f"{command} --batch-requests out.jsonl").code, Path("out.jsonl").read_bytes()) == (2, results)
     nothing = cli(f"{command} --batch-requests again.jsonl")
     assert (nothing.code, "Nothing is left" in nothing.err, Path("again.jsonl").exists()) == (0, True, False)
+
+
+def test_an_overflow_in_an_earlier_batch_does_not_bar_the_resume(server):
+    server.behave = beyond_the_controls(lambda call: error(400, "Prompt too long"))
+    leave_a_batch_pending(server)
+    server.behave = perfect
+    assert measure(server).complete

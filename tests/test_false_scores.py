@@ -141,3 +141,9 @@ def test_replies_that_were_cut_before_the_model_showed_that_it_thinks_are_taken_
     measure(server, lengths="1k,2k", **ONE)
     assert outcomes(length=1000) == {"output_limit"}
     assert measure(server, lengths="1k,2k", **ONE).accuracy == 1
+
+
+def test_one_control_with_an_absurd_count_does_not_bend_the_scale(server):
+    server.behave = lambda call: Say(reader.perfect(call.prompt), read=2 if len(server.calls) == 1 else -1)
+    measure(server, lengths="20k", **ONE)
+    assert (outcomes(), len(server.calls)) == ({"hit"}, 7)

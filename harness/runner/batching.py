@@ -53,6 +53,8 @@ class Batches:
         points = [point for batch in self._manifest.submissions for point in batch.points]
         await self._collect_all()
         self._recorder.failed -= {point.id for point in points}
+        for window in self._asker.windows.values():  # The server may have been mended since.
+            window.forget_overflows()
 
     async def ask_all(self, families: Round) -> None:
         families = list(families)

@@ -34,6 +34,7 @@ class CountScale:
 
     @classmethod
     def fit(cls, readings: list[Reading]) -> "CountScale":
+        readings = [reading for reading in readings if reading.theirs > min(TOO_FEW_FOR_A_PROMPT, reading.ours // 4)]
         if not readings:
             return cls()
         base = min(readings)

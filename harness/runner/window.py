@@ -63,6 +63,9 @@ class Window:
         if failure.kind is Kind.REJECTED:
             self._refused.append(record)
 
+    def forget_overflows(self) -> None:
+        self._shortest_overflow = math.inf
+
     def refused_for_their_length(self) -> list[Record]:
         """Refusals in unknown words that began at some length, as the overflows that they are."""
         beyond = [record for record in self._refused if record.prompt_tokens > 1.02 * self._longest_read > 0]
