@@ -87,7 +87,13 @@ def adaptive(truth, seed, budget=math.inf, precision=0.15):
     """The real plan, with a coin in place of prompts and a model."""
     rng, progress, tokens = np.random.default_rng(seed), Progress(), 0
     spec = Spec(model="sim", max_length=LONGEST, precision=precision)
-    task = SimpleNamespace(unit="tokens", condition=None, depths=lambda _: [0, 0.25, 0.5, 0.75, 1])
+    task = SimpleNamespace(
+        unit="tokens",
+        repeats_items=False,
+        baselines=lambda _: [],
+        condition=None,
+        depths=lambda _: [0, 0.25, 0.5, 0.75, 1],
+    )
     task.point = lambda condition, length, depth, item: Point("needle", condition, length, "tokens", depth, item)
     for [point] in (family for families in Search(spec, [task]).rounds(progress) for family in families):
         if tokens + point.length > budget:

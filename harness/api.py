@@ -49,14 +49,18 @@ def forecast(spec: Spec) -> Forecast:
 
 def like(run: Location, /, **changes: Any) -> Spec:
     """The spec of a stored run. Keywords override it. Another model leaves the first one's label and price behind."""
-    stored = RunFolder(run).manifest().spec
+    manifest = RunFolder(run).manifest()
+    stored = manifest.spec
     if any(changes.get(name, stored[name]) != stored[name] for name in ("model", "base_url")):
         stored = stored | {"label": None, "price": None}
+    if changes.get("scorer", stored["scorer"]) != stored["scorer"]:
+        of_the_scorer = catalogue.SCORER.find(stored["scorer"] or "match").declared_options()
+        stored = {name: value for name, value in stored.items() if name not in of_the_scorer}
     if "model" in changes:
         own = Spec(model=changes["model"]).provider_class().declared_options()
         of_servers = catalogue.PROVIDER.find("openai").declared_options()
         stored = {name: value for name, value in stored.items() if name in own or name not in of_servers}
-    return Spec.from_stored(stored, **changes)
+    return Spec.from_stored(stored, manifest.given, **changes)
 
 
 def rescore(run: Location, scorer: str | None = None, **options: Any) -> int:

@@ -52,14 +52,21 @@ def check_size(paths: list[Path]) -> None:
             else:
                 room -= path.stat().st_size
         if room < 0:
-            raise InputError(f"The input passes the limit of 1 GB, unpacked, at {path}. Use a part of it.")
+            raise too_large(path)
+
+
+def too_large(path: Path) -> InputError:
+    return InputError(f"The input passes the limit of 1 GB, unpacked, at {path}. Use a part of it.")
+
+
+def read_bytes(path: Path) -> bytes:
+    check_size([path])
+    with reading(path):
+        return gzip.decompress(path.read_bytes()) if is_gzipped(path) else path.read_bytes()
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    check_size([path])
-    with reading(path):
-        data = gzip.decompress(path.read_bytes()) if is_gzipped(path) else path.read_bytes()
-    return decode(data, str(path), encoding)
+    return decode(read_bytes(path), str(path), encoding)
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:

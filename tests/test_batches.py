@@ -28,6 +28,7 @@ def test_a_smaller_grid_keeps_the_whole_batch(server, protocol):
 
 def test_a_batch_of_questions_beyond_a_smaller_number_of_trials_is_kept(server):
     options = {"model": "openai:m", "base_url": server.url, "task": "qa", "documents": 3, "batch": True, "out": "run"}
+    options["min_oracle"] = 0
     options["questions"] = Path(__file__).parent / "golden/inputs/questions.csv"
     server.on_get = lambda path, usual: error(401, "Not now") if "batch-" in path else usual
     harness.run(harness.Spec(trials=6, **options))

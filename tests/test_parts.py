@@ -157,8 +157,8 @@ def test_a_scorer_that_asks_a_model_spends_from_the_runs_budget(server):
     Path("paid.py").write_text(
         "import harness\nfrom harness.scoring import Scorer\nfrom harness.tasks import Message, Point, Trial, Truth\n"
         "class Paid(Scorer):\n"
-        "    async def open(self, connect):\n"
-        f"        self.client = await connect(harness.Spec(model='openai:grader', base_url='{server.url}'))\n"
+        "    async def open(self, run):\n"
+        f"        self.client = await run.connect(harness.Spec(model='openai:grader', base_url='{server.url}'))\n"
         "    async def score(self, question, answers, reply):\n"
         "        point = Point('grader', None, 0, 'tokens', None, 0)\n"
         "        trial = Trial(point, (Message('user', 'so ' * 500),), Truth(()), 500, max_output_tokens=9)\n"

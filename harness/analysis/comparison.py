@@ -12,7 +12,7 @@ from harness.analysis.fitting import Fit, fit_source
 from harness.analysis.pairing import pair_up
 from harness.analysis.source import Source, by_length
 from harness.core.trial import MIN_COVERAGE
-from harness.stats.clustering import item_correlation, mean_accuracy
+from harness.stats.clustering import mean_accuracy
 from harness.stats.intervals import Estimate, Interval, Z, minus, z_for
 from harness.stats.paired import Paired
 from harness.stats.shape import zones
@@ -90,7 +90,7 @@ def compare_sources(
     tests = max(1, len({rows.index.to_numpy().tobytes() for _, _, rows in parts}) - 1)
     slices = []
     for name, kind, rows in parts:
-        before, after, interval = (_independent if unpaired else _paired)(rows)
+        before, after, interval = (_independent if unpaired else _paired)(rows, base)
         difference = interval(Z)
         strict = interval(z_for(_OVERALL_TAIL if kind == "overall" else _SLICES_TAIL / tests))
         regression = strict.high < 0 and -difference.estimate > margin + 1e-9
@@ -131,14 +131,14 @@ def _slices(rows: pd.DataFrame) -> Iterator[tuple[str, Any, pd.DataFrame]]:
             yield f"{prefix}depth {depth:.4g}%", "depth", at_depth
 
 
-def _paired(rows: pd.DataFrame) -> tuple[float, float, Callable[[float], Interval]]:
-    paired = Paired.of(rows["new"] - rows["base"], rows["item"])
+def _paired(rows: pd.DataFrame, source: Source) -> tuple[float, float, Callable[[float], Interval]]:
+    paired = Paired.of(rows["new"] - rows["base"], rows["item"], item_counts_once=source.repeats_items)
     return float(rows["base"].mean()), float(rows["new"].mean()), paired.interval
 
 
-def _independent(rows: pd.DataFrame) -> tuple[float, float, Callable[[float], Interval]]:
+def _independent(rows: pd.DataFrame, source: Source) -> tuple[float, float, Callable[[float], Interval]]:
     sides = (rows[rows["side"] == side] for side in ("base", "new"))
-    base, new = (partial(mean_accuracy, trials, item_correlation(trials)) for trials in sides)
+    base, new = (partial(mean_accuracy, trials, source.correlation(trials)) for trials in sides)
     return base().estimate, new().estimate, lambda z: minus(new(z), base(z))
 
 

@@ -9,15 +9,17 @@ import pandas as pd
 
 from harness.analysis.health import Health, health
 from harness.analysis.levels import Levels, fit_levels
+from harness.analysis.questions import QuestionReview, review_questions
 from harness.analysis.retrieval import RetrievalStudy, against_closed_book, study_retrieval
 from harness.analysis.source import Group, Source, by_length, plain_rows
 from harness.core.trial import MIN_COVERAGE
-from harness.stats.clustering import item_correlation, mean_accuracy
+from harness.stats.clustering import mean_accuracy
 from harness.stats.curves import Array, chunks_of
 from harness.stats.effective import RULER_THRESHOLD, effective_length, worst_depth
 from harness.stats.intervals import Estimate, Interval
 from harness.stats.models import ModelFit, ModelFits, fit_quality
-from harness.stats.posterior import Posterior, candidate_lengths
+from harness.stats.posterior import candidate_lengths
+from harness.stats.repeated_items import posterior_for
 from harness.stats.shape import Profile, Shape, points, profile
 from harness.store.progress import length_ceiling
 
@@ -37,6 +39,8 @@ class Curve:
     gap: Estimate
     models: ModelFits
     points: pd.DataFrame
+    tokens: int | None
+    """The prompts' mean size, which says more than a length in documents or pairs."""
 
     @property
     def is_covered(self) -> bool:
@@ -88,6 +92,7 @@ class Fit:
     middle_against_closed_book: Interval | None
     levels: list[Levels]
     """Of the tasks that have no depth."""
+    questions: QuestionReview | None
 
     def to_dict(self) -> dict[str, Any]:
         """What `ucurve fit --json` prints."""
@@ -102,6 +107,9 @@ class Fit:
             **{name: alone.get(name) for name in ("quality", "effective_length", "effective_length_worst_depth")},
             "groups": groups,
             "levels": list(map(asdict, self.levels)),
+            "questions": self.questions and asdict(self.questions),
+            "judge_check": self.source.manifest
+            and self.source.manifest.model_dump(include={"judge_check"})["judge_check"],
             "label": self.source.option("label"),
             "threshold": self.threshold,
             "window": self.source.window,
@@ -120,16 +128,26 @@ def fit_source(source: Source, threshold: float | None = None) -> Fit:
         if cells["depth"].notna().all()
     ]
     retrieval, lead = study_retrieval(source), against_closed_book(source)
-    return Fit(source, groups, health(source), threshold, retrieval, lead, fit_levels(source, threshold))
+    return Fit(
+        source,
+        groups,
+        health(source),
+        threshold,
+        retrieval,
+        lead,
+        fit_levels(source, threshold),
+        review_questions(source),
+    )
 
 
-def fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame) -> Curve:
-    counts, correlation = _counts(cells), item_correlation(trials)
+def fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame, correlation: float) -> Curve:
+    counts = _counts(cells)
     seen = profile(*counts, correlation)
     models = ModelFits(*counts, correlation)
     scored, planned = int(cells["scored"].sum()), int(cells["planned"].sum())
     mean, drawn = mean_accuracy(trials, correlation), points(*counts, correlation)
-    curve = Curve(length, scored, planned, mean, seen.shape, seen.recall, seen.gap, models, drawn)
+    tokens = round(trials["prompt_tokens"].mean()) if "prompt_tokens" in trials else None
+    curve = Curve(length, scored, planned, mean, seen.shape, seen.recall, seen.gap, models, drawn, tokens)
     return curve if curve.is_covered else replace(curve, shape="undetermined")
 
 
@@ -137,9 +155,10 @@ def searched_length(source: Source, threshold: float | None) -> Estimate:
     """For a search, whose many lengths have too few trials each to be judged one by one."""
     search = source.search
     assert search
-    posterior = Posterior(candidate_lengths(search.shortest, search.longest, search.precision), threshold)
+    lengths = candidate_lengths(search.shortest, search.longest, search.precision)
+    posterior = posterior_for(lengths, threshold, source.repeats_items)
     scored = source.trials.dropna(subset="score")
-    posterior.observe(zip(scored["length"], scored["score"], strict=True))
+    posterior.observe_items(zip(scored["length"], scored["score"], scored["item"], strict=True))
     posterior.restrict(length_ceiling(source.entries))
     return posterior.effective_length() if len(scored) else Estimate()
 
@@ -148,7 +167,10 @@ def _fit_group(
     source: Source, group: Group, cells: pd.DataFrame, trials: pd.DataFrame, threshold: float | None
 ) -> GroupFit:
     cells_at, unit = by_length(cells), str(cells["unit"].iloc[0])
-    curves = {length: fit_curve(length, cells_at[length], rows) for length, rows in by_length(trials).items()}
+    curves = {
+        length: fit_curve(length, cells_at[length], rows, source.correlation(rows))
+        for length, rows in by_length(trials).items()
+    }
 
     # Nothing is known beyond a length that was not properly measured.
     sound = [n for n in takewhile(lambda n: n in curves and curves[n].is_covered, cells_at) if n is not None]
@@ -168,7 +190,7 @@ def _fit_group(
     }
     chunk_tokens = source.option("chunk_tokens", 1000)
     covered = _covered_cells(cells, list(curves.values()))
-    correlation = item_correlation(trials)
+    correlation = source.correlation(trials)
     pooled = profile(*_counts(covered), correlation) if covered["length"].nunique() > 1 else None
     return GroupFit(group, unit, cells, list(curves.values()), pooled, effective, chunk_tokens, correlation)
 
@@ -186,6 +208,7 @@ def _counts(cells: pd.DataFrame) -> tuple[Array, Array, Array]:
 def _curve_json(fit: GroupFit, curve: Curve) -> dict[str, Any]:
     fields = {
         "length": curve.length,
+        "tokens": curve.tokens,
         "trials": curve.trials,
         "planned": curve.planned,
         "accuracy": asdict(curve.accuracy),

@@ -10,6 +10,7 @@ import pandas as pd
 
 from harness.core.record import Outcome
 from harness.core.trial import REFERENCES
+from harness.stats.clustering import item_correlation
 from harness.stats.intervals import wilson
 from harness.store import released
 from harness.store.manifest import Manifest, SearchRange, TaskTraits
@@ -51,6 +52,14 @@ class Source:
     def traits(self, task: str) -> TaskTraits:
         declared = self.manifest.tasks if self.manifest else {}
         return declared.get(task) or released.traits_of(task)
+
+    @property
+    def repeats_items(self) -> bool:
+        return any(traits.repeats_items for traits in self.manifest.tasks.values()) if self.manifest else False
+
+    def correlation(self, trials: pd.DataFrame) -> float:
+        """Between two trials of one item. A question counts once, however often it is asked."""
+        return 1.0 if self.repeats_items else item_correlation(trials)
 
     @property
     def search(self) -> SearchRange | None:

@@ -54,6 +54,9 @@ def reply_warnings(manifest: Manifest, entries: Collection[Entry]) -> Iterator[s
         )
     if echoed := sum(entry.echoed for entry in scored):
         yield f"{echoed:,} replies copied a long stretch of the prompt."
+    if check := manifest.judge_check:
+        override = "" if check.passed else " It was used all the same, by --trust-judge, so the scores may be wrong."
+        yield check.sentence() + override
     if manifest.learned.concessions.turn_after_tool:
         yield "The server takes no user turn straight after a tool result, so a one-word reply was put between them."
 

@@ -59,7 +59,14 @@ def run(options: Options, switches: Switches, file: SpecFile = None) -> None:
     _carry_out(_spec(options, switches, file), switches)
 
 
-@with_options(*EVERY_RUN, SEARCH, PROMPT, TASKS, also=("task", "depths", "trials", "seed"), without=("pack", *_BATCHES))
+@with_options(
+    *EVERY_RUN,
+    SEARCH,
+    PROMPT,
+    TASKS,
+    also=("task", "depths", "trials", "seed", "questions", "corpus", "min_oracle"),
+    without=("pack", *_BATCHES),
+)
 def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
     """Search for the effective length, on far fewer tokens than a grid.
 
@@ -87,7 +94,9 @@ def liu(
     _carry_out(_spec(options | {"task": f"liu-{experiment}"}, switches), switches)
 
 
-@with_options(*EVERY_RUN, also=(*_OF_ANY_PROMPT, "questions", "corpus", "documents", "reranker", "keep", "encoding"))
+@with_options(
+    *EVERY_RUN, also=(*_OF_ANY_PROMPT, "questions", "corpus", "documents", "reranker", "keep", "min_oracle", "encoding")
+)
 def rag(options: Options, switches: Switches) -> None:
     """How many passages to retrieve, and in what order, measured on your questions.
 

@@ -24,6 +24,9 @@ _LOG_EVERY_SECONDS = 30
 
 def describe(forecast: Forecast) -> str:
     text = f"{forecast.trials:,} trials and {forecast.controls} controls, {forecast.input_tokens:,} input tokens"
+    if forecast.scorer_tokens:
+        cost = "at an unknown price" if forecast.scorer_cost is None else dollars(forecast.scorer_cost)
+        text += f", of which up to {forecast.scorer_tokens:,} are the judge's ({cost})"
     if forecast.rough:
         text = f"This plan decides as it goes. A rough guess: {text}"
     if forecast.cost is None:

@@ -17,6 +17,8 @@ from harness.runner.summary import Run
 from harness.spec import Spec, values
 from harness.store.folder import RunFolder
 
+_NAMES_SHOWN = 10
+
 
 def carry_out(spec: Spec, switches: Switches) -> NoReturn:
     least_accuracy = values.parse(values.Share, switches.min_accuracy, "--min-accuracy")
@@ -46,8 +48,26 @@ def _print_forecast(spec: Spec, switches: Switches) -> None:
     forecast = harness.forecast(spec)
     if switches.as_json:
         print_json(asdict(forecast))
-    else:
-        say(make_console(), f"Dry run: {describe(forecast)}")
+        return
+    console = make_console()
+    for given in forecast.inputs:
+        say(console, f"From {given.option}, this would be sent:", "bold")
+        for kind in given.kinds:
+            say(
+                console,
+                f"  {kind.kind}: {len(kind.files):,} file(s), about {kind.tokens:,} tokens: {_some_of(kind.files)}",
+            )
+        for reason in dict.fromkeys(file.reason for file in given.skipped):
+            say(
+                console,
+                f"  Skipped ({reason}): {_some_of([file.path for file in given.skipped if file.reason == reason])}",
+            )
+    say(console, f"Dry run: {describe(forecast)}")
+
+
+def _some_of(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more (--json lists all)" if more > 0 else "")
 
 
 def _run(spec: Spec, switches: Switches) -> Run:
@@ -98,7 +118,12 @@ def _print_brief(console: Console, run: Run) -> dict[str, Any]:
 def _fault(run: Run, least_accuracy: float | None) -> tuple[str, Exit] | None:
     if not run.complete:
         thin = f"Only {run.scored:,} of {run.planned:,} trials were scored, and some length has under 95%."
-        return f"Incomplete. {run.stopped or thin}\nThe same command asks again for what is missing.", Exit.INCOMPLETE
+        again = (
+            ""
+            if run.stopped and run.stopped == run.conclusion
+            else "\nThe same command asks again for what is missing."
+        )
+        return f"Incomplete. {run.stopped or thin}{again}", Exit.INCOMPLETE
     if least_accuracy is None:
         return None
     if run.lowest_accuracy is None:

@@ -82,6 +82,7 @@ class Record:
     reserved_tokens: Count = 0
 
     question: str | None = None
+    evidence: str | None = None
     raw_reply: str | None = None
     reasoning: str | None = None
     began_in_thought: bool = False

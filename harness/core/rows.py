@@ -1,35 +1,61 @@
-"""Rows from a CSV or JSON file, as spreadsheets and people save them."""
+"""Rows from a CSV, Excel or JSON file, as spreadsheets and people save them."""
 
 import csv
-import io
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.core.errors import InputError
-from haystacks.text import MAX_BYTES, json_lines, kind_of, read_text
+from haystacks.extraction import check_unpacked_size
+from haystacks.text import MAX_BYTES, NotTextError, check_size, json_lines, kind_of, read_text
 
 Row = dict[str, Any]
 
+JSON_KINDS = (".json", ".jsonl", ".ndjson")
+WORKBOOK_KINDS = (".xlsx", ".xlsm", ".xls", ".ods")
 _TITLE_ROWS = 10
 
 
+class PlacedRow(NamedTuple):
+    place: str
+    """Where the user will find it, such as "Row 7 of questions.xlsx"."""
+    cells: Row
+
+
 def read_rows(path: Path, keys: Sequence[str], aliases: Mapping[str, str], encoding: str | None = None) -> list[Row]:
-    """The file's rows, with tidy column names and no blank cells. The header is the first with one of `keys`."""
-    text = read_text(path, encoding)
-    if kind_of(path) in (".json", ".jsonl", ".ndjson"):
-        objects = json_objects(text, str(path))
+    """The file's rows, with each column under its own name or its alias's."""
+    names = [*keys, *(alias for alias, name in aliases.items() if name in keys)]
+    return [renamed(row.cells, aliases) for row in read_placed_rows(path, names, encoding)]
+
+
+def read_placed_rows(
+    path: Path,
+    keys: Sequence[str],
+    encoding: str | None = None,
+    unwrap: Callable[[Row], Iterable[Row]] = lambda row: [row],
+) -> list[PlacedRow]:
+    """With tidy column names and no blank cells. The header is the first with one of `keys`.
+
+    `unwrap` gives the rows that a JSON object stands for.
+    """
+    if kind_of(path) in JSON_KINDS:
+        objects = (row for whole in json_objects(read_text(path, encoding), str(path)) for row in unwrap(whole))
+        rows = [PlacedRow(f"Row {number} of {path}", row) for number, row in enumerate(objects, 1)]
+    elif kind_of(path) in WORKBOOK_KINDS:
+        rows = _workbook_rows(path, keys)
     else:
-        objects = _delimited(text, [*keys, *(alias for alias, name in aliases.items() if name in keys)], path)
-    rows = [
-        {aliases.get(_column(name), _column(name)): value for name, value in row.items() if value not in ("", None)}
-        for row in objects
-    ]
-    if not any(rows):
+        rows = _delimited_rows(read_text(path, encoding), keys, path)
+    tidy = (PlacedRow(place, _tidied(cells)) for place, cells in rows)
+    rows = [row for row in tidy if row.cells]
+    if not rows:
         raise InputError(f"{path} has no rows.")
-    return [row for row in rows if row]
+    return rows
+
+
+def renamed(row: Row, aliases: Mapping[str, str]) -> Row:
+    return {aliases.get(name, name): value for name, value in row.items()}
 
 
 def json_objects(text: str, name: str) -> list[Row]:
@@ -44,24 +70,100 @@ def json_objects(text: str, name: str) -> list[Row]:
     return objects
 
 
-def _column(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", name.lower().replace("%", " percent")).strip("_")
+def _tidied(row: Row) -> Row:
+    return {_column(name): value for name, value in row.items() if value not in ("", None)}
 
 
-def _delimited(text: str, keys: Sequence[str], path: Path) -> list[Row]:
+def _column(name: object) -> str:
+    return re.sub(r"[\W_]+", "_", str(name).lower().replace("%", " percent")).strip("_")
+
+
+def _is_header(cells: Sequence[object], keys: Collection[str]) -> bool:
+    return len(cells) > 1 and any(_column(name) in keys for name in cells)
+
+
+def _no_header(path: Path, keys: Sequence[str], first_rows: Iterable[Sequence[object]]) -> InputError:
+    widest = max(([str(cell)[:40] for cell in row if cell != ""] for row in first_rows), key=len, default=[])
+    seen = f" Its columns seem to be: {', '.join(widest[:20])}." if len(widest) > 1 else ""
+    return InputError(f"{path} has no header with a {keys[0]!r} column and at least one more.{seen}")
+
+
+def _delimited_rows(text: str, keys: Sequence[str], path: Path) -> list[PlacedRow]:
     csv.field_size_limit(MAX_BYTES)
-    lines = text.split("\n")
-    for skipped, line in enumerate(lines[:_TITLE_ROWS]):
+    lines = [line + "\n" for line in text.split("\n")]
+    tried = []
+    for number, line in enumerate(lines[:_TITLE_ROWS], 1):
         for delimiter in ",;\t|":
             header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if len(header) > 1 and any(_column(name) in keys for name in header):
-                body = io.StringIO("\n".join(lines[skipped + 1 :]))
-                reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
-                return [_row(header, cells, f"Line {skipped + 1 + reader.line_num} of {path}") for cells in reader]
-    raise InputError(f"{path} has no header with a {keys[0]!r} column and at least one more.")
+            if _is_header(header, keys):
+                return [_row(header, *record) for record in _records(lines, number, delimiter, path)]
+            tried.append(header)
+    raise _no_header(path, keys, tried)
 
 
-def _row(header: list[str], cells: list[str], where: str) -> Row:
+def _records(lines: list[str], header_line: int, delimiter: str, path: Path) -> Iterator[tuple[list[str], str]]:
+    reader = csv.reader(lines[header_line:], delimiter=delimiter, skipinitialspace=True)
+    start = header_line
+    for number, cells in enumerate(reader, header_line + 1):
+        end = header_line + reader.line_num
+        place = f"Row {number} of {path}"
+        if any("\n" in cell for cell in cells):  # A cell of several lines, or a quote that has swallowed other rows.
+            try:
+                list(
+                    csv.reader(
+                        map(_without_padding, lines[start:end]), delimiter=delimiter, skipinitialspace=True, strict=True
+                    )
+                )
+            except csv.Error:
+                raise InputError(f"{place} opens a quote and does not close it where its cell ends.") from None
+        yield cells, place
+        start = end
+
+
+def _without_padding(line: str) -> str:
+    return re.sub(r'" +(?=[,;\t|\n])', '"', line)
+
+
+def _row(header: list[str], cells: list[str], place: str) -> PlacedRow:
     if any(cell.strip() for cell in cells[len(header) :]):
-        raise InputError(f"{where} has more cells than the header. Put quotes around text that holds the separator.")
-    return {name: cell.strip() for name, cell in zip(header, cells, strict=False) if name.strip()}
+        raise InputError(f"{place} has more cells than the header. Put quotes around text that holds the separator.")
+    return PlacedRow(place, {name: cell.strip() for name, cell in zip(header, cells, strict=False) if name.strip()})
+
+
+def _workbook_rows(path: Path, keys: Sequence[str]) -> list[PlacedRow]:
+    """Those of every visible sheet that has the header."""
+    sheets = _sheets(path)
+    rows = []
+    for name, sheet in sheets.items():
+        header_row = next((index for index, cells in enumerate(sheet[:_TITLE_ROWS]) if _is_header(cells, keys)), None)
+        if header_row is None:
+            continue
+        where = f"the sheet {name} in {path}" if len(sheets) > 1 else str(path)
+        for number, cells in enumerate(sheet[header_row + 1 :], header_row + 2):
+            named = zip(sheet[header_row], map(_cell_value, cells), strict=False)
+            rows.append(
+                PlacedRow(f"Row {number} of {where}", {column: value for column, value in named if column != ""})
+            )
+    if not rows:
+        raise _no_header(path, keys, (cells for sheet in sheets.values() for cells in sheet[:_TITLE_ROWS]))
+    return rows
+
+
+def _sheets(path: Path) -> dict[str, list[list[Any]]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    check_size([path])
+    try:
+        check_unpacked_size(path)
+        with CalamineWorkbook.from_path(path) as workbook:
+            visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            return {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in visible}
+    except (CalamineError, NotTextError) as error:
+        raise InputError(f"Cannot read {path} as a workbook: {error}. If it has a password, save it without.") from None
+
+
+def _cell_value(value: Any) -> Any:
+    """A workbook stores every number as a float."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value.replace("\r\n", "\n").strip() if isinstance(value, str) else value

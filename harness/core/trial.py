@@ -2,7 +2,7 @@
 
 import hashlib
 import string
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -58,6 +58,12 @@ class Makeup(NamedTuple):
     """The rest of ASCII."""
     non_ascii: int
     messages: int
+
+
+class AnswerKey(NamedTuple):
+    question: str
+    answers: Sequence[str]
+    wants_all: bool = False
 
 
 @dataclass(frozen=True)

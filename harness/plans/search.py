@@ -2,9 +2,11 @@
 
 1. Tell the posterior every trial that it has not yet seen.
 2. Stop if it is sure enough, or if the search cannot go on.
-3. Ask the length that would tell the most for its tokens, at every depth, on items that have not been seen.
+3. Ask the length that would tell the most for its tokens, at every depth, on the items that have been seen least.
 """
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness.core.errors import InputError
@@ -18,6 +20,7 @@ from harness.tasks import Task
 MAX_TRIALS = 5000
 _MAX_BARREN_ROUNDS = 8
 _TYPICAL_TRIALS = 400
+_MOST_TRIALS_AN_ITEM = 10
 
 
 class Search(Plan):
@@ -58,16 +61,20 @@ class Search(Plan):
         return PlanTraits(name=self.name, command="limit", search=self._range)
 
     def forecast(self, progress: Progress) -> Iterable[Point]:
-        if progress.entries:
-            return super().forecast(progress)
-        return [self._task.point(None, self._range.longest // 2, None, 0)] * _TYPICAL_TRIALS
+        baselines = [point for point in self._task.opening_points() if not progress.is_settled(point)]
+        if self.points(progress):
+            return [*baselines, *super().forecast(progress)]
+        typical = self._task.point(None, self._range.longest // 2, None, 0)
+        return baselines + [typical] * min(_TYPICAL_TRIALS, self._most_trials)
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
-        from harness.stats.posterior import Posterior, candidate_lengths  # A grid need not wait for numpy.
+        # A grid need not wait for numpy.
+        from harness.stats.posterior import candidate_lengths
+        from harness.stats.repeated_items import posterior_for
 
         yield ([point] for point in self.points(progress))  # On resuming, those that were not scored.
         lengths = candidate_lengths(self._range.shortest, self._range.longest, self._range.precision)
-        posterior = Posterior(lengths, self.spec.threshold)
+        posterior = posterior_for(lengths, self.spec.threshold, self._task.repeats_items)
         seen: set[Point] = set()
         ceiling = None
         barren_rounds = 0
@@ -75,32 +82,70 @@ class Search(Plan):
             trials = [progress.entries[point.id] for point in self.points(progress)]
             scores = _scores(entry for entry in trials if entry.point not in seen)
             seen.update(entry.point for entry in trials)
-            posterior.observe(scores)
+            posterior.observe_items(scores)
 
             earlier_ceiling, ceiling = ceiling, length_ceiling(trials)
             posterior.restrict(ceiling)
             has_learned = bool(scores) or ceiling != earlier_ceiling
             barren_rounds = 0 if has_learned else barren_rounds + 1
-            next_item = max((point.item + 1 for point in seen), default=0)
 
             if posterior.is_settled(self._range.precision):
                 self.conclusion = Conclusion(reached=True, reason="The search reached its precision.")
-            elif next_item >= (self.spec.trials or MAX_TRIALS):
-                reason = f"The search did not reach its precision in {next_item:,} trials. Raise --trials to go on."
-                self.conclusion = Conclusion(reached=False, reason=reason)
-            elif barren_rounds > _MAX_BARREN_ROUNDS or ceiling == lengths[0]:
+                return
+            if barren_rounds > _MAX_BARREN_ROUNDS or ceiling == lengths[0]:
                 reason = "The search stopped, because its trials are not being scored."
                 self.conclusion = Conclusion(reached=False, reason=reason)
-            if self.conclusion:
                 return
-            yield self._round(posterior.next_length(), next_item)
+            length = posterior.next_length(self._exhausted_lengths(seen))
+            points = self._next_points(length, seen) if len(seen) < self._most_trials else []
+            if not points:
+                reason = self._shortfall(len(seen), posterior.excess_width(self._range.precision))
+                self.conclusion = Conclusion(reached=False, reason=reason)
+                return
+            baselines = dict.fromkeys(baseline for point in points for baseline in self._task.baselines(point.item))
+            yield [[point] for point in (*baselines, *points)]
 
-    def _round(self, length: int, first_item: int) -> Round:
-        # Later rounds are larger, since each trial then moves the estimate less.
-        depths = self._task.depths(length) * (1 + first_item // 100)
+    @property
+    def _most_trials(self) -> int:
+        if self._task.repeats_items:
+            return min(MAX_TRIALS, _MOST_TRIALS_AN_ITEM * self._task.items)
+        return self.spec.trials or MAX_TRIALS
+
+    def _shortfall(self, trials: int, excess_width: float) -> str:
+        if not self._task.repeats_items:
+            return f"The search did not reach its precision in {trials:,} trials. Raise --trials to go on."
+        questions = self._task.items
+        needed = math.ceil(questions * max(1.5, excess_width**2) / 10) * 10
+        return (
+            f"More questions are needed: {questions:,} cannot place the limit within {self._range.precision:.0%}, and "
+            f"asking them again would tell little. About {needed:,} might. Add some, or accept a wider --precision."
+        )
+
+    def _exhausted_lengths(self, seen: set[Point]) -> list[int]:
+        """Where every item has been asked at every depth. The same prompt again would give the same reply."""
+        if not self._task.repeats_items:
+            return []
+        asked = Counter(point.length for point in seen)
+        return [length for length in asked if asked[length] >= self._task.items * len(self._task.depths(length))]
+
+    def _next_points(self, length: int, seen: set[Point]) -> list[Point]:
         task = self._task
-        return [[task.point(task.condition, length, depth, item)] for item, depth in enumerate(depths, first_item)]
+        # Later rounds are larger, since each trial then moves the estimate less.
+        depths = task.depths(length) * (1 + len(seen) // 100)
+        if not task.repeats_items:
+            first_item = max((point.item + 1 for point in seen), default=0)
+            return [task.point(task.condition, length, depth, item) for item, depth in enumerate(depths, first_item)]
+        uses = Counter(point.item for point in seen)
+        items = task.random("search", len(seen)).sample(range(task.items), min(task.items, MAX_TRIALS))
+        points: list[Point] = []
+        for depth in depths:
+            items.sort(key=uses.__getitem__)
+            candidates = (task.point(task.condition, length, depth, item) for item in items)
+            if point := next((point for point in candidates if point not in seen and point not in points), None):
+                points.append(point)
+                uses[point.item] += 1
+        return points
 
 
-def _scores(entries: Iterable[Entry]) -> list[tuple[int, float]]:
-    return [(entry.point.length, entry.score) for entry in entries if entry.score is not None]
+def _scores(entries: Iterable[Entry]) -> list[tuple[int, float, int]]:
+    return [(entry.point.length, entry.score, entry.point.item) for entry in entries if entry.score is not None]

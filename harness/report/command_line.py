@@ -15,7 +15,8 @@ def command_line(manifest: Manifest) -> str:
     defaults = {name: to_jsonable_python(option.default) for name, option in known_options({}).items()}
     parts = ["ucurve", manifest.plan.command]
     for name, value in manifest.spec.items():
-        if value is not None and value != defaults.get(name):
+        is_set = value != defaults.get(name) or (name in manifest.given and bool(value))
+        if value is not None and is_set:
             parts += _as_flags(name, value)
     return shlex.join(parts)
 

@@ -105,6 +105,8 @@ def _about(fit: Fit) -> dict[str, Any]:
         "warnings": fit.health.warnings,
         "facts": Table("", [], [list(fact) for fact in words.facts(fit.health)]),
         "command": fit.source.manifest and command_line(fit.source.manifest),
+        "review": fit.questions and words.review(fit.questions),
+        "unanswered": fit.questions and tables.unanswered_table(fit.questions, most=200, characters=4000),
         "levels": [tables.levels_table(fit, levels) for levels in fit.levels],
         "recommendation": fit.retrieval and fit.retrieval.recommendation,
         "retrieval": fit.retrieval and tables.retrieval_table(fit.retrieval),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from harness.analysis.comparison import Comparison
 from harness.analysis.fitting import Fit, GroupFit
 from harness.analysis.levels import Levels
+from harness.analysis.questions import QuestionReview
 from harness.analysis.retrieval import RetrievalStudy
 from harness.report import words
 from harness.stats.effective import RULER_THRESHOLD
@@ -25,6 +26,11 @@ def _length(length: float | None) -> str:
     return "" if length is None or math.isnan(length) else f"{length:,.0f}"
 
 
+def _length_with_tokens(group: GroupFit, length: float) -> str:
+    tokens = next((curve.tokens for curve in group.curves if curve.length == length), None)
+    return f"{_length(length)} ({tokens:,} tokens)" if tokens and group.unit != "tokens" else _length(length)
+
+
 def accuracy_table(group: GroupFit) -> Table:
     cells = group.cells
     depths = sorted(cells["depth"].unique())
@@ -34,7 +40,7 @@ def accuracy_table(group: GroupFit) -> Table:
         if cell["scored"] < cell["planned"]:
             bounds = f"{cell['accuracy_if_none_hit']:.0%}–{cell['accuracy_if_all_hit']:.0%}"
             text += f"\n{cell['scored']} of {cell['planned']} scored; {bounds} possible"
-        rows.setdefault(_length(cell["length"]), {})[cell["depth"]] = text
+        rows.setdefault(_length_with_tokens(group, cell["length"]), {})[cell["depth"]] = text
     title = "Accuracy by length and depth, with 95% intervals"
     if len(depths) > 6 >= len(rows):  # Lay it out the way that is narrower.
         body = [[f"{depth:.0%}", *(row.get(depth, "") for row in rows.values())] for depth in depths]
@@ -83,6 +89,20 @@ def length_table(fit: Fit, group: GroupFit) -> Table:
     ]
     rows.append(["Simulator quality Q", f"{words.number(group.quality['quality'])}; {words.verdict(group.quality)}"])
     return Table("Effective length, and quality over all lengths", [], rows)
+
+
+def unanswered_table(review: QuestionReview, most: int, characters: int) -> Table:
+    def cut(text: str) -> str:
+        return text if len(text) <= characters else text[: characters - 1] + "…"
+
+    rows = [
+        [entry.id, *map(cut, [entry.question, words.answers(entry.expected), entry.reply, entry.evidence])]
+        for entry in review.unanswered[:most]
+    ]
+    title = "Not answered even from the evidence. The evidence, the reference or the scorer may be at fault"
+    if len(review.unanswered) > most:
+        title += f" (the first {most} of {len(review.unanswered):,})"
+    return Table(title, ["id", "question", "reference", "reply", "evidence"], rows)
 
 
 def levels_table(fit: Fit, levels: Levels) -> Table:

@@ -40,6 +40,9 @@ def print_fit(console: Console, fit: Fit, *, all_models: bool) -> None:
     if fit.retrieval:
         _print_table(console, tables.retrieval_table(fit.retrieval))
         say(console, f"\n{fit.retrieval.recommendation}", "bold")
+    if fit.questions:
+        say(console, f"\n{words.review(fit.questions)}", "bold")
+        _print_table(console, tables.unanswered_table(fit.questions, most=5, characters=90))
     _print_table(console, Table("", [], [list(fact) for fact in words.facts(fit.health)]))
     _print_warnings(console, fit.health.warnings)
 

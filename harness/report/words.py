@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from harness.analysis.fitting import Curve, Fit, GroupFit
 from harness.analysis.health import Health
+from harness.analysis.questions import QuestionReview
 from harness.core.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
 from harness.report.money import dollars
 from harness.stats.intervals import Estimate
@@ -124,3 +125,19 @@ def facts(health: Health) -> Iterator[tuple[str, str]]:
                 "Reserved",
                 f"{usage.reserved_tokens:,} tokens more{worth}, for requests whose cost was never reported",
             )
+
+
+def answers(expected: str | list[str]) -> str:
+    return expected if isinstance(expected, str) else " | ".join(expected)
+
+
+def review(questions: QuestionReview) -> str:
+    failed = len(questions.unanswered)
+    answered = questions.questions - failed
+    text = f"From its evidence alone, the model answered {answered:,} of {questions.questions:,} questions."
+    if failed and questions.accuracy and questions.accuracy_without_them:
+        text += (
+            f" Over the long prompts, accuracy is {percent(questions.accuracy)} on all questions, and "
+            f"{percent(questions.accuracy_without_them)} without the {failed:,} that it could not answer."
+        )
+    return text

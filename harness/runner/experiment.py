@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.revisions import files_digest
-from harness.core.trial import Point, Trial
+from harness.core.trial import AnswerKey, Point, Trial
 from harness.plans import Plan
 from harness.providers import make_provider
 from harness.providers.pricing import Prices
@@ -60,11 +60,12 @@ class Experiment:
             task.check()
             scorer = self.scorer(self.spec.scorer or task.scorer)
             scoring |= scorer.identify()
-            for answers, wants_all in task.answer_keys():
-                scorer.check(answers, wants_all)
+            for key in task.answer_keys():
+                scorer.check(key.answers, key.wants_all)
         cells = self.plan.cells().items()
         return Manifest(
             spec=self.spec.stored(),
+            given=sorted(self.spec.model_fields_set & self.spec.stored().keys()),
             fingerprint=self._fingerprint(),
             roles=self._roles(),
             digests={name: digest for task in tasks for name, digest in task.digests.items()},
@@ -77,6 +78,9 @@ class Experiment:
             plan=self.plan.traits(),
             scoring=scoring,
         )
+
+    def answer_keys(self) -> list[AnswerKey]:
+        return [key for task in self.tasks.values() for key in task.answer_keys()]
 
     def _fingerprint(self) -> dict[str, Any]:
         """The options that may decide what is measured. Files count by their digests, so that they may move."""

@@ -8,6 +8,7 @@ from harness.core.trial import Point
 from harness.providers.pricing import BATCH_RATE
 from harness.runner.count_scale import CountScale
 from harness.runner.experiment import Experiment
+from harness.runner.inventory import Input
 from harness.store.progress import Progress
 
 TYPICAL_REPLY_TOKENS = 20
@@ -29,6 +30,11 @@ class Forecast:
     """A search cannot know its trials in advance."""
     cost_high: float | None = None
     """With typical replies, if the server counts more tokens than expected."""
+    scorer_tokens: int = 0
+    scorer_cost: float | None = 0.0
+    """A judge's share of the figures above. If its price is unknown, the costs above leave it out."""
+    inputs: tuple[Input, ...] = ()
+    """In a dry run, what would be sent of the user's files."""
 
 
 def make_forecast(
@@ -36,8 +42,9 @@ def make_forecast(
 ) -> Forecast:
     """With `scales`, the tokens are the server's, as the controls have shown them."""
     controls = [point for point in experiment.controls if not progress.is_settled(point)]
+    unasked = set(controls)
     points = [] if experiment.manifest.plan.has_its_answer else experiment.plan.forecast(progress)
-    cells = Counter(point._replace(depth=None, item=0) for point in points if point not in controls)
+    cells = Counter(point._replace(depth=None, item=0) for point in points if point not in unasked)
     sizes = [(cell.task, _typical_tokens(experiment, cell), trials) for cell, trials in cells.items()]
     sizes += [(point.task, experiment.build(point).prompt_tokens, 1) for point in controls]
 
@@ -54,13 +61,26 @@ def make_forecast(
         at_cap += trials * cost_of(likely, cap)
         high += trials * cost_of(most, reply)
 
+    waiting = sum(entry.awaits_scorer for entry in progress.entries.values())
+    scorer = experiment.scorer(experiment.manifest.scorer_of(next(iter(experiment.tasks))))
+    replies = cells.total() + len(controls) + waiting
+    is_checked = experiment.manifest.judge_check is not None
+    scorer_tokens, scorer_cost = scorer.forecast(experiment.answer_keys(), replies, is_checked)
+
     def in_dollars(cost: float) -> float | None:
         rate = BATCH_RATE if experiment.spec.batch else 1
-        return rate * cost if experiment.prices.known else None
+        return rate * cost + (scorer_cost or 0) if experiment.prices.known else None
 
-    is_rough = not experiment.plan.knows_its_trials
     return Forecast(
-        cells.total(), len(controls), tokens, in_dollars(typical), in_dollars(at_cap), is_rough, in_dollars(high)
+        trials=cells.total(),
+        controls=len(controls),
+        input_tokens=tokens + scorer_tokens,
+        cost=in_dollars(typical),
+        cost_at_output_cap=in_dollars(at_cap),
+        rough=not experiment.plan.knows_its_trials,
+        cost_high=in_dollars(high),
+        scorer_tokens=scorer_tokens,
+        scorer_cost=scorer_cost,
     )
 
 

@@ -13,6 +13,11 @@ from harness.store.progress import Entry, Progress, prompt_mark
 _MOST_PROMPTS = 100
 _MOST_TOKENS = 1_000_000
 
+READ_DIFFERENTLY = (
+    "The release that made it sent PDFs, web pages and notebooks as their source, and sent git-ignored files and run "
+    "folders too. They are now read as their text, or left out. Its results can still be read."
+)
+
 
 def differences_in_kind(earlier: Manifest, current: Manifest) -> list[str]:
     """What makes two runs different experiments, whatever their prompts turn out to be."""
@@ -44,10 +49,17 @@ def refuse_another_experiment(experiment: Experiment, earlier: Manifest, progres
         if not earlier.tasks.keys() <= current.tasks.keys():
             causes.append("--task (a batch is pending, so no task can be left out)")
     if causes:
+        was_misread = earlier.from_first_release and earlier.input_differences(current)
+        why = f" {READ_DIFFERENTLY}" if was_misread and reads_files_differently(experiment) else ""
         raise InputError(
-            f"{place} holds another experiment, which differs in {'; '.join(dict.fromkeys(causes))}.\n"
+            f"{place} holds another experiment, which differs in {'; '.join(dict.fromkeys(causes))}.{why}\n"
             "Use the same options, another --out, or --fresh to set the earlier results aside."
         )
+
+
+def reads_files_differently(experiment: Experiment) -> bool:
+    inventories = (inventory for task in experiment.tasks.values() for inventory in task.inventories.values())
+    return any(inventory.was_once_read_differently for inventory in inventories)
 
 
 def _changed_prompt(experiment: Experiment, progress: Progress) -> str | None:

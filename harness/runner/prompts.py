@@ -25,7 +25,7 @@ class Prompts:
         stored = {name: value for name, value in manifest.spec.items() if name in known} | {"model": "", "plan": None}
         if stored["scorer"] not in catalogue.SCORERS:
             stored["scorer"] = None
-        prompts = cls(Spec.from_stored(stored), manifest.default_tokenizer)
+        prompts = cls(Spec.from_stored(stored, manifest.given), manifest.default_tokenizer)
         prompts.size_by(manifest.preflight.sizing)
         return prompts
 

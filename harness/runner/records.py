@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from harness.core.learned import Learned
 from harness.core.record import CutOff, Outcome, Record
-from harness.core.trial import Reply, Trial
+from harness.core.trial import ORACLE, Reply, Trial
 from harness.providers.base import Failure, Kind
 from harness.providers.endings import Ending, ending_of
 from harness.runner.count_scale import TOO_FEW_FOR_A_PROMPT
@@ -112,4 +112,5 @@ def _blank(trial: Trial) -> Record:
         needles=[{"depth": depth} for depth in trial.truth.answer_depths],
         chance=trial.truth.chance,
         question=trial.truth.question or None,
+        evidence=trial.truth.evidence.strip() if trial.point.condition == ORACLE else None,
     )

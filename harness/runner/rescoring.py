@@ -8,11 +8,13 @@ from typing import Any
 
 from harness.core.errors import InputError, MeasurementError
 from harness.core.record import Record
+from harness.core.trial import AnswerKey
 from harness.providers.budget import Budget
 from harness.runner.clients import Clients
 from harness.runner.prompts import Prompts
 from harness.runner.scorers import Scorers
 from harness.scoring import make_scorer
+from harness.scoring.base import ScoringRun, refuse_options_of_other_scorers
 from harness.spec import Spec, catalogue
 from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
@@ -34,15 +36,26 @@ async def rescore(run: str | PathLike[str], name: str | None, options: dict[str,
     spec = Spec.from_stored(
         {option: stored[option] for option in kept if option in stored}, model="", scorer=name, **options
     )
+    refuse_options_of_other_scorers(spec)
     scorer = make_scorer(name, spec)
     with folder.writing():
         manifest, records = folder.manifest(), folder.records()
+        if not scorer.is_instant:
+            replies = _with_questions([record for record in records.values() if record.is_scorable], manifest)
+            records |= {record.id: record for record in replies}
+        manifest.judge_check = None
+        manifest.spec |= _default_scoring_options()
         manifest.spec |= {option: value for option, value in spec.stored().items() if option in ("scorer", *own)}
         manifest.fingerprint["scorer"] = name
         manifest.scoring = scorer.identify()
         clients = Clients(Budget(spec, folder.open_spending(records.values())))
         try:
-            scorers = Scorers(manifest, lambda _: scorer, clients.connect_for_scorer)
+            keys = [
+                AnswerKey(record.question or "", record.answers) for record in records.values() if record.is_scorable
+            ]
+            scorers = Scorers(
+                lambda _: scorer, ScoringRun(clients.connect_for_scorer, folder, manifest, keys, is_a_rescore=True)
+            )
             rescored = await switch_scorer(folder, manifest, records, scorers)
         finally:
             await clients.close()
@@ -69,6 +82,12 @@ async def switch_scorer(
     return rescored
 
 
+def _default_scoring_options() -> dict[str, Any]:
+    """So that an earlier scorer's options do not linger in the stored spec."""
+    options = catalogue.options_of_parts(list(catalogue.SCORER.built_in_parts()))
+    return {name: option.default for name, option in options.items()}
+
+
 def _with_questions(records: list[Record], manifest: Manifest) -> list[Record]:
     """Old records do not hold their question, so it is taken from the prompt, built again."""
 
@@ -82,4 +101,7 @@ def _with_questions(records: list[Record], manifest: Manifest) -> list[Record]:
             raise InputError(f"This scorer needs the question of {record.id}, and its prompt cannot be rebuilt.")
         return trial.truth.question
 
-    return [record if record.answered_at else replace(record, question=question_of(record)) for record in records]
+    return [
+        record if record.answered_at or record.question else replace(record, question=question_of(record))
+        for record in records
+    ]

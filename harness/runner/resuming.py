@@ -6,7 +6,12 @@ from itertools import count
 from pathlib import Path
 
 from harness.runner.experiment import Experiment
-from harness.runner.identity import differences_in_kind, refuse_another_experiment
+from harness.runner.identity import (
+    READ_DIFFERENTLY,
+    differences_in_kind,
+    reads_files_differently,
+    refuse_another_experiment,
+)
 from harness.spec import Role, Spec, catalogue
 from harness.store import released
 from harness.store.folder import RunFolder
@@ -31,6 +36,7 @@ def folder_for(experiment: Experiment) -> RunFolder:
         earlier = folder.manifest()
         if not differences_in_kind(earlier, current) and not earlier.revision_differences(current):
             return folder
+    _note_a_run_whose_files_were_misread(experiment)
     return next(folder for folder in _numbered(names[0]) if not folder.exists())
 
 
@@ -65,6 +71,8 @@ def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> 
     own = current.preflight.model_dump(include={"output_cap", "advertised_window"})
     current.preflight = earlier.preflight.model_copy(update=own)
     current.learned = earlier.learned
+    if not earlier.scorer_differences(current):
+        current.judge_check = earlier.judge_check
     current.submissions = earlier.submissions
     current.collected_batches = earlier.collected_batches
     if earlier.spec == current.spec:
@@ -105,6 +113,19 @@ def _keep_absent_tasks(earlier: Manifest, current: Manifest) -> None:
         current.roles[name] = earlier.roles[name]
         if name in earlier.spec and name != "depths":
             current.spec[name], current.fingerprint[name] = earlier.spec[name], earlier.fingerprint[name]
+
+
+def _note_a_run_whose_files_were_misread(experiment: Experiment) -> None:
+    """Its folder is named after the text as it was then read, so it would otherwise be passed over with no word."""
+    if not reads_files_differently(experiment):
+        return
+    current = experiment.manifest
+    title = released.folder_name(current, "", {}).rpartition("-")[0]
+    inputs = [name for task in experiment.tasks.values() for name in task.inventories]
+    for folder in filter(RunFolder.exists, map(RunFolder, _RUNS.glob(f"{title}-*"))):
+        earlier = folder.manifest()
+        if earlier.from_first_release and all(earlier.spec.get(name) == current.spec[name] for name in inputs):
+            log.warning("%s cannot be resumed, so this is a new run. %s", folder.path, READ_DIFFERENTLY)
 
 
 def _default_names(experiment: Experiment) -> list[str]:

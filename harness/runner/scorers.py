@@ -7,15 +7,15 @@ from harness.core.errors import MeasurementError
 from harness.core.record import Record
 from harness.providers.client import DEFAULT_CONCURRENCY
 from harness.scoring import Scorer, outcomes
-from harness.scoring.base import Connect
-from harness.store.manifest import Manifest
+from harness.scoring.base import ScoringRun
 
 
 class Scorers:
-    def __init__(self, manifest: Manifest, by_name: Callable[[str], Scorer], connect: Connect) -> None:
-        self._manifest = manifest
+    def __init__(self, by_name: Callable[[str], Scorer], run: ScoringRun) -> None:
+        self._manifest = run.manifest
         self._by_name = by_name
-        self._connect = connect
+        self._run = run
+        self._refusal: MeasurementError | None = None
         self._open: set[str] = set()
         self._opening = asyncio.Lock()
 
@@ -26,10 +26,19 @@ class Scorers:
         scorer = self.of(task)
         if scorer.name not in self._open:
             async with self._opening:
-                if scorer.name not in self._open:
-                    await scorer.open(self._connect)
-                    self._open.add(scorer.name)
+                await self._open_once(scorer)
         return scorer
+
+    async def _open_once(self, scorer: Scorer) -> None:
+        if self._refusal:
+            raise self._refusal
+        if scorer.name not in self._open:
+            try:
+                await scorer.open(self._run)
+            except MeasurementError as error:
+                self._refusal = error
+                raise
+            self._open.add(scorer.name)
 
     async def score(self, record: Record) -> Record:
         return await outcomes.score(record, await self.open(record.task))

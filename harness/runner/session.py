@@ -2,7 +2,7 @@
 
 1. Find out what the model is, find the run's folder, and check that the folder holds this experiment.
 2. Score what is stored but not yet scored, and collect batches that are already paid for.
-3. Ask the controls, and learn from them how the server counts.
+3. Ask the controls, and learn from them how the server counts. Ask the baselines that can save the long prompts.
 4. Ask the plan's rounds, one after the other.
 
 The model is opened only when there is something to ask it.
@@ -28,13 +28,16 @@ from harness.runner.batching import Batches
 from harness.runner.clients import Clients
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import Forecast, make_forecast
+from harness.runner.inventory import inputs_of
 from harness.runner.observer import Observer
 from harness.runner.recorder import Recorder
 from harness.runner.rescoring import switch_scorer
 from harness.runner.scorers import Scorers
 from harness.runner.summary import Run, Tally
+from harness.scoring.base import ScoringRun, refuse_options_of_other_scorers
 from harness.spec import Spec
 from harness.store.folder import RunFolder
+from harness.store.manifest import Conclusion
 from harness.store.progress import Progress
 from harness.store.spending import MODEL
 
@@ -52,11 +55,11 @@ async def measure(spec: Spec, observer: Observer) -> Run:
 async def forecast(spec: Spec) -> Forecast:
     """Nothing is sent or written."""
     async with _located(spec, may_contact=False) as (experiment, folder):
-        if spec.fresh:
-            return make_forecast(experiment, Progress())
-        progress = Progress(folder.records().values())
-        resuming.take_over(experiment, folder, progress)
-        return make_forecast(experiment, progress)
+        progress = Progress()
+        if not spec.fresh:
+            progress = Progress(folder.records().values())
+            resuming.take_over(experiment, folder, progress)
+        return replace(make_forecast(experiment, progress), inputs=tuple(inputs_of(experiment)))
 
 
 @asynccontextmanager
@@ -75,6 +78,7 @@ async def _located(spec: Spec, may_contact: bool) -> AsyncIterator[tuple[Experim
             experiment.manifest.revision = manifest.revision
             if may_contact:
                 experiment.provider.check()
+        refuse_options_of_other_scorers(experiment.spec)
         yield experiment, folder
     finally:
         for provider in {first.provider, experiment.provider}:
@@ -104,7 +108,9 @@ class Session:
             self._folder.save(self._manifest)
         spending = self._folder.open_spending(self._stored.values())
         self._clients = Clients(Budget(self._spec, spending))
-        scorers = Scorers(self._manifest, self._experiment.scorer, self._clients.connect_for_scorer)
+        keys = self._experiment.answer_keys()
+        scoring = ScoringRun(self._clients.connect_for_scorer, self._folder, self._manifest, keys)
+        scorers = Scorers(self._experiment.scorer, scoring)
         self._recorder = Recorder(self._folder, self._manifest, self._progress, spending, scorers, self._observer)
         try:
             await self._adopt_scorer()
@@ -157,13 +163,24 @@ class Session:
         has_batches = bool(self._manifest.submissions) or self._folder.submitting.exists()
         if has_batches or not all(map(self._progress.is_settled, self._experiment.controls)):
             await self._connect()
-        for families in plan.rounds(self._progress):
-            await self._ask(families)
-            await self._recorder.reconsider_cut_replies()
+        if objection := await self._ask_the_opening_baselines():
+            plan.conclusion = Conclusion(reached=False, reason=objection)
+        else:
+            for families in plan.rounds(self._progress):
+                await self._ask(families, in_batches=self._spec.batch)
+                await self._recorder.reconsider_cut_replies()
         self._manifest.plan.conclusion = plan.conclusion
         self._recorder.save_manifest()
 
-    async def _ask(self, families: Round) -> None:
+    async def _ask_the_opening_baselines(self) -> str | None:
+        """They are short, so they go live even in a batched run. Gives a task's reason not to go on, if it has one."""
+        if self._spec.shard:  # A shard sees too few of them, and must not ask those of the others.
+            return None
+        tasks = self._experiment.tasks.values()
+        await self._ask(([point] for task in tasks for point in task.opening_points()), in_batches=False)
+        return next(filter(None, (task.objection(self._progress) for task in tasks)), None)
+
+    async def _ask(self, families: Round, in_batches: bool) -> None:
         outstanding = iter(self._recorder.outstanding(families))
         first = next(outstanding, None)
         if first is None:
@@ -172,7 +189,7 @@ class Session:
         if self._manifest.plan.conclusion:
             self._manifest.plan.conclusion = None
             self._recorder.save_manifest()
-        service = self._experiment.batch_service
+        service = self._experiment.batch_service if in_batches else None
         await (Batches(asker, service) if service else asker).ask_all(chain([first], outstanding))
 
     async def _connect(self) -> Asker:

@@ -2,15 +2,35 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from harness.core.errors import InputError
 from harness.core.headings import SCORING
 from harness.core.plugins import PREFIX, revision_of
+from harness.core.trial import AnswerKey
 from harness.providers.client import ModelClient
 from harness.spec import Part, Role, Spec, catalogue, flag
+from harness.store.folder import RunFolder
+from harness.store.manifest import Manifest
 
 Connect = Callable[[Spec], Awaitable[ModelClient]]
 """Gives a client for the model that a spec names. What it spends counts against the run's caps."""
+
+
+@dataclass(frozen=True)
+class ScoringRun:
+    """What a scorer may need of the run."""
+
+    connect: Connect
+    folder: RunFolder
+    manifest: Manifest
+    answer_keys: Sequence[AnswerKey]
+    is_a_rescore: bool = False
+
+
+class ScorerError(Exception):
+    """This reply cannot be scored now. The message is for the user, and says what to do."""
 
 
 class Scorer(Part, ABC):
@@ -23,6 +43,8 @@ class Scorer(Part, ABC):
     is_guarded: ClassVar[bool] = True
     """Whether a reply that echoes the prompt or gives a decoy scores 0. A published protocol may know neither."""
     answers_are_patterns: ClassVar[bool] = False
+    has_own_deadline: ClassVar[bool] = False
+    """Otherwise each call gets --timeout."""
 
     def __init__(self, name: str, spec: Spec) -> None:
         self.name = name
@@ -41,7 +63,11 @@ class Scorer(Part, ABC):
     def check(self, answers: Sequence[str], wants_all: bool) -> None:
         """Raise InputError for an answer key with which even a perfect model could not score."""
 
-    async def open(self, connect: Connect) -> None:
+    def forecast(self, keys: Sequence[AnswerKey], replies: int, is_checked: bool) -> tuple[int, float | None]:
+        """The input tokens and the USD that scoring so many replies will take. None is an unknown cost."""
+        return 0, 0.0
+
+    async def open(self, run: ScoringRun) -> None:
         """A scorer that asks a model gets its client here."""
 
     @abstractmethod
@@ -64,3 +90,12 @@ class Matcher(Scorer):
 def make_scorer(name: str, spec: Spec) -> Scorer:
     scorer: Scorer = catalogue.SCORER.find(name)(name, spec)
     return scorer
+
+
+def refuse_options_of_other_scorers(spec: Spec) -> None:
+    """--judge without --scorer judge would be ignored, and the user would believe otherwise."""
+    own = catalogue.SCORER.find(spec.scorer).declared_options() if spec.scorer else {}
+    for scorer in catalogue.SCORERS:
+        for name in catalogue.SCORER.find(scorer).declared_options():
+            if name not in own and getattr(spec, name):
+                raise InputError(f"{flag(name)} needs --scorer {scorer}.")

@@ -10,7 +10,7 @@ from harness.core.errors import MeasurementError
 from harness.core.record import Outcome, Record
 from harness.core.secrets import Redactor, keys_in_environment
 from harness.scoring import thinking
-from harness.scoring.base import Scorer
+from harness.scoring.base import Scorer, ScorerError
 from harness.scoring.text import decoys_in, mentions, normalise
 from haystacks.text import well_formed
 
@@ -48,8 +48,12 @@ async def score(record: Record, scorer: Scorer) -> Record:
         scored = await _scored(record, scorer)
     except MeasurementError:
         raise
+    except ScorerError as error:
+        return _awaiting(record, str(error))
     except Exception as error:  # It may be the user's code.
-        return awaiting(record, f"The scorer {scorer.name} failed with {type(error).__name__}: {error}")
+        cause = Redactor(keys_in_environment()).error(f"{type(error).__name__}: {error}").rstrip(".")
+        advice = "The reply is kept: the same command, or `ucurve rescore`, scores it without asking again."
+        return _awaiting(record, f"The scorer {scorer.name} failed with {cause}. {advice}")
     # An answer that thinking or a full window cut short says nothing about recall. One that rambled on does.
     if record.cut_off in ("thinking", "window") and scored.outcome is Outcome.MISS:
         return _ran_out(record, thoughts)
@@ -58,10 +62,8 @@ async def score(record: Record, scorer: Scorer) -> Record:
     return scored
 
 
-def awaiting(record: Record, cause: str) -> Record:
-    cause = Redactor(keys_in_environment()).error(well_formed(cause))
-    advice = "The reply is kept: the same command, or `ucurve rescore`, scores it without asking again."
-    return replace(_unscored(record, Outcome.ERROR, f"{cause.rstrip('.')}. {advice}"), awaits_scorer=True)
+def _awaiting(record: Record, cause: str) -> Record:
+    return replace(_unscored(record, Outcome.ERROR, well_formed(cause)), awaits_scorer=True)
 
 
 def reasoning_hint(record: Record) -> str:
@@ -82,7 +84,7 @@ def _unscored(record: Record, outcome: Outcome, cause: str) -> Record:
 
 
 async def _scored(record: Record, scorer: Scorer) -> Record:
-    if scorer.is_instant:
+    if scorer.is_instant or scorer.has_own_deadline:
         credits = await _credits(record, scorer.score, scorer.is_guarded)
     else:
         credits = await _credits(record, _with_deadline(scorer), scorer.is_guarded)

@@ -37,6 +37,7 @@ SCORERS = {
     "substring": "harness.scoring.substring:Substring",
     "exact": "harness.scoring.exact:Exact",
     "regex": "harness.scoring.pattern:Pattern",
+    "judge": "harness.scoring.judge:Judge",
     "liu": "harness.scoring.liu:LiuAnswer",
     "liu-kv": "harness.scoring.liu:LiuValue",
 }

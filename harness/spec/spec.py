@@ -3,7 +3,7 @@
 import difflib
 import pkgutil
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
@@ -21,7 +21,7 @@ from haystacks.text import read_text
 OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
 
 MODEL_FORMS = "openai:NAME, anthropic:NAME, azure:NAME, completions:NAME, local:REPO, python:MOD:FN, sim"
-SCORER_FORMS = "match (the default), substring, exact, regex, liu, liu-kv or python:MOD:NAME"
+SCORER_FORMS = "match (the default), substring, exact, regex, judge, liu, liu-kv or python:MOD:NAME"
 # These belong to one command, and not to the run.
 _NOT_STORED = ("out", "fresh", "batch_requests", "batch_results")
 
@@ -164,11 +164,12 @@ class Spec(OptionSet):
         return spec.replace(**{name: paths[name] for name in paths if name in written and name not in overrides})
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any], /, **overrides: Any) -> Self:
-        """From the spec of a run.json. What is at its default there counts as not given."""
+    def from_stored(cls, stored: Mapping[str, Any], were_given: Collection[str] = (), /, **overrides: Any) -> Self:
+        """From the spec of a run.json. What is at its default there counts as not given, unless it is said to be."""
         known = known_options(stored)
         defaults = {name: to_jsonable_python(known[name].default) for name in known}
         given = {name: value for name, value in stored.items() if name not in known or value != defaults[name]}
+        given |= {name: stored[name] for name in were_given if name in stored}
         return cls(**overridden(_as_typed(given), overrides))
 
     @property

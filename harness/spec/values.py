@@ -37,6 +37,7 @@ Lengths = Annotated[tuple[Length, ...], BeforeValidator(parsing.sizes), Field(mi
 Percents = Annotated[tuple[float, ...], BeforeValidator(parsing.percents), Field(min_length=1)]
 Positions = Annotated[tuple[int, ...], BeforeValidator(parsing.sizes), Field(min_length=1)]
 Share = Annotated[float, BeforeValidator(parsing.share), Field(gt=0, le=1)]
+ShareOrZero = Annotated[float, BeforeValidator(parsing.share), Field(ge=0, le=1)]
 Text = Annotated[str, AfterValidator(parsing.text)]
 Location = Annotated[Path, BeforeValidator(_as_text), AfterValidator(parsing.path)]
 NameOrPath = Annotated[str, BeforeValidator(_name_or_path)]

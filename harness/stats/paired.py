@@ -19,13 +19,13 @@ class Paired:
     """The number of independent pairs that would tell as much."""
 
     @classmethod
-    def of(cls, differences: pd.Series, items: pd.Series) -> "Paired":
+    def of(cls, differences: pd.Series, items: pd.Series, *, item_counts_once: bool = False) -> "Paired":
         values = differences.to_numpy(float)
         centred = values - values.mean()
         sums = np.bincount(pd.factorize(items)[0], centred)
         effect = 1.0
-        if len(sums) == 1:
-            effect = len(values)
+        if len(sums) == 1 or item_counts_once:
+            effect = len(values) / len(sums)
         elif (spread := float(centred @ centred)) > 1e-12:
             # An item that flips at every depth is one piece of evidence, not several.
             effect = max(1.0, float(sums @ sums) * len(sums) / (len(sums) - 1) / spread * (1 - 1 / len(values)))

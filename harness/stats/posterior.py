@@ -5,7 +5,7 @@ A posterior depends on what was seen and not on why it was asked, so its interva
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -64,16 +64,24 @@ class Posterior:
             self._log_weights += sum(seen) * np.log(accuracy) + (len(seen) - sum(seen)) * np.log1p(-accuracy)
             self.trials += len(seen)
 
+    def observe_items(self, trials: Iterable[tuple[int, float, int]]) -> None:
+        """Each trial is its length, its score and its item. Here every trial has an item of its own."""
+        self.observe((length, score) for length, score, _ in trials)
+
     def restrict(self, ceiling: int | None) -> None:
         """Lengths from `ceiling` up cannot be measured."""
         self._reachable = max(1, sum(length < (ceiling or math.inf) for length in self._lengths))
 
     def is_settled(self, precision: float) -> bool:
+        return self.trials >= _MIN_TRIALS and self.excess_width(precision) <= 1 + 1e-9
+
+    def excess_width(self, precision: float) -> float:
+        """How many times wider the interval is than the precision allows."""
         width = math.log((1 + precision) / max(1e-9, 1 - precision))
         low, _, high = np.clip(self._quantiles(), self._ends[0] - width, self._ends[1] + width)
-        return self.trials >= _MIN_TRIALS and bool(high - low <= width + 1e-9)
+        return float(high - low) / width
 
-    def next_length(self) -> int:
+    def next_length(self, exhausted: Collection[int] = ()) -> int:
         """The length at which one trial removes the most variance from the log of the limit, per token."""
         if not self.trials:
             return self._lengths[0]
@@ -82,7 +90,9 @@ class Posterior:
         moments = np.stack([weights, weights * (limits - weights @ limits)], axis=1).astype(np.float32)
         mean, covariance = (self._table[: self._reachable] @ moments).T
         cost = np.array(self._lengths[: self._reachable]) + _CALL_TOKENS
-        return self._lengths[int(np.argmax(covariance**2 / (mean * (1 - mean)) / cost))]
+        gain = covariance**2 / (mean * (1 - mean)) / cost
+        gain[np.isin(self._lengths[: self._reachable], list(exhausted))] = -1
+        return self._lengths[int(np.argmax(gain))]
 
     def effective_length(self) -> Estimate:
         """No high bound means "at least". No estimate means that even the shortest length fails."""

@@ -18,6 +18,7 @@ from harness.store import released
 from harness.store.lines import LineFile, describe, writing_to
 from harness.store.manifest import FORMAT_VERSION, Manifest, Submission
 from harness.store.spending import Charge, Spending, latest_charges, missing_charges
+from harness.store.verdicts import Verdict
 from haystacks.text import reading
 
 REPORT_LISTING = ".report-files"
@@ -32,6 +33,7 @@ class RunFolder:
         self.awaiting = LineFile(self.path / "awaiting.jsonl", Record)
         """Replies that were handed to a scorer which takes its time."""
         self.charges = LineFile(self.path / "spending.jsonl", Charge)
+        self.verdicts = LineFile(self.path / "verdicts.jsonl", Verdict)
         self.submitting = self.path / "submitting.json"
         """It exists from just before a batch is submitted until the batch's id is stored."""
         self._manifest = self.path / "run.json"
@@ -106,7 +108,7 @@ class RunFolder:
                 yield
                 self._mend()
             finally:
-                for file in (self.trials, self.awaiting, self.charges):
+                for file in (self.trials, self.awaiting, self.charges, self.verdicts):
                     file.close()
 
     def save(self, manifest: Manifest) -> None:
@@ -140,7 +142,14 @@ class RunFolder:
             sibling.mkdir()
             shutil.copy2(self._manifest, sibling)
             # Whenever this is interrupted, no trials are left without the run.json that says whose they are.
-            for file in (self.awaiting.path, self.trials.path, self.charges.path, self.submitting, *report_files):
+            for file in (
+                self.awaiting.path,
+                self.trials.path,
+                self.charges.path,
+                self.verdicts.path,
+                self.submitting,
+                *report_files,
+            ):
                 if file.exists():
                     file.rename(sibling / file.name)
             self._manifest.unlink()

@@ -11,6 +11,7 @@ from harness.core.trial import Point, Unit
 from harness.spec import Role, flag
 
 FORMAT_VERSION = 1
+LEAST_JUDGE_RATE = 0.9
 
 OF_THE_PROMPTS = (Role.PROMPT, Role.WORDING, Role.FILE)
 
@@ -25,6 +26,7 @@ class TaskTraits(Stored):
     unit: Unit = "tokens"
     version: int = 1
     has_depth: bool = True
+    repeats_items: bool = False
     scorer: str = "match"
     published_curves: str | None = None
     usual_arrangement: str | None = None
@@ -87,6 +89,30 @@ class Preflight(Stored):
     sizing: dict[str, StoredScale] = {}
 
 
+class JudgeCheck(Stored):
+    judge: str
+    right_answers: Natural
+    accepted: Natural
+    wrong_answers: Natural
+    rejected: Natural
+    unreadable: Natural
+
+    @property
+    def passed(self) -> bool:
+        accepts = self.accepted >= LEAST_JUDGE_RATE * self.right_answers
+        return accepts and self.rejected >= LEAST_JUDGE_RATE * self.wrong_answers
+
+    def sentence(self) -> str:
+        accepts, rejects = self.accepted / max(1, self.right_answers), self.rejected / max(1, self.wrong_answers)
+        text = (
+            f"The judge {self.judge} accepted {self.accepted} of {self.right_answers} reference answers "
+            f"({accepts:.0%}), and rejected {self.rejected} of {self.wrong_answers} wrong answers ({rejects:.0%})."
+        )
+        if self.unreadable:
+            text += f" {self.unreadable} of its verdicts could not be read."
+        return text if self.passed else f"{text} That is under the {LEAST_JUDGE_RATE:.0%} that both rates need."
+
+
 class Submission(Stored):
     """A batch that has been paid for, or may have been, and whose results are not yet stored."""
 
@@ -108,6 +134,7 @@ class Manifest(Stored):
     remarks: list[str] = []
     format_version: int = FORMAT_VERSION
 
+    given: list[str] = []
     roles: dict[str, Role] = {}
     revision: dict[str, str] | None = {}
     """None in a folder from before revisions were stored."""
@@ -116,6 +143,7 @@ class Manifest(Stored):
     tasks: dict[str, TaskTraits] = {}
     plan: PlanTraits = Field(default_factory=PlanTraits)
     scoring: dict[str, Any] = {}
+    judge_check: JudgeCheck | None = None
     learned: Learned = Field(default_factory=Learned)
     submissions: list[Submission] = []
     collected_batches: list[str] = []

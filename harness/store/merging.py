@@ -25,6 +25,10 @@ def merge(*runs: str | PathLike[str], out: str | PathLike[str]) -> int:
             for charge in source.all_charges(theirs.values()):
                 if charge.trial in taken or charge.trial not in theirs or charge.state == "reserved":
                     spending.adopt(charge)
+            known = {verdict.key for verdict in target.verdicts}
+            for verdict in source.verdicts:
+                if verdict.key not in known:
+                    target.verdicts.append(verdict)
             for record in taken.values():
                 target.trials.append(record)
             records |= taken

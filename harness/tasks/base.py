@@ -10,10 +10,12 @@ from typing import Any, ClassVar
 from harness.core.errors import InputError
 from harness.core.headings import TASKS
 from harness.core.tokens import Tokenizer
-from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Message, Point, Trial, Unit
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Message, Point, Trial, Unit
 from harness.spec import Part, Role, Spec, catalogue
 from harness.store.manifest import TaskTraits
+from harness.store.progress import Progress
 from harness.tasks.placement import Frame
+from haystacks.documents import Inventory
 
 DEFAULT_ITEMS = 10
 GRID_OPTIONS = ("lengths", "depths")
@@ -32,6 +34,8 @@ class Task(Part, ABC):
     """Raise it when the prompts change, so that old and new ones are never mixed."""
     unit: Unit = "tokens"
     has_depth = True
+    repeats_items = False
+    """Whether it has only so many items, so that more trials ask the same ones again and count as no more."""
     scorer = "match"
     max_output_tokens: int | None = None
     runs_alone = False
@@ -64,6 +68,8 @@ class Task(Part, ABC):
         self.items = spec.trials or DEFAULT_ITEMS
         self.digests: dict[str, str] = {}
         """A hash of each input that the prompts are made from, by a name that the user will know."""
+        self.inventories: dict[str, Inventory] = {}
+        """What was read for each option that names documents."""
         self.target_tokens: Callable[[int], int] = lambda length: length
         """From a length to our tokens. The two differ when lengths are in the server's tokens."""
 
@@ -73,10 +79,10 @@ class Task(Part, ABC):
     def check(self) -> None:
         """Refuse, before anything is spent, a spec whose prompts cannot be built."""
 
-    def answer_keys(self) -> Iterable[tuple[Sequence[str], bool]]:
+    def answer_keys(self) -> Iterable[AnswerKey]:
         """For the scorer to check: the answers of enough items to stand for all, and whether all are wanted."""
         truth = self.build(self.control_points[0]).truth
-        return [(truth.answers, bool(truth.answer_depths))]
+        return [AnswerKey(truth.question, truth.answers, bool(truth.answer_depths))]
 
     def grid_in_prompts(self) -> dict[str, Any]:
         """The options of the grid on which each single prompt depends, if any does."""
@@ -123,6 +129,18 @@ class Task(Part, ABC):
             Point(self.name, NO_NEEDLE, tokens, "tokens", None, item)
             for item, tokens in enumerate(CONTROL_FILLER_TOKENS)
         ]
+
+    def baselines(self, item: int) -> list[Point]:
+        """Short prompts that show what the model makes of an item apart from its context."""
+        return []
+
+    def opening_points(self) -> list[Point]:
+        """Baselines that are asked before any long prompt."""
+        return []
+
+    def objection(self, progress: Progress) -> str | None:
+        """Why, given the opening baselines, the long prompts are not worth sending."""
+        return None
 
     def families(self, item: int) -> Iterator[list[Point]]:
         """The item's trials, in groups that share a prefix. The first of a group holds the others' prefixes."""

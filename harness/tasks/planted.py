@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness.core.errors import InputError
 from harness.core.headings import PROMPT
 from harness.core.tokens import Tokenizer
-from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Trial, Truth
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Point, Trial, Truth
 from harness.scoring.pattern import compiled
 from harness.spec import Role, Spec, option, values
 from harness.tasks.base import Task
@@ -78,6 +78,8 @@ class PlantedTask(Task):
         self.filler = Filler(self.haystack(), tokenizer)
         if self.filler.haystack.digest:
             self.digests["haystack (filler content)"] = self.filler.haystack.digest
+        if isinstance(self.filler.haystack, Files):
+            self.inventories["haystack"] = self.filler.haystack.inventory
         self._folded = cache(fold)
         self.fair_puzzle = lru_cache(maxsize=64)(self._draw_fair_puzzle)
 
@@ -130,8 +132,8 @@ class PlantedTask(Task):
             if set(puzzle.answers) & set(redrawn.answers) or not puzzle.answers:  # Drawing again would not save it.
                 self.fair_puzzle(item, self.lengths[-1])
 
-    def answer_keys(self) -> Iterable[tuple[Sequence[str], bool]]:
-        return [(puzzle.answers, puzzle.wants_all) for puzzle in self._first_puzzles]
+    def answer_keys(self) -> Iterable[AnswerKey]:
+        return [AnswerKey(puzzle.question, puzzle.answers, puzzle.wants_all) for puzzle in self._first_puzzles]
 
     @cached_property
     def _first_puzzles(self) -> list[Puzzle]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from harness.core.tokens import Tokenizer
-from harness.core.trial import CLOSED_BOOK, ORACLE, Point, Trial, Truth
+from harness.core.trial import CLOSED_BOOK, ORACLE, AnswerKey, Point, Trial, Truth, Unit
 from harness.spec import Spec
 from harness.tasks.base import Task
 from harness.tasks.documents.questions import Passage, Question
@@ -24,14 +24,14 @@ class DocumentTask(Task):
         pass
 
     options: Options
-    unit = "documents"
+    unit: Unit = "documents"
     runs_alone = True
     instruction = "Answer the question from the documents. Some of them may be beside the point. Give only the answer."
     questions: list[Question]
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
-        self._piece = lru_cache(maxsize=1 << 14)(tokenizer.piece)
+        self._piece = lru_cache(maxsize=1 << 16)(tokenizer.piece)
 
     def use(self, questions: list[Question]) -> None:
         self.questions = questions
@@ -43,8 +43,8 @@ class DocumentTask(Task):
         """Also of an item beyond --trials, which an earlier command may have asked."""
         return self.questions[item]
 
-    def answer_keys(self) -> Iterable[tuple[Sequence[str], bool]]:
-        return [(question.answers, False) for question in self.questions[: self.items]]
+    def answer_keys(self) -> Iterable[AnswerKey]:
+        return [AnswerKey(question.text, question.answers) for question in self.questions[: self.items]]
 
     @property
     def variants(self) -> dict[str, bool]:
@@ -55,8 +55,12 @@ class DocumentTask(Task):
         return [point for item in range(min(3, self.items)) for point in self.baselines(item)]
 
     def baselines(self, item: int) -> list[Point]:
-        oracle = [self.point(ORACLE, 1, None, item)] if self.questions[item].gold else []
-        return [self.point(CLOSED_BOOK, 0, None, item), *oracle]
+        closed_book = Point(self.name, CLOSED_BOOK, 0, "documents", None, item)
+        oracle = Point(self.name, ORACLE, 1, "documents", None, item)
+        return [closed_book, oracle] if self.has_oracle(item) else [closed_book]
+
+    def has_oracle(self, item: int) -> bool:
+        return self.questions[item].gold is not None
 
     def families(self, item: int) -> Iterator[list[Point]]:
         yield from ([point] for point in self.baselines(item))
@@ -76,19 +80,33 @@ class DocumentTask(Task):
             documents, gold = [question.gold], 0
         else:
             documents, gold = self.arrange(point)
-        frame = self.surround(question.text, point)
-        texts = [frame.head]
-        for number, passage in enumerate(documents, 1):
-            # The number is a piece of its own, so that a passage is counted once wherever it stands.
-            line_break = "\n" if number > 1 else ""
-            texts += [f"{line_break}Document [{number}]", self.describe(passage)]
-        tokens = self.tokenizer.total([self._piece(text) for text in (*texts, frame.tail) if text])
-        messages = self.messages("".join(texts) + frame.tail)
+        texts = self.laid_out(self.surround(question.text, point), documents)
+        messages, tokens = self.messages("".join(texts)), self.count(texts)
         if gold is None:
             return Trial(point, messages, truth, tokens)
-        depth = None if point.condition == ORACLE else gold / max(1, len(documents) - 1)
+        depth = None if point.condition == ORACLE else self._depth_of(gold, documents)
         shared = 0 if point.depth is None else sum(map(len, texts[: 1 + 2 * gold]))
         return Trial(point, messages, replace(truth, evidence=texts[2 + 2 * gold]), tokens, depth, shared)
+
+    def laid_out(self, frame: Frame, documents: Sequence[Passage]) -> list[str]:
+        """The prompt in pieces. A number is a piece of its own, so that a passage is counted once wherever it is."""
+        texts = [frame.head]
+        for number, passage in enumerate(documents, 1):
+            line_break = "\n" if number > 1 else ""
+            texts += [f"{line_break}Document [{number}]", self.describe(passage)]
+        return [*texts, frame.tail]
+
+    def count(self, texts: Sequence[str]) -> int:
+        return self.tokenizer.total([self._piece(text) for text in texts if text])
+
+    def size_of(self, passage: Passage) -> int:
+        return self._piece(self.describe(passage)).tokens
+
+    def _depth_of(self, gold: int, documents: Sequence[Passage]) -> float:
+        if self.unit != "tokens":
+            return gold / max(1, len(documents) - 1)
+        before, after = (sum(map(self.size_of, side)) for side in (documents[:gold], documents[gold + 1 :]))
+        return before / max(1, before + after)
 
     @abstractmethod
     def arrange(self, point: Point) -> tuple[list[Passage], int | None]:

@@ -1,64 +1,145 @@
-"""Liu et al.'s experiment on the user's own questions, with distractors from BM25."""
+"""The user's own questions: the evidence for each moves among passages that do not hold its answer."""
 
 import hashlib
+import logging
 from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
-from itertools import islice
+from itertools import cycle, islice
+from statistics import fmean, median
 from typing import ClassVar
 
 from harness.core.errors import InputError
 from harness.core.headings import DOCUMENTS
 from harness.core.tokens import Tokenizer
-from harness.core.trial import Point
-from harness.spec import Role, Spec, option, values
+from harness.core.trial import ORACLE, Point
+from harness.spec import Role, Spec, catalogue, option, setting, values
+from harness.store.progress import Progress
+from harness.tasks.documents import sizing
 from harness.tasks.documents.base import DocumentTask
+from harness.tasks.documents.evidence import Corpus, count_words
 from harness.tasks.documents.questions import Passage, Question, read_questions
-from harness.tasks.documents.retrieval import Index, read_corpus
+from harness.tasks.documents.retrieval import Index, in_windows, read_corpus
 from harness.tasks.giveaways import fold, gives_away
+from haystacks.folders import Skipped
+
+_QUESTIONS_ASKED_FIRST = 100
+_FEWEST_TO_JUDGE_BY = 5
+_QUESTIONS_CHECKED = 200
+_LONG_ANSWER_WORDS = 5
+_USE_A_JUDGE = "Matching cannot see an answer in other words: use --scorer judge --judge MODEL."
+
+log = logging.getLogger(__name__)
 
 
 class QuestionAnswering(DocumentTask):
     class Options(DocumentTask.Options):
         questions: values.Location | None = option(
-            None, "JSONL or CSV with question, answers and passage", role=Role.FILE, heading=DOCUMENTS, metavar="FILE"
+            None, "Excel, CSV or JSON with questions and answers", role=Role.FILE, heading=DOCUMENTS, metavar="FILE"
         )
         corpus: values.Location | None = option(
-            None, "More passages to retrieve from", role=Role.FILE, heading=DOCUMENTS, metavar="PATH"
+            None, "Your documents: a file or a folder", role=Role.FILE, heading=DOCUMENTS, metavar="PATH"
+        )
+        min_oracle: values.ShareOrZero = setting(
+            0.1, "Stop if fewer questions than this are answered from their evidence", heading=DOCUMENTS, metavar="P"
         )
 
     options: Options
     name = "qa"
-    unused_options: ClassVar[tuple[str, ...]] = ("lengths",)
-    default_documents: tuple[int, ...] = (10, 20)
+    default_documents: ClassVar[tuple[int, ...]] = (10, 20)
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
         if not self.options.questions:
-            raise InputError(f"{self.name} needs --questions: a JSONL or CSV file with question, answers and passage.")
+            raise InputError(f"{self.name} needs --questions: an Excel, CSV or JSON file with questions and answers.")
         questions = read_questions(self.options.questions, spec.encoding)
-        corpus = read_corpus(self.options.corpus, spec.encoding) if self.options.corpus else []
-        # Every gold passage is in the corpus, whatever --trials is, so that more trials extend a run.
-        self.passages = list(dict.fromkeys([*(question.gold for question in questions if question.gold), *corpus]))
-        self.digests["questions or corpus"] = hashlib.sha256(repr((questions, corpus)).encode()).hexdigest()
-        self.lengths = self.options.documents or self.default_documents
+        if self._is_sized_in_tokens():
+            self.unit, self.repeats_items = "tokens", True
+        else:
+            self.lengths = self.options.documents or self.default_documents
+        # Where every question brings its passage and lengths are in documents, the prompts are the first release's.
+        self._finds_evidence = self.unit == "tokens" or any(map(self.lacks_evidence, questions))
+        self._documents = self._read_corpus(questions)
+        self.digests["questions or corpus"] = hashlib.sha256(repr((questions, self._documents)).encode()).hexdigest()
         self.use(questions)
         self._folded = cache(lambda passage: fold(" ".join(passage)))
+        self._evidence = lru_cache(maxsize=1 << 12)(lambda item: self.corpus.evidence(self.questions[item]))
         self._distractors = lru_cache(maxsize=1 << 12)(self._best_distractors)
+        self._filling = lru_cache(maxsize=64)(self._fill)
+
+    def lacks_evidence(self, question: Question) -> bool:
+        return question.gold is None
+
+    def question(self, item: int) -> Question:
+        question = self.questions[item]
+        return question._replace(gold=self._evidence(item)) if self.lacks_evidence(question) else question
+
+    def has_oracle(self, item: int) -> bool:
+        return super().has_oracle(item) or self.lacks_evidence(self.questions[item])
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        ranked = (passage for question in self.questions for passage in question.ranked)
+        return Corpus(dict.fromkeys([*self._gold_passages, *ranked, *self._documents]))
+
+    @cached_property
+    def passages(self) -> list[Passage]:
+        """Every gold passage is among them, whatever --trials is, so that more trials extend a run."""
+        if self._finds_evidence:
+            return self.corpus.passages
+        return list(dict.fromkeys([*self._gold_passages, *self._documents]))
 
     def check(self) -> None:
-        for item, question in enumerate(self.questions[: self.items]):
-            if question.gold is None:
-                raise InputError(f"The question {question.text!r} has no gold passage, which qa needs.")
-            self._distractors(item, self.lengths[-1] - 1)
+        # Ranking the corpus for every question would take time that grows with the square of their number.
+        ranked_items = range(min(self.items, _QUESTIONS_CHECKED))
+        if self.unit == "tokens":
+            given = (item for item in range(self.items) if self.questions[item].gold)
+            self.refuse_below(max(self._tokens_with(item, []) for item in {*ranked_items, *given}) + 20)
+        for item in ranked_items:
+            self._distractors(item, 1 if self.unit == "tokens" else self.lengths[-1] - 1)
+        if self.unit != "tokens" and not self._finds_evidence:
+            for question in self.questions[len(ranked_items) : self.items]:
+                self._first_without_the_answer(question, iter(question.ranked or self.passages), self.lengths[-1] - 1)
+        self.suggest_a_judge()
+
+    def suggest_a_judge(self) -> None:
+        shortest = (min(map(count_words, question.answers)) for question in self.questions[: self.items])
+        if self._is_scored_by_matching and median(shortest) > _LONG_ANSWER_WORDS:
+            log.warning("The reference answers are long. %s", _USE_A_JUDGE)
 
     def remarks(self) -> list[str]:
-        if any(question.ranked for question in self.questions[: self.items]):
-            return ["Passages were ranked as in the questions file, and by BM25 where it gave no ranking."]
-        return [f"Passages were ranked by BM25, over a corpus of {len(self.passages):,}."]
+        if any(question.ranked for question in self.questions[: self.items]) and not self._finds_evidence:
+            remarks = ["Passages were ranked as in the questions file, and by BM25 where it gave no ranking."]
+        else:
+            remarks = [f"Passages were ranked by BM25, over a corpus of {len(self.passages):,}."]
+        if found := sum(map(self.lacks_evidence, self.questions[: self.items])):
+            remarks.append(f"The evidence for {found:,} questions was found by their words and their answers' words.")
+        return remarks + self._remarks_on_repeats()
+
+    def opening_points(self) -> list[Point]:
+        return [point for item in range(min(self.items, _QUESTIONS_ASKED_FIRST)) for point in self.baselines(item)]
+
+    def objection(self, progress: Progress) -> str | None:
+        entries = (progress.entries.get(point.id) for point in self.opening_points() if point.condition == ORACLE)
+        scores = [entry.score for entry in entries if entry and entry.score is not None]
+        if len(scores) < _FEWEST_TO_JUDGE_BY or fmean(scores) >= self.options.min_oracle:
+            return None
+        scorer = self.spec.scorer or self.scorer
+        cause = _USE_A_JUDGE if self._is_scored_by_matching else "The evidence may be wrong, or the model too weak."
+        return (
+            f"Given only the evidence, the model answered {sum(scores):g} of {len(scores)} questions, by the scorer "
+            f"{scorer}. The long prompts would show nothing, so they were not sent. Read the replies in the report. "
+            f"{cause} To go on anyway, give --min-oracle 0."
+        )
 
     def arrange(self, point: Point) -> tuple[list[Passage], int | None]:
-        distractors = self._distractors(point.item, max(point.length, self.lengths[-1]) - 1)
-        return self.around(self.questions[point.item].gold, distractors[: point.length - 1], point)
+        gold = self.question(point.item).gold
+        if self.unit != "tokens":
+            distractors = self._distractors(point.item, max(point.length, self.lengths[-1]) - 1)
+            return self.around(gold, distractors[: point.length - 1], point)
+        assert gold and point.depth is not None
+        documents = self._filling(point.item, self.target_tokens(point.length))
+        position = sizing.position_at(point.depth, list(map(self.size_of, documents)))
+        return [*documents[:position], gold, *documents[position:]], position
 
     def ranked(self, question: Question) -> Iterator[Passage]:
         return iter(question.ranked) if question.ranked else self._index.ranked(question.text)
@@ -69,16 +150,87 @@ class QuestionAnswering(DocumentTask):
             return True
         return any(gives_away(self._folded(passage), answer) for answer in question.answers)
 
+    def _is_sized_in_tokens(self) -> bool:
+        spec, options = self.spec, self.options
+        # A spec that was written out in full has the default lengths beside its documents, and never used them.
+        is_written_out = spec.is_given("documents") and spec.lengths == Spec.model_fields["lengths"].default
+        has_lengths = spec.is_given("lengths") and not is_written_out
+        if "lengths" not in self.option_names or not (has_lengths or self.lengths != spec.lengths):
+            return False
+        if options.documents or options.positions or options.shuffle_distractors:
+            raise InputError(
+                "Give the length either in tokens or in --documents, and not both. "
+                "--positions and --shuffle-distractors go with --documents."
+            )
+        return True
+
+    def _read_corpus(self, questions: list[Question]) -> list[Passage]:
+        path, sheet = self.options.corpus, self.options.questions
+        if path is None:
+            if lacking := next((q for q in questions if not (q.gold or q.ranked)), None):
+                raise InputError(
+                    f"The question {lacking.text!r} has no gold passage. "
+                    "Give your documents as --corpus, and its evidence will be found in them."
+                )
+            return []
+        assert sheet
+        leave_out = (
+            [Skipped(sheet, "it holds the questions and their answers")]
+            if self._finds_evidence and path.is_dir()
+            else []
+        )
+        documents, self.inventories["corpus"], are_rows = read_corpus(path, self.spec.encoding, leave_out)
+        return documents if are_rows or self._finds_evidence else in_windows(documents)
+
+    @property
+    def _gold_passages(self) -> Iterator[Passage]:
+        return (question.gold for question in self.questions if question.gold)
+
     @cached_property
     def _index(self) -> Index:
         return Index(self.passages)
 
+    @property
+    def _is_scored_by_matching(self) -> bool:
+        return bool(catalogue.SCORER.find(self.spec.scorer or self.scorer).is_instant)
+
     def _best_distractors(self, item: int, count: int) -> list[Passage]:
         question = self.questions[item]
-        found = list(islice((p for p in self.ranked(question) if not self.answers(question, p)), count))
+        candidates = self.corpus.harmless(question) if self._finds_evidence else self.ranked(question)
+        return self._first_without_the_answer(question, candidates, count)
+
+    def _first_without_the_answer(self, question: Question, passages: Iterator[Passage], count: int) -> list[Passage]:
+        found = list(islice((passage for passage in passages if not self.answers(question, passage)), count))
         if len(found) < count:
             raise InputError(
                 f"Only {len(found)} passages lack the answer to {question.text!r}, too few for {count + 1} documents. "
-                "Add a --corpus, or lower --documents."
+                "Add to the --corpus, or lower --documents."
             )
         return found
+
+    def _fill(self, item: int, length: int) -> list[Passage]:
+        self._distractors(item, 1)  # It refuses a question that leaves no passage to fill with.
+        if self._tokens_with(item, []) > length:
+            raise InputError(f"The evidence for {self.questions[item].text!r} does not fit in {length:,} tokens.")
+        passages = cycle(self.corpus.harmless(self.questions[item]))
+        rng = self.random("order", item, length)
+        return sizing.fill(passages, length, lambda others: self._tokens_with(item, others), self.size_of, rng)
+
+    def _tokens_with(self, item: int, others: list[Passage]) -> int:
+        question = self.question(item)
+        assert question.gold
+        frame = self.surround(question.text, self.point(self.condition, 0, None, item))
+        return self.count(self.laid_out(frame, [question.gold, *others]))
+
+    def _remarks_on_repeats(self) -> list[str]:
+        if self.unit != "tokens":
+            return []
+        tokens, longest = 0, self.lengths[-1]
+        for passage in self.passages:
+            tokens += self.size_of(passage)
+            if tokens >= longest:
+                return []
+        return [
+            f"The corpus has only {tokens:,} tokens, so its passages repeat about {longest / tokens:,.1f} times at a "
+            f"length of {longest:,}. Repeated text is easier to search than varied text."
+        ]

@@ -1,19 +1,20 @@
-"""The user's own needles and questions, from JSONL or CSV."""
+"""The user's own needles, questions and passages, from a table or from JSON."""
 
-import ast
+import logging
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.core.errors import InputError
-from harness.core.rows import Row, read_rows
-from haystacks.text import well_formed
+from harness.core.rows import WORKBOOK_KINDS, PlacedRow, Row, read_placed_rows, renamed
+from harness.tasks.documents.answers import as_written, read_answers
+from harness.tasks.documents.columns import COLUMNS, QUESTION_NAMES, USUAL_ALIASES, aliases_for
+from haystacks.text import kind_of, well_formed
 
-_ALIASES = {
-    "answer": "answers",
-    "query": "question",
-    **dict.fromkeys(("gold", "gold_passage", "context", "text", "document"), "passage"),
-    **dict.fromkeys(("ctxs", "retrieved", "ranked"), "passages"),
-}
+_FILE_NAME = re.compile(r"[^\n]{1,200}\.(?:pdf|docx?|pptx?|epub|html?|md|txt)", re.IGNORECASE)
+
+log = logging.getLogger(__name__)
 
 
 class Passage(NamedTuple):
@@ -31,62 +32,117 @@ class Question(NamedTuple):
 
 def read_needles(path: Path, encoding: str | None) -> list[tuple[str, str, list[str]]]:
     needles = []
-    for number, row in enumerate(read_rows(path, ["question"], _ALIASES, encoding), 1):
-        where = f"Row {number} of {path}"
-        needle = _text(row, "needle", where)
-        answers = ["{value}"] if "{value}" in needle and "answers" not in row else _answers(row, where)
-        needles.append((needle, _text(row, "question", where), answers))
+    for place, row in _rows(path, encoding, needed=["question"]):
+        needle = _text(row, "needle", place)
+        answers = ["{value}"] if "{value}" in needle and "answers" not in row else _answers(row, place, path)
+        needles.append((needle, _text(row, "question", place), answers))
     return needles
 
 
 def read_questions(path: Path, encoding: str | None) -> list[Question]:
-    rows = read_rows(path, ["question"], _ALIASES, encoding)
-    return [_question(row, f"Row {number} of {path}") for number, row in enumerate(rows, 1)]
+    rows = _rows(path, encoding, needed=["question", "answers"])
+    answerable = [row for row in rows if not _is_marked_unanswerable(row.cells)]
+    if not answerable:
+        raise InputError(f"{path} has no answers: every question is marked as unanswerable.")
+    if len(answerable) < len(rows):
+        log.warning("Left out %d questions that %s marks as unanswerable.", len(rows) - len(answerable), path)
+    return [_question(row, place, path) for place, row in answerable]
 
 
 def read_passages(path: Path, encoding: str | None) -> list[Passage]:
-    return [
-        _passage(row, str(path)) for row in read_rows(path, ["passage"], _ALIASES | {"content": "passage"}, encoding)
-    ]
+    aliases = USUAL_ALIASES | {"content": "passage"}
+    rows = read_placed_rows(path, [*COLUMNS["passage"].usual, "content"], encoding, _unwrapped)
+    return [_passage(renamed(row, aliases), place) for place, row in rows]
 
 
-def _question(row: Row, where: str) -> Question:
+def _rows(path: Path, encoding: str | None, needed: Collection[str]) -> list[PlacedRow]:
+    """With each column that is used under the name of what it means."""
+    rows = read_placed_rows(path, QUESTION_NAMES, encoding, _unwrapped)
+    columns = dict.fromkeys(name for row in rows for name in row.cells)
+    aliases = aliases_for(columns, path, needed)
+    # RAGAS and DeepEval have a list of passages where others have one.
+    holds_lists = not columns.keys() & COLUMNS["question"].usual or "reference_contexts" in aliases
+    tidy = []
+    for place, row in rows:
+        cells = renamed({name: value for name, value in row.items() if name in aliases or name not in COLUMNS}, aliases)
+        if holds_lists and isinstance(cells.get("passage"), str):
+            cells["passage"] = as_written(cells["passage"])
+        tidy.append(PlacedRow(place, cells))
+    return tidy
+
+
+def _unwrapped(document: Row) -> Iterator[Row]:
+    """The rows inside SQuAD's JSON, or inside an answer of Hugging Face's rows service. Any other object is a row."""
+    inner = document.get("data") or document.get("rows") or document.get("goldens")
+    if document.keys() & QUESTION_NAMES:
+        yield document
+    elif isinstance(inner, list):
+        for entry in inner:
+            yield from _unwrapped(entry if isinstance(entry, dict) else {"entry": entry})
+    elif isinstance(document.get("row"), dict):
+        yield document["row"]
+    elif isinstance(document.get("paragraphs"), list):
+        yield from _squad_rows(document)
+    else:
+        yield document
+
+
+def _squad_rows(article: Any) -> Iterator[Row]:
+    try:
+        for paragraph in article["paragraphs"]:
+            for question in paragraph["qas"]:
+                yield question | {"title": article.get("title"), "context": paragraph.get("context")}
+    except (KeyError, TypeError) as error:
+        raise InputError(f"The article {article.get('title')!r} is not in SQuAD's format: {error!r}.") from None
+
+
+def _is_marked_unanswerable(row: Row) -> bool:
+    answers = row.get("answers")
+    return row.get("is_impossible") is True or (isinstance(answers, dict) and answers.get("text") == [])
+
+
+def _question(row: Row, place: str, path: Path) -> Question:
     entries = _as_list(row.get("passages", []))
-    marked = [_passage(entry, where) for entry in entries if isinstance(entry, dict) and entry.get("isgold")]
-    gold = _passage(row, where) if "passage" in row else next(iter(marked), None)
+    marked = [_passage(entry, place) for entry in entries if isinstance(entry, dict) and entry.get("isgold")]
+    gold = _passage(row, place) if row.get("passage") else next(iter(marked), None)
+    if gold and _FILE_NAME.fullmatch(gold.text) and len(gold.text.split()) <= 6:
+        gold = None  # A column named Document often says which file has the answer.
     # A list that holds nothing but the gold passage, as in Liu et al.'s oracle file, is no ranking.
-    ranked = tuple(_passage(entry, where) for entry in entries) if len(entries) > len(marked) else ()
-    if not (gold or ranked):
-        raise InputError(f"{where} has no gold passage. Give it in a column or field named passage.")
-    return Question(_text(row, "question", where), tuple(_answers(row, where)), gold, ranked)
+    ranked = tuple(_passage(entry, place) for entry in entries) if len(entries) > len(marked) else ()
+    return Question(_text(row, "question", place), tuple(_answers(row, place, path)), gold, ranked)
 
 
-def _passage(entry: object, where: str) -> Passage:
+def _passage(entry: object, place: str) -> Passage:
     row: Row = entry if isinstance(entry, dict) else {"text": entry}
     if isinstance(row.get("passage"), dict):
         row = row["passage"]
-    title = well_formed(str(row.get("title") or "")).strip()
-    return Passage(title, _text(row, "text" if "text" in row else "passage", where))
+    name = "text" if "text" in row else "passage"
+    if isinstance(row.get(name), list) and all(isinstance(part, str) for part in row[name]):
+        row = row | {name: " ".join(row[name])}
+    title = row.get("title") or ""
+    if not isinstance(title, str | int | float):
+        raise InputError(f"{place} has a {type(title).__name__} for its title, which should be text.")
+    return Passage(well_formed(str(title)).strip(), _text(row, name, place))
 
 
-def _text(row: Row, name: str, where: str) -> str:
+def _text(row: Row, name: str, place: str) -> str:
     if not isinstance(row.get(name), str) or not row[name].strip():
-        raise InputError(f"{where} has no text for {name}.")
+        raise InputError(f"{place} has no text for {name}.")
     return well_formed(row[name].strip())
 
 
-def _answers(row: Row, where: str) -> list[str]:
-    answers = [well_formed(str(answer)).strip() for answer in _as_list(row.get("answers", []))]
-    if not any(answers):
-        raise InputError(f"{where} has no answers.")
-    return list(filter(None, answers))
+def _answers(row: Row, place: str, path: Path) -> list[str]:
+    value = row.get("answers", [])
+    if kind_of(path) in WORKBOOK_KINDS and isinstance(value, float) and 0 < value < 1:
+        raise InputError(
+            f"{place} has the answer {value:g}, which the sheet may show as {value * 100:g}%. "
+            "Format the cell as text, and type it as a model would give it."
+        )
+    return read_answers(value, place)
 
 
 def _as_list(value: object) -> list[object]:
     """A list as it is, or as a spreadsheet cell holds one: in brackets, or with | between the entries."""
     if isinstance(value, str):
-        try:
-            value = ast.literal_eval(value) if value.startswith("[") else value.split("|")
-        except (ValueError, SyntaxError):
-            value = [value]
+        value = as_written(value) if value.startswith("[") else value.split("|")
     return value if isinstance(value, list) else [value]

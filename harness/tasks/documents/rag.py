@@ -11,7 +11,7 @@ from harness.core.tokens import Tokenizer
 from harness.core.trial import Point
 from harness.spec import Spec, option
 from harness.tasks.documents.qa import QuestionAnswering
-from harness.tasks.documents.questions import Passage
+from harness.tasks.documents.questions import Passage, Question
 from harness.tasks.documents.retrieval import edges_first
 
 ARRANGEMENTS = ("relevance", "reversed", "shuffled", "edges-first", "query-aware")
@@ -38,6 +38,10 @@ class Retrieval(QuestionAnswering):
         self._reranker = load_callable(self.options.reranker) if self.options.reranker else None
         self._retrieved = lru_cache(maxsize=256)(self._retrieve)
 
+    def lacks_evidence(self, question: Question) -> bool:
+        """With the user's own ranking, no evidence is needed."""
+        return not (question.gold or question.ranked)
+
     def check(self) -> None:
         for question in self.questions[: self.items]:
             available = len(question.ranked or self.passages)
@@ -46,6 +50,7 @@ class Retrieval(QuestionAnswering):
                     f"There are only {available} passages for {question.text!r}, too few for {self.lengths[-1]} "
                     "documents. Add passages, or lower --documents."
                 )
+        self.suggest_a_judge()
         if self._reranker:
             self.arrange(self.point("reranked", self.lengths[0], None, 0))
 
@@ -55,6 +60,8 @@ class Retrieval(QuestionAnswering):
 
     def arrange(self, point: Point) -> tuple[list[Passage], int | None]:
         question = self.questions[point.item]
+        if self.lacks_evidence(question):  # The evidence is several passages, and no retriever returns it whole.
+            question = question._replace(gold=self.corpus.best(question))
         ranked = self._retrieved(point.item, point.length)
         match point.condition:
             case "reversed":

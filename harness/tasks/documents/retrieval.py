@@ -1,12 +1,14 @@
 """Ranking passages for a question, and arranging them in a prompt."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from harness.core.rows import JSON_KINDS, WORKBOOK_KINDS
 from harness.tasks.documents.questions import Passage, read_passages
-from haystacks.files import read_documents
+from haystacks.documents import FileRead, Inventory, read_collection
+from haystacks.folders import Skipped
 from haystacks.text import kind_of
 
 T = TypeVar("T")
@@ -24,11 +26,20 @@ def edges_first(ranked: Sequence[T]) -> list[T]:
     return entries[::2] + entries[1::2][::-1]
 
 
-def read_corpus(path: Path, encoding: str | None) -> list[Passage]:
-    """A table's rows are passages as they stand. Other text is cut into passages."""
-    if kind_of(path) in (".jsonl", ".json", ".csv", ".tsv") and not path.is_dir():
-        return read_passages(path, encoding)
-    parts = (part for document in read_documents(path, encoding) for part in _PASSAGE.findall(document))
+def read_corpus(
+    path: Path, encoding: str | None, leave_out: Collection[Skipped]
+) -> tuple[list[Passage], Inventory, bool]:
+    """A table's rows or a folder's documents, what was read, and whether they are rows."""
+    if kind_of(path) in (*JSON_KINDS, *WORKBOOK_KINDS, ".csv", ".tsv") and not path.is_dir():
+        rows = read_passages(path, encoding)
+        return rows, Inventory([FileRead.of(path, [passage.text for passage in dict.fromkeys(rows)])]), True
+    documents, inventory = read_collection(path, encoding, leave_out)
+    return [Passage("", document) for document in documents], inventory, False
+
+
+def in_windows(documents: list[Passage]) -> list[Passage]:
+    """Passages of so many words each, wherever the sentences end."""
+    parts = (part for document in documents for part in _PASSAGE.findall(document.text))
     return [Passage("", " ".join(part.split())) for part in parts]
 
 

@@ -1,0 +1,61 @@
+"""A question's answers, from any of the shapes that data sets and spreadsheets give them."""
+
+import ast
+import json
+import math
+import re
+from typing import Any
+
+from harness.core.errors import InputError
+from haystacks.text import well_formed
+
+_STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+# numpy prints an array with no commas, and wraps it in array(…) when it lies inside a dict.
+_STRINGS_WITH_NO_COMMA = re.compile(rf"({_STRING})(\s*(?=['\"]))?", re.DOTALL)
+_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
+# The fields of an object that hold answers: SQuAD's, TriviaQA's and DROP's.
+_ANSWER_FIELDS = ("text", "value", "aliases", "spans")
+
+
+def read_answers(value: object, place: str) -> list[str]:
+    if isinstance(value, str):
+        written = as_written(value)
+        is_a_structure = isinstance(written, list) or (isinstance(written, dict) and written.keys() & _ANSWER_FIELDS)
+        value = written if is_a_structure else value.split("|")
+    answers = [well_formed(answer).strip() for answer in _flattened(value, place)]
+    if not any(answers):
+        raise InputError(f"{place} has no answers.")
+    return list(filter(None, answers))
+
+
+def as_written(text: str) -> Any:
+    """The list or object that a cell holds as JSON, Python or numpy would print it, or else the text."""
+    if not text.startswith(("[", "{")):
+        return text
+    try:
+        return json.loads(text)
+    except ValueError:
+        python = _STRINGS_WITH_NO_COMMA.sub(_with_comma, _ARRAY.sub(r"\1", text))
+    try:
+        return ast.literal_eval(python)
+    except (ValueError, SyntaxError, TypeError):
+        return text
+
+
+def _with_comma(string: re.Match[str]) -> str:
+    return string[1] if string[2] is None else f"{string[1]}, "
+
+
+def _flattened(value: object, place: str) -> list[str]:
+    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return [str(value)]
+    if isinstance(value, list):
+        return [answer for entry in value for answer in _flattened(entry, place)]
+    if isinstance(value, dict) and value.keys() & _ANSWER_FIELDS:
+        answers = _flattened([value[name] for name in _ANSWER_FIELDS if name in value], place)
+        return list(dict.fromkeys(answers))
+    if isinstance(value, dict):
+        shape = f"an object with the fields {', '.join(map(str, value))}"
+    else:
+        shape = "an empty value" if value is None or value != value else f"a {type(value).__name__}"
+    raise InputError(f"{place} has {shape} among its answers. Write each as text, as a model would give it.")

@@ -1,0 +1,155 @@
+"""Finding the evidence for a question in a corpus, and the passages that cannot give its answer away.
+
+Only the words of the question and of its reference answer are used, so every model gets the same prompts.
+
+1. Cut the corpus into passages of whole sentences.
+2. Rank them by BM25 for the question and its answer together. Those that hold the answer word for word go first.
+3. The evidence is the best of them, up to a number of words.
+4. Leave out of the rest whatever lies next to the evidence, ranks nearly as high, or has much of the answer's words.
+
+This decides which prompts are built, so once released it must never change.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+from harness.tasks.documents.questions import Passage, Question
+from harness.tasks.giveaways import fold, gives_away
+
+if TYPE_CHECKING:
+    import bm25s
+
+PASSAGE_WORDS = 100
+EVIDENCE_WORDS = 400
+
+_CANDIDATES = 20
+_WORTH_INCLUDING = 0.35
+"""A passage joins the evidence if it scores this share of the best one."""
+_TOO_CLOSE = 0.5
+_STEM_LETTERS = 6
+
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces between words.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"(?:[\u3040-\u30ff\u3400-\u9fff]|[{_UNSPACED}]{{1,4}}|[^\s{_UNSPACED}]{{1,40}})\s*")
+_SENTENCE_END = re.compile(r"(?<=[.!?।؟۔])\s+|(?<=[。！？])\s*|\n\s*\n")
+# \w leaves out the vowel signs of the Indian scripts. Korean joins its particles on, so it is treated as unspaced.
+_TERM = re.compile(
+    rf"(?P<unspaced>[{_UNSPACED}\uac00-\ud7af]+)|(?:[^\W_{_UNSPACED}\uac00-\ud7af]|[\u0900-\u0963\u0966-\u0dff])+"
+)
+_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+
+
+class Corpus:
+    def __init__(self, documents: Iterable[Passage]) -> None:
+        passages = (Passage(title, text) for title, whole in documents for text in cut(whole))
+        self.passages = list(dict.fromkeys(passages))
+        self._folded = cache(lambda index: fold(self.passages[index].text))
+
+    def evidence(self, question: Question) -> Passage:
+        """The chosen passages in the corpus's order, as one."""
+        chosen = self._chosen(question, self._scores(question.text, *question.answers))
+        return Passage(self.passages[chosen[0]].title, " ".join(self.passages[index].text for index in sorted(chosen)))
+
+    def best(self, question: Question) -> Passage:
+        return self.passages[self._chosen(question, self._scores(question.text, *question.answers))[0]]
+
+    def harmless(self, question: Question) -> Iterator[Passage]:
+        """The passages that may surround the evidence, those most like the question first."""
+        scores = self._scores(question.text, *question.answers)
+        chosen = self._chosen(question, scores)
+        near = [index for index in _ranking(scores)[:_CANDIDATES] if scores[index] > _TOO_CLOSE * scores.max()]
+        withheld = {*chosen, *near, chosen[0] - 1, chosen[0] + 1}
+        shares = self._shares_of_the_answer(question)
+        gold = " ".join(question.gold.text.split()) if question.gold else ""
+        for index in _ranking(self._scores(question.text)):
+            passage = self.passages[index]
+            is_suspect = index in withheld or shares[index] >= _TOO_CLOSE or passage.text in gold
+            if not is_suspect and not self._holds_an_answer(index, question):
+                yield passage
+
+    @cached_property
+    def _index(self) -> "bm25s.BM25":
+        import bm25s
+
+        index = bm25s.BM25()
+        index.index([terms(" ".join(passage)) for passage in self.passages], show_progress=False)
+        return index
+
+    def _scores(self, *texts: str) -> Any:
+        return self._index.get_scores(list(dict.fromkeys(terms(" ".join(texts)))))
+
+    def _chosen(self, question: Question, scores: Any) -> list[int]:
+        """The passages of the evidence, best first."""
+        least = _WORTH_INCLUDING * scores.max()
+        candidates = [index for index in _ranking(scores)[:_CANDIDATES] if scores[index] >= least]
+        holding = [index for index in candidates if self._holds_an_answer(index, question)]
+        chosen, words = [], 0
+        for index in dict.fromkeys(holding[:2] + candidates):
+            words += count_words(self.passages[index].text)
+            if words > EVIDENCE_WORDS:
+                break
+            chosen.append(index)
+        return chosen
+
+    def _holds_an_answer(self, index: int, question: Question) -> bool:
+        return any(gives_away(self._folded(index), answer) for answer in question.answers)
+
+    def _shares_of_the_answer(self, question: Question) -> Any:
+        """How much each passage has of the words that an answer adds to the question. Rare words count for more."""
+        import numpy as np
+
+        asked = set(terms(question.text))
+        shares = np.zeros(len(self.passages))
+        for answer in question.answers:
+            held, total = np.zeros(len(self.passages)), 0.0
+            for term in sorted(set(terms(answer)) - asked):
+                has_it = self._index.get_scores([term]) > 0
+                if has_it.any():
+                    rarity = math.log(1 + len(self.passages) / has_it.sum())
+                    held += rarity * has_it
+                    total += rarity
+            shares = np.maximum(shares, held / max(total, 1e-9))
+        return shares
+
+
+def cut(text: str) -> Iterator[str]:
+    """Passages of whole sentences. A sentence that is longer than a passage is cut between words."""
+    passage, size = "", 0
+    for sentence in _SENTENCE_END.split(text):
+        words = _WORD.findall(" ".join(sentence.split()))
+        for start in range(0, len(words), PASSAGE_WORDS):
+            part = words[start : start + PASSAGE_WORDS]
+            if size + len(part) > PASSAGE_WORDS:
+                yield passage.strip()
+                passage, size = "", 0
+            passage += " " + "".join(part).strip()
+            size += len(part)
+    if size:
+        yield passage.strip()
+
+
+def count_words(text: str) -> int:
+    return len(_WORD.findall(text))
+
+
+def terms(text: str) -> list[str]:
+    """Words by their first letters, which does for a stemmer in any language. Unspaced text by pairs of characters."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    found = []
+    for match in _TERM.finditer(text.casefold()):
+        word = match[0]
+        if match["unspaced"]:
+            found += [word[start : start + 2] for start in range(max(1, len(word) - 1))]
+        else:
+            found.append(word[:_STEM_LETTERS] if word.isalpha() else word)
+    return found or [text]
+
+
+def _ranking(scores: Any) -> list[int]:
+    ranking: list[int] = (-scores).argsort(kind="stable").tolist()
+    return ranking

@@ -1,0 +1,122 @@
+"""Reading the user's file or folder of documents, and saying what was read and what was not."""
+
+import logging
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from haystacks.errors import InputError
+from haystacks.extraction import MEDIA_TYPES, extract
+from haystacks.folders import HIDDEN, IGNORED, OURS, Skipped, list_files
+from haystacks.text import (
+    MAX_BYTES,
+    NotTextError,
+    check_size,
+    json_lines,
+    kind_of,
+    read_text,
+    reading,
+    too_large,
+    well_formed,
+)
+
+_BINARY = "binary"
+_TEXT_FIELDS = ("text", "content", "body")
+_BLANK_LINES = re.compile(r"\n(?:[^\S\n]*\n)+")
+_SAMPLE_CHARACTERS = 20_000
+_NAMES_IN_A_NOTE = 5
+
+log = logging.getLogger(__name__)
+
+
+class FileRead(NamedTuple):
+    path: Path
+    characters: int
+    sample: str
+    """Enough of its text to estimate its tokens from."""
+
+    @classmethod
+    def of(cls, path: Path, texts: list[str]) -> "FileRead":
+        text = "\n\n".join(texts)
+        start = max(0, len(text) - _SAMPLE_CHARACTERS) // 2
+        return cls(path, len(text), text[start : start + _SAMPLE_CHARACTERS])
+
+
+@dataclass
+class Inventory:
+    files: list[FileRead] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def was_once_read_differently(self) -> bool:
+        """The first release sent documents as their source, and left nothing out but hidden and binary files."""
+        paths = [file.path for file in self.files] + [entry.path for entry in self.skipped]
+        has_documents = any(kind_of(path) in MEDIA_TYPES for path in paths)
+        return has_documents or any(entry.reason in (IGNORED, OURS) for entry in self.skipped)
+
+
+def read_collection(
+    path: Path, encoding: str | None = None, leave_out: Collection[Skipped] = ()
+) -> tuple[list[str], Inventory]:
+    """The text of each file under `path`, or of each line of a JSONL file, in the order of their names."""
+    files, skipped = list_files(path) if path.is_dir() else ([path], [])
+    unwanted = {entry.path.resolve(): entry.reason for entry in leave_out}
+    skipped += [Skipped(file, unwanted[file.resolve()]) for file in files if unwanted and file.resolve() in unwanted]
+    files = [file for file in files if not unwanted or file.resolve() not in unwanted]
+    check_size([file for file in files if kind_of(file) not in MEDIA_TYPES])
+    documents: list[str] = []
+    inventory = Inventory(skipped=skipped)
+    size = 0
+    for file in files:
+        try:
+            texts = _texts_in(file, encoding)
+        except NotTextError as error:
+            if file == path:
+                raise InputError(
+                    f"Cannot read {path}: {error}." if kind_of(file) in MEDIA_TYPES else str(error)
+                ) from None
+            skipped.append(Skipped(file, str(error) if kind_of(file) in MEDIA_TYPES else _BINARY))
+            continue
+        documents += texts
+        inventory.files.append(FileRead.of(file, texts))
+        size += inventory.files[-1].characters
+        if size > MAX_BYTES:
+            raise too_large(file)
+    _note_skipped(skipped, path)
+    if not documents:
+        raise InputError(f"{path} is empty: it holds no text. Give a document, or a folder of them.")
+    return documents, inventory
+
+
+def _texts_in(file: Path, encoding: str | None) -> list[str]:
+    if kind_of(file) in MEDIA_TYPES:
+        with reading(file):
+            parts = [extract(file, encoding)]
+    elif kind_of(file) == ".jsonl":
+        parts = list(map(_text_of, json_lines(read_text(file, encoding), str(file))))
+    else:
+        parts = [read_text(file, encoding)]
+    return [_BLANK_LINES.sub("\n\n", part).strip() for part in parts if part.strip()]
+
+
+def _note_skipped(skipped: list[Skipped], folder: Path) -> None:
+    for reason in dict.fromkeys(entry.reason for entry in skipped):
+        names = [str(entry.path.relative_to(folder)) for entry in skipped if entry.reason == reason]
+        shown = ", ".join(names[:_NAMES_IN_A_NOTE] + (["…"] if len(names) > _NAMES_IN_A_NOTE else []))
+        if reason in (HIDDEN, IGNORED, _BINARY):
+            log.warning("Skipped %d %s file(s) or folder(s) in %s: %s", len(names), reason, folder, shown)
+        elif reason != OURS:
+            log.warning("Skipped %s in %s: %s.", ", ".join(names), folder, reason)
+
+
+def _text_of(value: object) -> str:
+    """A JSON value's text field or, failing that, all its strings."""
+    if isinstance(value, dict):
+        fields = {name.lower(): entry for name, entry in value.items()}
+        value = next((fields[name] for name in _TEXT_FIELDS if name in fields), list(value.values()))
+        return _text_of(value)
+    if isinstance(value, list):
+        return "\n".join(filter(None, map(_text_of, value)))
+    return well_formed(value) if isinstance(value, str) else ""

@@ -1,0 +1,74 @@
+"""The text of PDFs, office files, e-books, web pages and notebooks."""
+
+import re
+import zipfile
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from haystacks.text import MAX_BYTES, NotTextError, kind_of, read_bytes, read_text, too_large
+
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+MEDIA_TYPES = {
+    ".pdf": "application/pdf",
+    ".docx": f"{_OFFICE}.wordprocessingml.document",
+    ".doc": "application/msword",
+    ".odt": "application/vnd.oasis.opendocument.text",
+    ".rtf": "application/rtf",
+    ".pptx": f"{_OFFICE}.presentationml.presentation",
+    ".ppt": "application/vnd.ms-powerpoint",
+    ".epub": "application/epub+zip",
+    ".html": "text/html",
+    ".htm": "text/html",
+    ".xhtml": "text/html",
+    ".ipynb": "application/x-ipynb+json",
+}
+_STORED_AS_TEXT = ("text/html", "application/x-ipynb+json")
+# Their words stay. Addresses, embedded pictures and marks of emphasis go.
+_STRIPPED_TAGS = ["a", "img", "svg", "b", "strong", "i", "em"]
+_SETTINGS: dict[str, Any] = {"use_cache": False, "disable_ocr": True, "html_options": {"strip_tags": _STRIPPED_TAGS}}
+_MARKDOWN_CELL = re.compile(r'"cell_type":\s*"markdown"')
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\ufffe]|data:[\w/+.-]+;base64,[\w+/=]+")
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
+
+
+def extract(path: Path, encoding: str | None) -> str:
+    """Raises NotTextError, with the reason in a few words, for a file that gives no text."""
+    status = path.stat()
+    return _extract(path.resolve(), encoding, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=256)
+def _extract(path: Path, encoding: str | None, *_version: int) -> str:
+    import kreuzberg
+
+    media_type = MEDIA_TYPES[kind_of(path)]
+    check_unpacked_size(path)
+    if media_type in _STORED_AS_TEXT:
+        # kreuzberg takes all text for UTF-8. It garbles what is not ASCII in a Markdown cell, but not in a raw one.
+        data = _MARKDOWN_CELL.sub('"cell_type": "raw"', read_text(path, encoding)).encode()
+    else:
+        data = read_bytes(path)
+    if media_type.startswith(_OFFICE) and data.startswith(_COMPOUND_FILE):
+        raise NotTextError("it has a password, or is in an older format than its name says")
+    config = kreuzberg.ExtractionConfig(**_SETTINGS)
+    try:
+        text = kreuzberg.extract_bytes_sync(data, media_type, config=config).content
+    except (kreuzberg.KreuzbergError, RuntimeError, ValueError, OSError) as error:
+        raise NotTextError("it has a password" if "password" in str(error).lower() else "it is damaged") from error
+    if not text.strip():
+        raise NotTextError("it has no text, as with a scan")
+    return _NOT_TEXT.sub("", "\n".join(text.splitlines()))
+
+
+def check_unpacked_size(path: Path) -> None:
+    """Office files and e-books are zip archives, and a small one can hold a great deal."""
+    if not zipfile.is_zipfile(path):
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    except zipfile.BadZipFile as error:
+        raise NotTextError("it is damaged") from error
+    if size > MAX_BYTES:
+        raise too_large(path)
