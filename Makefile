@@ -44,6 +44,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.questions
 
 calibration: $(READY)
 	$(BIN)/python -m benchmarks.calibration

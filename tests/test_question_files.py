@@ -135,3 +135,9 @@ def test_a_file_that_is_no_workbook():
     Path("q.xlsx").write_text("question,answer\nQ?,A")
     with pytest.raises(harness.InputError, match="as a workbook"):
         read("q.xlsx")
+
+
+def test_a_slip_in_indented_json_is_named_with_its_own_line():
+    Path("q.json").write_text('[\n {"question": "Q?", "answer": "A"},\n {"question": "R?" "answer": "B"}\n]')
+    with pytest.raises(harness.InputError, match="line 3"):
+        read("q.json")

@@ -62,7 +62,9 @@ def json_objects(text: str, name: str) -> list[Row]:
     """From a JSON list, a lone object, or JSON lines."""
     try:
         document = json.loads(text)
-    except ValueError:
+    except ValueError as error:
+        if text.lstrip().partition("\n")[0].strip() in ("{", "["):  # It was never meant to be JSON lines.
+            raise InputError(f"{name} is not JSON: {error}.") from None
         document = list(json_lines(text, name))
     objects = document if isinstance(document, list) else [document]
     if not all(isinstance(row, dict) for row in objects):
@@ -134,17 +136,19 @@ def _workbook_rows(path: Path, keys: Sequence[str]) -> list[PlacedRow]:
     """Those of every visible sheet that has the header."""
     sheets = _sheets(path)
     rows = []
+    has_a_header = False
     for name, sheet in sheets.items():
         header_row = next((index for index, cells in enumerate(sheet[:_TITLE_ROWS]) if _is_header(cells, keys)), None)
         if header_row is None:
             continue
+        has_a_header = True
         where = f"the sheet {name} in {path}" if len(sheets) > 1 else str(path)
         for number, cells in enumerate(sheet[header_row + 1 :], header_row + 2):
             named = zip(sheet[header_row], map(_cell_value, cells), strict=False)
             rows.append(
                 PlacedRow(f"Row {number} of {where}", {column: value for column, value in named if column != ""})
             )
-    if not rows:
+    if not has_a_header:
         raise _no_header(path, keys, (cells for sheet in sheets.values() for cells in sheet[:_TITLE_ROWS]))
     return rows
 
