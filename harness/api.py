@@ -12,7 +12,8 @@ from harness.runner import rescoring, session
 from harness.runner.forecast import Forecast
 from harness.runner.observer import Observer
 from harness.runner.summary import Run
-from harness.spec import Spec, catalogue, values
+from harness.spec import Spec, values
+from harness.spec.catalogue import options_left_behind
 from harness.store.folder import RunFolder
 
 # Analysis needs pandas and scipy, which a run without a report should not wait for.
@@ -50,16 +51,11 @@ def forecast(spec: Spec) -> Forecast:
 def like(run: Location, /, **changes: Any) -> Spec:
     """The spec of a stored run. Keywords override it. Another model leaves the first one's label and price behind."""
     manifest = RunFolder(run).manifest()
-    stored = manifest.spec
+    stored = dict(manifest.spec)
     if any(changes.get(name, stored[name]) != stored[name] for name in ("model", "base_url")):
-        stored = stored | {"label": None, "price": None}
-    if changes.get("scorer", stored["scorer"]) != stored["scorer"]:
-        of_the_scorer = catalogue.SCORER.find(stored["scorer"] or "match").declared_options()
-        stored = {name: value for name, value in stored.items() if name not in of_the_scorer}
-    if "model" in changes:
-        own = Spec(model=changes["model"]).provider_class().declared_options()
-        of_servers = catalogue.PROVIDER.find("openai").declared_options()
-        stored = {name: value for name, value in stored.items() if name in own or name not in of_servers}
+        stored |= {"label": None, "price": None}
+    for name in options_left_behind(stored, changes):
+        del stored[name]
     return Spec.from_stored(stored, manifest.given, **changes)
 
 

@@ -15,7 +15,7 @@ def write_pdf(path, text):
     objects = [
         "<< /Type /Catalog /Pages 2 0 R >>",
         "<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
-        "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents 4 0 R /Resources << /Font << /F1 5 0 R >> >> >>",
+        "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents 4 0 R /Resources <</Font <</F1 5 0 R>>>> >>",
         f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream",
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>",
     ]
@@ -50,7 +50,8 @@ def write_epub(path, text):
 
 def write_html(path, text, encoding="utf-8"):
     picture = '<img src="data:image/png;base64,iVBORw0KGgo">'
-    page = f'<html><head><script>var x</script></head>\r\n<body><p><a href="/x"><b>{text}</b></a></p>{picture}</body></html>'
+    body = f'<p><a href="/x"><b>{text}</b></a></p>{picture}'
+    page = f"<html><head><script>var x</script></head>\r\n<body>{body}</body></html>"
     Path(path).write_bytes(page.encode(encoding))
 
 

@@ -48,8 +48,8 @@ def revision_of(reference: str) -> str:
 
 def reference_to(function: object) -> str:
     """What a function that was given as an object is called in the run folder."""
-    named = function if hasattr(function, "__qualname__") else type(function)
-    return f"{PREFIX}{named.__module__}:{getattr(named, '__qualname__')}"  # noqa: B009
+    named: Any = function if hasattr(function, "__qualname__") else type(function)
+    return f"{PREFIX}{named.__module__}:{named.__qualname__}"
 
 
 def _split(reference: str) -> tuple[str, str]:

@@ -49,7 +49,9 @@ class Tokenizer:
 
     def piece(self, text: str) -> Piece:
         first, last = _FIRST_WORDS.match(text), _FIRST_WORDS.match(text[::-1])
-        return Piece(text, self.count(text), first[0] if first else text, " " + last[0][::-1] if last else text)
+        head = first[0] if first else text
+        tail = " " + last[0][::-1] if last else text
+        return Piece(text, self.count(text), head, tail)
 
     def seam(self, left: Piece, right: Piece) -> int:
         """How many more tokens two pieces have when joined than apart."""

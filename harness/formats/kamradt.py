@@ -14,6 +14,7 @@ from harness.core.rows import Row, json_objects
 from haystacks.text import check_size, decode, kind_of, read_text, reading, well_formed
 
 PASS_MARK = 7.0
+_OUTCOME_OF_SCORE = {None: Outcome.ERROR, 1.0: Outcome.HIT}
 
 
 def read_kamradt(path: Path, pass_mark: float, encoding: str | None) -> Source:
@@ -72,7 +73,7 @@ def _trial(row: Row, name: str, pass_mark: float) -> Row:
         "length": int(row["token_limit" if "token_limit" in row else "context_length"]),
         "depth": depth,
         "score": score,
-        "outcome": (Outcome.ERROR if score is None else Outcome.HIT if score == 1 else Outcome.MISS).value,
+        "outcome": _OUTCOME_OF_SCORE.get(score, Outcome.MISS).value,
         "reply": reply and well_formed(str(reply)),
         "judged": judged,
     }

@@ -141,7 +141,8 @@ class Search(Plan):
         for depth in depths:
             items.sort(key=uses.__getitem__)
             candidates = (task.point(task.condition, length, depth, item) for item in items)
-            if point := next((point for point in candidates if point not in seen and point not in points), None):
+            point = next((point for point in candidates if point not in seen and point not in points), None)
+            if point:
                 points.append(point)
                 uses[point.item] += 1
         return points

@@ -4,7 +4,7 @@ from harness.core.errors import InputError
 from harness.providers.base import Failure, Kind, Provider, Server
 from harness.spec import Spec, catalogue, flag
 from harness.spec.catalogue import PROVIDERS
-from harness.spec.spec import MODEL_FORMS
+from harness.spec.common import MODEL_FORMS
 
 __all__ = ["PROVIDERS", "Failure", "Kind", "Provider", "Server", "make_provider"]
 

@@ -69,12 +69,11 @@ class ModelClient:
             result = await self._attempt(trial, effort)
             if isinstance(result, Reply) or result.kind not in _WORTH_RETRYING:
                 return result
-            if not self._is_no_fault_of_its_own(result, others_got_through=self._successes > successes):
-                if not retries_left:
-                    return result
-                retries_left -= 1
-            elif retries_left and result.kind not in _CURED_BY_FEWER:
-                retries_left -= 1
+            is_excused = self._is_no_fault_of_its_own(result, others_got_through=self._successes > successes)
+            if not retries_left and not is_excused:
+                return result
+            if not (is_excused and result.kind in _CURED_BY_FEWER):
+                retries_left = max(0, retries_left - 1)
             successes = self._successes
             await self._pause(random.uniform(0, longest_pause))
             longest_pause = min(_LONGEST_PAUSE_SECONDS, 2 * longest_pause)

@@ -9,6 +9,7 @@ from matplotlib.colors import to_hex
 from harness.analysis.fitting import Fit, GroupFit
 from harness.analysis.source import plain_rows
 from harness.report.console import inert
+from harness.report.words import shortened
 
 MAX_TRIALS_ON_PAGE = 3000
 MAX_REPLY_CHARACTERS = 400
@@ -68,7 +69,4 @@ def _describe(trial: dict[Any, Any]) -> dict[str, str]:
         "reply": trial.get("reply") or "",
         "remark": " ".join(remarks).strip(),
     }
-    return {
-        name: inert(text[:MAX_REPLY_CHARACTERS]) + "…" * (len(text) > MAX_REPLY_CHARACTERS)
-        for name, text in fields.items()
-    }
+    return {name: inert(shortened(text, MAX_REPLY_CHARACTERS)) for name, text in fields.items()}

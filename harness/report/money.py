@@ -2,4 +2,6 @@
 
 
 def dollars(amount: float | None) -> str:
-    return "unknown" if amount is None else f"${amount:,.2f}" if abs(amount) >= 0.1 else f"${amount:.4f}"
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if abs(amount) >= 0.1 else f"${amount:.4f}"

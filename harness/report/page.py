@@ -35,7 +35,7 @@ def write_page(fits: list[Fit], folder: Path) -> Path:
 
     sections = []
     for number, (label, fit, group) in enumerate(series, 1):
-        suffix = f"-{number}" * (len(series) > 1)
+        suffix = f"-{number}" if len(series) > 1 else ""
         figures = {}
         if group.curves and number <= _MAX_PLOTTED_GROUPS:
             image(f"heatmap{suffix}", plots.heat_map((label, fit, group)))
@@ -58,7 +58,7 @@ def write_page(fits: list[Fit], folder: Path) -> Path:
         overview[f"Accuracy against length in {unit}"] = image("length" if unit == "tokens" else unit, figure)
     for number, fit in enumerate((fit for fit in fits if fit.retrieval), 1):
         overview[f"Recall and accuracy of {fit.source.name}"] = image(
-            "rag" + f"-{number}" * (number > 1), plots.retrieval(fit)
+            f"rag-{number}" if number > 1 else "rag", plots.retrieval(fit)
         )
 
     files["cells.csv"] = _cells_csv(fits).encode()
@@ -88,7 +88,10 @@ def write_simulator(path: Path) -> None:
 def _label(fit: Fit, group: GroupFit, fits: list[Fit]) -> str:
     """The source is named only where the model does not tell the groups apart."""
     alike = sum(other.group == group.group for each in fits for other in each.groups) > 1
-    return f"{fit.source.name}: " * alike + fit.source.title(group.group) + " (simulated)" * fit.source.simulated
+    label = fit.source.title(group.group)
+    if alike and not fit.source.option("label"):
+        label = f"{fit.source.name}: {label}"
+    return f"{label} (simulated)" if fit.source.simulated else label
 
 
 def _section(label: str, fit: Fit, group: GroupFit) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def heat_map(series: Series) -> Figure:
     across, down = (max(1, math.ceil(count / 12)) for count in grid.shape[::-1])
     axes.set_xticks(range(0, grid.shape[1], across), [_short(float(length)) for length in grid.columns[::across]])
     axes.set_yticks(range(0, len(grid), down), [f"{depth:.0%}" for depth in grid.index[::down]])
-    hatched = "; hatched cells have no score" * bool(grid.isna().any(axis=None))
+    hatched = "; hatched cells have no score" if grid.isna().any(axis=None) else ""
     axes.set(xlabel=f"Length ({group.unit}){hatched}", ylabel="Depth")
     axes.set_title(_literal(label), fontsize=10)
     figure.colorbar(image, label="Accuracy", format=PercentFormatter(1))
@@ -70,7 +70,7 @@ def depth_curves(series: Series) -> Figure:
         first = first or axes
         _draw_models(axes, group, curve)
         is_pooled = len(curve.points) < by_length(group.cells)[curve.length]["accuracy"].count()
-        name = "measured" + ", near depths pooled" * bool(is_pooled)
+        name = "measured, near depths pooled" if is_pooled else "measured"
         _draw_points(axes, curve.points, color="black", marker="o", ls="", label=name)
         _depth_axes(
             axes,
@@ -100,7 +100,8 @@ def length_curves(all_series: Sequence[Series]) -> Figure:
         means = pd.DataFrame([vars(curve.accuracy) | {"length": curve.length} for curve in group.curves])
         _draw_points(axes, means, "length", "estimate", color=colour, marker=marker, label=_literal(label))
         if (reach := group.effective["effective_length"]).estimate:
-            name = f"effective length: {'at least ' * (reach.estimate >= group.longest)}{reach.estimate:,.0f}"
+            bound = "at least " if reach.estimate >= group.longest else ""
+            name = f"effective length: {bound}{reach.estimate:,.0f}"
             axes.axvline(reach.estimate, color=colour, ls="--", lw=1, label=name)
             if reach.high:
                 axes.axvspan(reach.low or means["length"].min(), reach.high, color=colour, alpha=0.08, lw=0)
@@ -191,7 +192,7 @@ def _depth_axes(axes: Axes, title: str, labelled: bool = True) -> None:
 
 
 def _accuracy_axes(axes: Axes, title: str, xlabel: str, labelled: bool = True) -> None:
-    axes.set(xlabel=xlabel, ylabel="Accuracy (95% intervals)" * labelled, ylim=(-0.03, 1.03))
+    axes.set(xlabel=xlabel, ylabel="Accuracy (95% intervals)" if labelled else "", ylim=(-0.03, 1.03))
     axes.set_title(title, fontsize=10)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
@@ -199,7 +200,9 @@ def _accuracy_axes(axes: Axes, title: str, xlabel: str, labelled: bool = True) -
 
 
 def _short(length: float) -> str:
-    return f"{length / 1e6:.3g}M" if length >= 1e6 else f"{length / 1e3:.3g}k" if length >= 1e3 else f"{length:g}"
+    if length >= 1e6:
+        return f"{length / 1e6:.3g}M"
+    return f"{length / 1e3:.3g}k" if length >= 1e3 else f"{length:g}"
 
 
 def _literal(text: str) -> str:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from harness.analysis.comparison import Comparison
+from harness.analysis.comparison import Comparison, Slice
 from harness.analysis.fitting import Fit, GroupFit
 from harness.analysis.levels import Levels
 from harness.analysis.questions import QuestionReview
@@ -11,7 +11,7 @@ from harness.analysis.retrieval import RetrievalStudy
 from harness.report import words
 from harness.stats.effective import RULER_THRESHOLD
 from harness.stats.intervals import Estimate
-from harness.stats.models import MODELS
+from harness.stats.models import MODELS, ModelFit
 
 MAX_FLIPS_SHOWN = 10
 
@@ -56,17 +56,19 @@ def shape_table(group: GroupFit) -> Table:
     return Table("Shape", [group.unit, "mean", "start", "middle", "end", "best − worst", "shape"], rows)
 
 
+def _parameter(fit: ModelFit, name: str) -> str:
+    if name not in fit.estimates:
+        return ""
+    is_vague = name in fit.undetermined and not fit.note
+    return words.number(fit[name]) + ("*" if is_vague else "")
+
+
 def model_table(group: GroupFit, names: tuple[str, ...] = tuple(MODELS)) -> Table:
     rows = []
     for curve in group.curves:
         for name in names:
             fit = curve.models[name]
-            tau, floor = (
-                words.number(fit[key]) + "*" * (key in fit.undetermined and not fit.note)
-                if key in fit.estimates
-                else ""
-                for key in ("tau", "floor")
-            )
+            tau, floor = _parameter(fit, "tau"), _parameter(fit, "floor")
             aic = "" if fit.aic is None else f"{fit.aic:.0f}"
             length = _length(curve.length) if name == names[0] else ""
             rows.append([length, MODELS[name].title, tau, floor, words.percent(fit["middle"]), aic, words.verdict(fit)])
@@ -92,11 +94,14 @@ def length_table(fit: Fit, group: GroupFit) -> Table:
 
 
 def unanswered_table(review: QuestionReview, most: int, characters: int) -> Table:
-    def cut(text: str) -> str:
-        return text if len(text) <= characters else text[: characters - 1] + "…"
-
     rows = [
-        [entry.id, *map(cut, [entry.question, words.answers(entry.expected), entry.reply, entry.evidence])]
+        [
+            entry.id,
+            *(
+                words.shortened(text, characters)
+                for text in (entry.question, words.answers(entry.expected), entry.reply, entry.evidence)
+            ),
+        ]
         for entry in review.unanswered[:most]
     ]
     title = "Not answered even from the evidence. The evidence, the reference or the scorer may be at fault"
@@ -128,6 +133,12 @@ def retrieval_table(study: RetrievalStudy) -> Table:
     return Table("Retrieval and reading (differences are paired, in points)", header, rows)
 
 
+def _slice_verdict(part: Slice) -> str:
+    if part.regression:
+        return "regression"
+    return "" if part.cleared else "drop not ruled out"
+
+
 def comparison_tables(comparison: Comparison) -> list[Table]:
     slices = [
         [
@@ -136,7 +147,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
             f"{part.base:.0%}",
             f"{part.new:.0%}",
             words.points(part.difference),
-            "regression" if part.regression else "" if part.cleared else "drop not ruled out",
+            _slice_verdict(part),
         ]
         for part in comparison.slices
         if part.kind != "zone" or part.regression or not part.cleared

@@ -62,7 +62,8 @@ def effective(value: Estimate, unit: str, longest: float) -> str:
     sure = f"at least {value.low:,.0f}" if value.low else "no lower bound"
     if value.estimate < longest:
         return f"{reach} (95%: {sure}, with no upper bound)"
-    return f"at least {reach}, the longest tested" + f" (95%: {sure})" * (value.low != value.estimate)
+    doubt = "" if value.low == value.estimate else f" (95%: {sure})"
+    return f"at least {reach}, the longest tested{doubt}"
 
 
 def rule(threshold: float | None) -> str:
@@ -83,7 +84,8 @@ def _recall_and_shape(seen: Curve | Profile) -> str:
 
 def findings(fit: Fit, group: GroupFit) -> Iterator[str]:
     # Always the longest length: picking the one with the clearest shape would find shapes in noise.
-    if (curve := next((curve for curve in reversed(group.curves) if curve.is_covered), None)) is None:
+    curve = next((curve for curve in reversed(group.curves) if curve.is_covered), None)
+    if curve is None:
         yield "Too few trials were scored to conclude anything."
         return
     if not fit.source.search:
@@ -108,7 +110,9 @@ def facts(health: Health) -> Iterator[tuple[str, str]]:
         yield "Outcomes", ", ".join(f"{count:,} {outcome}" for outcome, count in health.outcomes.items())
     several = len({control.task for control in health.controls}) > 1
     for control in health.controls:
-        label = REFERENCE_NAMES[control.condition] + f" ({control.task})" * several
+        label = REFERENCE_NAMES[control.condition]
+        if several:
+            label += f" ({control.task})"
         yield label, f"{percent(control.accuracy)} of {control.trials:,}"
     for task, rate in health.chance.items():
         yield f"Chance rate ({task})", f"{rate:.0%}, by picking one candidate at random"
@@ -141,3 +145,7 @@ def review(questions: QuestionReview) -> str:
             f"{percent(questions.accuracy_without_them)} without the {failed:,} that it could not answer."
         )
     return text
+
+
+def shortened(text: str, characters: int) -> str:
+    return text if len(text) <= characters else text[:characters] + "…"

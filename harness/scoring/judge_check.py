@@ -70,7 +70,8 @@ def _cases(keys: Sequence[AnswerKey]) -> list[Case]:
         # Neighbours in the alphabet are often about one thing, so the other question is taken from far away.
         start = index + len(sample) // 2
         others = (sample[(start + step) % len(sample)] for step in range(len(sample)))
-        if other := next((other for other in others if _differ(key, other)), None):
+        other = next((other for other in others if _differ(key, other)), None)
+        if other:
             cases.append(Case(key, other.answers[0], is_right=False))
     return cases
 

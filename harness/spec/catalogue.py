@@ -110,8 +110,9 @@ def options_of_parts(parts: list[type[Part]]) -> dict[str, Option]:
 
 def named_parts(options: Mapping[str, Any]) -> tuple[list[type[Part]], list[InputError]]:
     """The parts that the options name, and why the others among them cannot be had."""
+    model = options.get("model")
     names = [(TASK, str(name)) for name in parsing.entries(options.get("task") or "")]
-    names.append((PROVIDER, provider_name(str(options.get("model") or ""))))
+    names.append((PROVIDER, provider_name(model if isinstance(model, str) else "")))
     names += [(SCORER, str(options.get("scorer") or "")), (PLAN, str(options.get("plan") or ""))]
     parts, errors = [], []
     for kind, name in names:
@@ -121,3 +122,11 @@ def named_parts(options: Mapping[str, Any]) -> tuple[list[type[Part]], list[Inpu
         except InputError as error:
             errors.append(error)
     return parts, errors
+
+
+def options_left_behind(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> list[str]:
+    """The stored options that belong only to parts which the changes replace."""
+    before, _ = named_parts(stored)
+    after, _ = named_parts({**stored, **changes})
+    owned_before, owned_after = options_of_parts(before), options_of_parts(after)
+    return [name for name in stored if name in owned_before and name not in owned_after]

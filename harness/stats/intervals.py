@@ -33,7 +33,9 @@ def wilson(accuracy: float, trials: float, z: float = Z) -> Interval:
     spread = z * z / trials
     centre = (accuracy + spread / 2) / (1 + spread)
     half = math.sqrt(max(0, spread * accuracy * (1 - accuracy)) + spread**2 / 4) / (1 + spread)
-    return Interval(accuracy, 0.0 if accuracy <= 0 else centre - half, 1.0 if accuracy >= 1 else centre + half)
+    low = 0.0 if accuracy <= 0 else centre - half
+    high = 1.0 if accuracy >= 1 else centre + half
+    return Interval(accuracy, low, high)
 
 
 def minus(first: Interval, second: Interval, weight: float = 1.0) -> Interval:

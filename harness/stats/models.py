@@ -93,10 +93,10 @@ def fit_model(model: Model, depths: Array, hits: Array, trials: Array, correlati
         best, low, high = likelihood.interval(_column(index))
         values = [float(_value(name, np.array(x))) for x in (best, low, high)]
         if name == "tau":  # The ends of its range are ours, and not the data's.
-            estimates[name] = Estimate(
-                values[0], values[1] if low > 1e-3 else None, values[2] if high < 0.999 else None
-            )
-            is_vague = low <= 1e-3 or high >= 0.999 or values[2] > 5 * values[1]
+            least = values[1] if low > 1e-3 else None
+            most = values[2] if high < 0.999 else None
+            estimates[name] = Estimate(values[0], least, most)
+            is_vague = least is None or most is None or most > 5 * least
         else:
             estimates[name], is_vague = Estimate(*values), high - low > 0.4
         if is_vague:

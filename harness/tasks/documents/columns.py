@@ -42,7 +42,8 @@ def aliases_for(columns: Collection[str], path: Path, needed: Collection[str]) -
     for meaning, names in COLUMNS.items():
         usual = [name for name in names.usual if name in columns]
         others = [name for name in names.others if name in columns]
-        if "answer" in usual and (truths := [name for name in others if name in _GROUND_TRUTH]):
+        truths = [name for name in others if name in _GROUND_TRUTH]
+        if "answer" in usual and truths:
             # In older RAGAS exports, which have contexts, `answer` is what the pipeline said.
             usual, others = [], truths if "contexts" in columns else ["answer", *truths]
         if usual and others:

@@ -167,9 +167,10 @@ class QuestionAnswering(DocumentTask):
     def _read_corpus(self, questions: list[Question]) -> list[Passage]:
         path, sheet = self.options.corpus, self.options.questions
         if path is None:
-            if lacking := next((q for q in questions if not (q.gold or q.ranked)), None):
+            lacking = [question for question in questions if not (question.gold or question.ranked)]
+            if lacking:
                 raise InputError(
-                    f"The question {lacking.text!r} has no gold passage. "
+                    f"The question {lacking[0].text!r} has no gold passage. "
                     "Give your documents as --corpus, and its evidence will be found in them."
                 )
             return []

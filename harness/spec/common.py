@@ -1,0 +1,122 @@
+"""The options that every run has, whatever its parts."""
+
+from typing import Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from harness.core import plugins
+from harness.core.headings import BUDGET, FOLDER, GRID, MODEL, PACE, PROMPT, SCORING, SEARCH
+from harness.spec import catalogue, values
+from harness.spec.options import OptionSet, Role, option, setting
+
+MODEL_FORMS = "openai:NAME, anthropic:NAME, azure:NAME, completions:NAME, local:REPO, python:MOD:FN, sim"
+SCORER_FORMS = "match (the default), substring, exact, regex, judge, liu, liu-kv or python:MOD:NAME"
+
+
+def _names_a_json_file(value: object) -> bool:
+    return str(value).lower().endswith(".json")
+
+
+class CommonOptions(OptionSet):
+    model: str = option(..., MODEL_FORMS, role=Role.MODEL, heading=MODEL, metavar="MODEL")
+    label: values.Text | None = option(
+        None, "Names the run, and tells apart two builds of one model", role=Role.MODEL, heading=MODEL, metavar="TEXT"
+    )
+    param: values.Parameters = option(
+        {}, "Passed to the provider. May be repeated", role=Role.MODEL, heading=MODEL, metavar="KEY=JSON"
+    )
+    max_output_tokens: values.Size | None = setting(
+        None, "The cap on a reply, thinking included", heading=MODEL, metavar="N", ge=1
+    )
+    window: values.Length | None = setting(
+        None, "The server's context window, in place of the one that it reports", heading=MODEL, metavar="N"
+    )
+
+    task: values.Names = option(
+        "needle", "One task or several, with commas", role=Role.PROMPT, heading=GRID, metavar="NAMES", min_length=1
+    )
+    lengths: values.Lengths = setting(
+        (1000, 4000, 16000), "Prompt lengths in tokens, such as 1k,8k,128k", heading=GRID, metavar="LIST"
+    )
+    depths: values.Percents = setting(
+        (0.0, 25.0, 50.0, 75.0, 100.0), "Needle depths in percent", heading=GRID, metavar="LIST"
+    )
+    trials: values.Size | None = setting(
+        None, "Items in each cell: 10, or all of a file's questions", heading=GRID, metavar="N", ge=1
+    )
+    seed: int = option(0, "Decides the filler, keys and values", role=Role.PROMPT, heading=GRID, metavar="N")
+    plan: str | None = setting(None, "Your own plan of what to ask", heading=GRID, metavar="python:MOD:CLASS")
+
+    system: values.Text | None = option(None, "A system message", role=Role.WORDING, heading=PROMPT, metavar="TEXT")
+    question_at: Literal["end", "both"] = option(
+        "end", "Ask after the text, or before it too", role=Role.WORDING, heading=PROMPT
+    )
+    repeat_instruction: bool = option(
+        False, "Give the instruction again after the text", role=Role.WORDING, heading=PROMPT
+    )
+    tokenizer: values.NameOrPath | None = option(
+        None,
+        "A tiktoken name, hf:REPO, a tokenizer.json, or server",
+        role=Role.PROMPT,
+        heading=PROMPT,
+        metavar="NAME",
+        is_path=_names_a_json_file,
+    )
+    encoding: values.Encoding | None = setting(None, "The encoding of your text files", heading=PROMPT, metavar="NAME")
+
+    scorer: str | None = setting(None, SCORER_FORMS, heading=SCORING, metavar="NAME")
+    threshold: values.Share | None = setting(
+        None, "Accuracy to keep, in place of 85% of the shortest length's", heading=SEARCH, metavar="P"
+    )
+
+    concurrency: int | None = setting(
+        None, "Requests in flight: 8, or the server's slots", heading=PACE, metavar="N", ge=1, le=4096
+    )
+    retries: int = setting(
+        5,
+        "Further attempts after a transient failure. Unless it is given, two minutes of outage are ridden out too",
+        heading=PACE,
+        metavar="N",
+        ge=0,
+    )
+    timeout: float = setting(
+        1800.0, "For one request, from the moment it is sent", heading=PACE, metavar="SECONDS", gt=0
+    )
+    rpm: float | None = setting(None, "Requests a minute", heading=PACE, metavar="N", gt=0)
+    tpm: values.Size | None = setting(None, "Input tokens a minute", heading=PACE, metavar="N", gt=0)
+    batch: bool = setting(False, "Use the provider's batch service, at half price", heading=PACE)
+    batch_requests: values.Location | None = setting(
+        None, "Write the requests in OpenAI's batch format, and stop", heading=PACE, metavar="FILE"
+    )
+    batch_results: values.Location | None = setting(
+        None, "Read the replies from a batch output file", heading=PACE, metavar="FILE"
+    )
+    shard: values.Shard | None = setting(
+        None, "Ask only the I-th of N shares of the trials", heading=PACE, metavar="I/N"
+    )
+
+    max_cost: values.Dollars | None = setting(None, "A hard cap on the whole run's cost", heading=BUDGET, metavar="USD")
+    max_input_tokens: values.Size | None = setting(
+        None, "A hard cap on the whole run's input tokens", heading=BUDGET, metavar="N"
+    )
+    price: values.Price | None = setting(
+        None, "USD a million tokens. Cache read and write may follow", heading=BUDGET, metavar="IN,OUT"
+    )
+
+    out: values.Location | None = setting(
+        None, "Where the run is kept. By default, a folder under runs/", heading=FOLDER, metavar="DIR"
+    )
+    fresh: bool = setting(False, "Measure again. The earlier results move to a folder beside this one", heading=FOLDER)
+
+    @field_validator("scorer")
+    @classmethod
+    def _check_scorer(cls, name: str | None) -> str | None:
+        if name is not None and name not in catalogue.SCORERS and not name.startswith(plugins.PREFIX):
+            raise ValueError(f"{name!r} is unknown. Use {SCORER_FORMS}")
+        return name
+
+    @model_validator(mode="after")
+    def _check_batching(self) -> Self:
+        if sum(map(bool, (self.batch, self.batch_requests, self.batch_results))) > 1:
+            raise ValueError("Give only one of --batch, --batch-requests and --batch-results")
+        return self
