@@ -1,7 +1,9 @@
 """A run is its prompts and its model: it is never taken for another, and never paid for twice."""
 
+import importlib
 import json
 import shutil
+import sys
 import threading
 from functools import partial
 from pathlib import Path
@@ -48,6 +50,57 @@ def test_an_edited_module_is_another_model(cli, edited):
     refusal = cli(f"{command} --out run")
     assert (refusal.code, "the model's source" in refusal.err, "--fresh" in refusal.err) == (2, True, True)
     assert cli(f"{command} --json").json["asked"] == 0
+
+
+def test_code_under_another_import_root_is_part_of_the_model(cli, monkeypatch):
+    Path("src/myapp").mkdir(parents=True)
+    Path("src/myapp/__init__.py").write_text("from .inner import ask")
+    Path("src/myapp/inner.py").write_text("from tests.reader import perfect as ask")
+    Path("entry.py").write_text("from myapp import ask as answer")
+    monkeypatch.syspath_prepend("src")
+    command = f"run --model python:entry:answer --min-accuracy 1 {SMALL}"
+    assert cli(command).code == 0
+    Path("src/myapp/inner.py").write_text("ask = lambda prompt: 'broken'")
+    assert cli(command).code == 1
+
+
+def test_a_module_that_a_function_imports_as_it_runs_is_part_of_it(monkeypatch):
+    def model(prompt):
+        from late import answer
+
+        return answer(prompt)
+
+    monkeypatch.syspath_prepend(".")
+    Path("late.py").write_text("from tests.reader import perfect as answer")
+    assert harness.run(model, lengths=300, depths=50, trials=1).accuracy == 1
+    Path("late.py").write_text("answer = lambda prompt: 'broken'")
+    del sys.modules["late"]
+    assert harness.run(model, lengths=300, depths=50, trials=1).accuracy == 0
+
+
+def test_a_module_that_was_edited_after_the_user_imported_it_is_imported_again(cli, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    Path("stale.py").write_text("from tests import reader\ndef answer(prompt): return reader.perfect(prompt)")
+    importlib.import_module("stale")
+    Path("stale.py").write_text("def answer(prompt): return 'broken'")
+    assert cli(f"run --model python:stale:answer --min-accuracy 1 {SMALL}").code == 1
+
+
+def test_another_engine_at_the_same_address_is_another_model(server, cli):
+    command = f"run --model openai:m --base-url {server.url} --min-accuracy 1 {SMALL}"
+    serve_file(server, "/models/q8.gguf")
+    assert cli(command).code == 0
+    server.pages.clear()
+    server.pages["/api/tags"] = {"models": [{"name": "m", "digest": "abc"}]}
+    server.behave = lambda call: Say("?")
+    assert (cli(command).code, len(folders())) == (1, 2)
+
+
+def test_an_option_cannot_change_under_a_task_that_is_left_out(cli):
+    assert cli(f"run --model sim --task needle,kv --out run {SMALL}").code == 0
+    refusal = cli(f"run --model sim --task kv,chain --haystack noise --out run {SMALL}")
+    assert (refusal.code, "--haystack" in refusal.err) == (2, True)
+    assert cli(f"run --model sim --task kv,chain --out run {SMALL}").code == 0
 
 
 def test_a_model_that_never_answered_can_be_mended_in_place(cli):

@@ -7,7 +7,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from harness.core.errors import InputError
-from harness.core.revisions import files_digest, function_digest, source_files
+from harness.core.revisions import files_digest, function_digest
+from harness.core.source_files import modules_from, source_files, were_edited_since_import
 
 PREFIX = "python:"
 
@@ -71,12 +72,13 @@ def _import(name: str) -> _Import:
     importlib.invalidate_caches()
     module = importlib.import_module(name)
     files = source_files(module)
+    if name != "__main__" and were_edited_since_import(files):
+        _forget(files)
+        module = importlib.import_module(name)
     _imports[name] = _Import(module, files, files_digest(files))
     return _imports[name]
 
 
 def _forget(files: list[Path]) -> None:
-    paths = set(map(str, files))
-    for name, module in list(sys.modules.items()):
-        if name != "__main__" and isinstance(module, ModuleType) and vars(module).get("__file__") in paths:
-            del sys.modules[name]
+    for name in modules_from(files):
+        del sys.modules[name]

@@ -5,6 +5,7 @@ from random import Random
 from harness.core.errors import InputError
 from harness.core.trial import REFERENCES
 from harness.runner.experiment import Experiment
+from harness.runner.prompts import Prompts
 from harness.spec import Role
 from harness.store.manifest import OF_THE_PROMPTS, Manifest
 from harness.store.progress import Entry, Progress, prompt_mark
@@ -42,12 +43,14 @@ def refuse_another_experiment(experiment: Experiment, earlier: Manifest, progres
         causes.append(f"--max-output-tokens (it may rise from {earlier.preflight.output_cap}, not fall)")
     options = earlier.option_differences(current, OF_THE_PROMPTS)
     options.pop("task", None)
-    if not causes and (changed := _changed_prompt(experiment, progress)):
+    if not causes and (changed := _changed_prompt(experiment.prompts, progress)):
         causes = list(options.values()) or [f"its prompts (that of {changed} no longer matches its stored hash)"]
     elif earlier.submissions:  # The prompts of a pending batch have no hashes yet to vouch for them.
         causes += options.values()
         if not earlier.tasks.keys() <= current.tasks.keys():
             causes.append("--task (a batch is pending, so no task can be left out)")
+    if not causes and _changes_an_absent_task(experiment, earlier, progress):
+        causes = [phrase for name, phrase in options.items() if name in current.roles]
     if causes:
         was_misread = earlier.from_first_release and earlier.input_differences(current)
         why = f" {READ_DIFFERENTLY}" if was_misread and reads_files_differently(experiment) else ""
@@ -62,12 +65,28 @@ def reads_files_differently(experiment: Experiment) -> bool:
     return any(inventory.was_once_read_differently for inventory in inventories)
 
 
-def _changed_prompt(experiment: Experiment, progress: Progress) -> str | None:
+def _changes_an_absent_task(experiment: Experiment, earlier: Manifest, progress: Progress) -> bool:
+    """The folder will describe a task that this command leaves out by this command's options, so they must fit it."""
+    current = experiment.manifest
+    changed = earlier.option_differences(current, OF_THE_PROMPTS).keys() & current.roles.keys()
+    if earlier.tasks.keys() <= current.tasks.keys() or changed <= {"task"}:
+        return False
+    kept = {name: earlier.spec[name] for name in earlier.roles.keys() - current.roles.keys() if earlier.spec.get(name)}
+    try:
+        prompts = Prompts(experiment.spec.replace(task=earlier.spec["task"], **kept), experiment.provider.tokenizer)
+    except InputError:
+        return True
+    if prompts.sized_by_server:
+        prompts.size_by(earlier.preflight.sizing)
+    return _changed_prompt(prompts, progress) is not None
+
+
+def _changed_prompt(prompts: Prompts, progress: Progress) -> str | None:
     """The id of a stored trial that would now be asked differently, if a sample of them has one."""
-    entries = [entry for entry in progress.entries.values() if entry.point.task in experiment.tasks]
+    entries = [entry for entry in progress.entries.values() if entry.point.task in prompts.tasks]
     for entry in _sample(entries):
         try:
-            trial = experiment.build(entry.point)
+            trial = prompts.build(entry.point)
         except (InputError, ValueError, LookupError, AssertionError):  # The task no longer has such a trial.
             return entry.point.id
         if prompt_mark(trial.sha256, trial.expected) != entry.prompt_mark:

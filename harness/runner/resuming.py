@@ -85,7 +85,7 @@ def adopt_revision(earlier: Manifest | None, current: Manifest, folder: RunFolde
     """Keep all that is known of the model. False if the folder knows something of it that could not be checked."""
     if earlier is None:
         return True
-    if earlier.revision is None and current.revision:
+    if not earlier.revision and current.revision:
         log.warning(
             "%s does not say which revision of the model answered, so it is taken to be the one that is there now. "
             "If it was another, give --fresh.",

@@ -173,6 +173,8 @@ class Manifest(Stored):
         """What either of the two could not learn is not held against it."""
         ours, theirs = self.revision or {}, other.revision or {}
         shared = [name for name in ours if name in theirs]
+        if ours and theirs and not shared:
+            return [f"the kind of server (one reports {next(iter(ours))}, and the other {next(iter(theirs))})"]
         return [
             f"{name} ({_brief(ours[name])} against {_brief(theirs[name])})"
             for name in shared

@@ -1,0 +1,139 @@
+"""Which files hold the user's own code, as opposed to Python's, ucurve's and installed libraries'."""
+
+import ast
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import NamedTuple
+
+_OUR_PACKAGES = ("harness", "haystacks")
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+
+
+class _Source(NamedTuple):
+    file: Path
+    root: Path
+    """The folder from which its dotted name starts."""
+
+
+def source_files(module: ModuleType) -> list[Path]:
+    """The module's file, and those of the user's other modules that it imports, directly or through others."""
+    file = getattr(module, "__file__", None)
+    if not file or not Path(file).is_file():
+        return []
+    start = Path(file)
+    packages_above = module.__name__.count(".") + (start.stem == "__init__")
+    root = start.parents[min(packages_above, len(start.parents) - 1)]
+    return _with_their_imports([_Source(start, root)])
+
+
+def imported_files(names: Iterable[str]) -> list[Path]:
+    """The user's files that importing these dotted names would run. Nothing is imported."""
+    return _with_their_imports([source for name in names for source in _sources_of(name, None)])
+
+
+def is_users(module: str | None) -> bool:
+    if module is None or module == "__main__":
+        return True
+    if module.partition(".")[0] in (*_OUR_PACKAGES, *sys.stdlib_module_names):
+        return False
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return not (file and _is_installed(Path(file)))
+
+
+def modules_from(files: Iterable[Path]) -> dict[str, ModuleType]:
+    paths = set(map(str, files))
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if name != "__main__" and isinstance(module, ModuleType) and vars(module).get("__file__") in paths
+    }
+
+
+def were_edited_since_import(files: Iterable[Path]) -> bool:
+    """Whether a function in memory is no longer what its file says, as happens in a notebook."""
+    return any(map(_differs_from_its_file, modules_from(files).values()))
+
+
+def code_within(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_within(constant)
+
+
+def _with_their_imports(sources: list[_Source]) -> list[Path]:
+    found = list(dict.fromkeys(sources))
+    for source in found:
+        for name in _imports(source):
+            found += [imported for imported in _sources_of(name, source) if imported not in found]
+    return sorted({source.file for source in found})
+
+
+def _sources_of(name: str, importer: _Source | None) -> Iterator[_Source]:
+    """The module's own, and that of each package above it."""
+    parts = name.split(".")
+    for root in _roots(parts[0], importer):
+        for length in range(1, len(parts) + 1):
+            place = root.joinpath(*parts[:length])
+            candidates = (place.with_suffix(".py"), place / "__init__.py")
+            yield from (_Source(file, root) for file in candidates if file.is_file())
+
+
+def _roots(package: str, importer: _Source | None) -> list[Path]:
+    if package in _OUR_PACKAGES:
+        return []
+    if importer and _is_installed(importer.file):  # Beside it lie other people's libraries.
+        return [importer.root] if importer.file.is_relative_to(importer.root / package) else []
+    try:
+        found = find_spec(package)
+    except (ImportError, ValueError):
+        found = None
+    places = []
+    if found and found.submodule_search_locations:
+        places = list(found.submodule_search_locations)
+    elif found and found.origin and found.has_location:
+        places = [found.origin]
+    roots = [Path(place).parent for place in places if not _is_installed(Path(place))]
+    return [importer.root, *roots] if importer else roots
+
+
+def _is_installed(file: Path) -> bool:
+    in_standard_library = file.is_relative_to(sysconfig.get_path("stdlib"))
+    return in_standard_library or any(folder in file.parts for folder in _LIBRARY_FOLDERS)
+
+
+def _imports(source: _Source) -> Iterator[str]:
+    """Each dotted name that the file may import."""
+    try:
+        tree = ast.parse(source.file.read_bytes())
+    except (SyntaxError, ValueError):
+        return
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        package: tuple[str, ...] = ()
+        if isinstance(node, ast.ImportFrom):
+            if node.level:
+                package = source.file.relative_to(source.root).parts[: -node.level]
+            if node.module:
+                package += (node.module,)
+        yield from (".".join((*package, alias.name)) for alias in node.names)
+
+
+def _differs_from_its_file(module: ModuleType) -> bool:
+    loader = vars(module).get("__loader__")
+    if type(loader) is not SourceFileLoader:  # Another loader may have rewritten the code.
+        return False
+    try:
+        on_disk = set(code_within(loader.source_to_code(loader.get_data(loader.path), loader.path)))
+    except (SyntaxError, ValueError):
+        return True
+    members = list(vars(module).values())
+    members += [member for kind in members if isinstance(kind, type) for member in vars(kind).values()]
+    in_memory = (member.__code__ for member in members if isinstance(member, FunctionType))
+    return any(code.co_filename == loader.path and code not in on_disk for code in in_memory)
