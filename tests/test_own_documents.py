@@ -149,6 +149,15 @@ def test_the_evidence_holds_the_answer_on_xquad(with_answers, least):
     assert (share >= least, words <= 400) == (True, True)
 
 
+@pytest.mark.parametrize("source", ["Employee Handbook, p. 4", "https://example.com/refunds", "prices.xlsx"])
+def test_the_name_of_a_source_is_not_taken_for_the_evidence(cli, source):
+    Path("q.csv").write_text(f'question,answer,document\nHow long for the Aldrin kettle?,11 days,"{source}"')
+    run = "run --model python:tests.reader:perfect --task qa --questions q.csv --corpus docs --lengths 600"
+    assert "seem only to name a source" in cli(f"{run} --min-oracle 0 --no-report --out run").err
+    oracle = next(name for name, record in records().items() if record["condition"] == "oracle")
+    assert "within 11 days" in cli(f"show run {oracle}").out
+
+
 def test_a_sheet_that_lies_among_the_documents_is_not_sent(cli):
     Path("docs/faq.csv").write_text("question,answer\nHow long for the Aldrin kettle?,Eleven days\n")
     shown = cli("run --model sim --task qa --questions docs/faq.csv --corpus docs --lengths 2k --dry-run").out

@@ -141,3 +141,20 @@ def test_a_slip_in_indented_json_is_named_with_its_own_line():
     Path("q.json").write_text('[\n {"question": "Q?", "answer": "A"},\n {"question": "R?" "answer": "B"}\n]')
     with pytest.raises(harness.InputError, match="line 3"):
         read("q.json")
+
+
+@pytest.mark.parametrize(
+    ("header", "answer", "note"),
+    [
+        (["answers", "answer"], "B", "answer is taken for the answers"),
+        (["answer", "answer"], "B", "2 columns named answer"),
+        (["answer", "ground_truth"], "A", "answer is taken for the answers"),
+    ],
+)
+def test_a_file_that_the_first_release_read_keeps_its_column_with_a_note(caplog, header, answer, note):
+    assert as_csv(["question", *header, "passage"], ["Q?", "A", "B", "P."]) == [("Q?", (answer,), "P.")]
+    assert note in caplog.text
+
+
+def test_a_number_in_brackets_is_not_a_list():
+    assert as_csv(["question", "answer"], ["Q?", "[1,000]"]) == [("Q?", ("[1,000]",), None)]

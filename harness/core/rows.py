@@ -2,7 +2,9 @@
 
 import csv
 import json
+import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +18,8 @@ Row = dict[str, Any]
 JSON_KINDS = (".json", ".jsonl", ".ndjson")
 WORKBOOK_KINDS = (".xlsx", ".xlsm", ".xls", ".ods")
 _TITLE_ROWS = 10
+
+log = logging.getLogger(__name__)
 
 
 class PlacedRow(NamedTuple):
@@ -84,6 +88,12 @@ def _is_header(cells: Sequence[object], keys: Collection[str]) -> bool:
     return len(cells) > 1 and any(_column(name) in keys for name in cells)
 
 
+def _note_repeated_columns(header: Sequence[object], path: Path) -> None:
+    for name, count in Counter(map(_column, header)).items():
+        if name and count > 1:
+            log.warning("%s has %d columns named %s. Only the last is read.", path, count, name)
+
+
 def _no_header(path: Path, keys: Sequence[str], first_rows: Iterable[Sequence[object]]) -> InputError:
     widest = max(([str(cell)[:40] for cell in row if cell != ""] for row in first_rows), key=len, default=[])
     seen = f" Its columns seem to be: {', '.join(widest[:20])}." if len(widest) > 1 else ""
@@ -98,6 +108,7 @@ def _delimited_rows(text: str, keys: Sequence[str], path: Path) -> list[PlacedRo
         for delimiter in ",;\t|":
             header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             if _is_header(header, keys):
+                _note_repeated_columns(header, path)
                 return [_row(header, *record) for record in _records(lines, number, delimiter, path)]
             tried.append(header)
     raise _no_header(path, keys, tried)
@@ -142,6 +153,7 @@ def _workbook_rows(path: Path, keys: Sequence[str]) -> list[PlacedRow]:
         if header_row is None:
             continue
         has_a_header = True
+        _note_repeated_columns(sheet[header_row], path)
         where = f"the sheet {name} in {path}" if len(sheets) > 1 else str(path)
         for number, cells in enumerate(sheet[header_row + 1 :], header_row + 2):
             named = zip(sheet[header_row], map(_cell_value, cells), strict=False)

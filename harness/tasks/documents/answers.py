@@ -13,6 +13,7 @@ _STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # numpy prints an array with no commas, and wraps it in array(…) when it lies inside a dict.
 _STRINGS_WITH_NO_COMMA = re.compile(rf"({_STRING})(\s*(?=['\"]))?", re.DOTALL)
 _ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
+_THOUSANDS_IN_BRACKETS = re.compile(r"\[\d{1,3}(?:,\d{3})*,000(?:,\d{3})*\]")
 # The fields of an object that hold answers: SQuAD's, TriviaQA's and DROP's.
 _ANSWER_FIELDS = ("text", "value", "aliases", "spans")
 
@@ -30,7 +31,7 @@ def read_answers(value: object, place: str) -> list[str]:
 
 def as_written(text: str) -> Any:
     """The list or object that a cell holds as JSON, Python or numpy would print it, or else the text."""
-    if not text.startswith(("[", "{")):
+    if not text.startswith(("[", "{")) or _THOUSANDS_IN_BRACKETS.fullmatch(text):
         return text
     try:
         return json.loads(text)

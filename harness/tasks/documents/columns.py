@@ -39,17 +39,19 @@ _GROUND_TRUTH = ("ground_truth", "ground_truths")
 def aliases_for(columns: Collection[str], path: Path, needed: Collection[str]) -> dict[str, str]:
     """For each column that is used, what it means."""
     aliases: dict[str, str] = {}
+    # The first release read such a file, so its choice of column stands.
+    has_evidence = any(USUAL_ALIASES.get(name) in ("passage", "passages") for name in columns)
     for meaning, names in COLUMNS.items():
-        usual = [name for name in names.usual if name in columns]
+        usual = [name for name in columns if name in names.usual]
         others = [name for name in names.others if name in columns]
         truths = [name for name in others if name in _GROUND_TRUTH]
-        if "answer" in usual and truths:
-            # In older RAGAS exports, which have contexts, `answer` is what the pipeline said.
-            usual, others = [], truths if "contexts" in columns else ["answer", *truths]
-        if usual and others:
-            log.warning(
-                "%s has the columns %s. %s is taken for the %s.", path, ", ".join(usual + others), usual[0], meaning
-            )
+        if "answer" in usual and truths and "contexts" in columns:
+            usual, others = [], truths  # In older RAGAS exports, `answer` is what the pipeline said.
+        elif "answer" in usual and truths and not has_evidence:
+            usual, others = [], ["answer", *truths]
+        if usual and len(usual + others) > 1:
+            listed = ", ".join(usual + others)
+            log.warning("%s has the columns %s. %s is taken for the %s.", path, listed, usual[-1], meaning)
         if not usual and len(others) > 1:
             raise InputError(
                 f"It is unclear which column of {path} holds the {meaning}: {', '.join(others)}. "

@@ -17,7 +17,7 @@ from harness.store.progress import Progress
 from harness.tasks.documents import sizing
 from harness.tasks.documents.base import DocumentTask
 from harness.tasks.documents.evidence import Corpus, count_words
-from harness.tasks.documents.questions import Passage, Question, read_questions
+from harness.tasks.documents.questions import Passage, Question, read_questions, without_source_names
 from harness.tasks.documents.retrieval import Index, in_windows, read_corpus
 from harness.tasks.giveaways import fold, gives_away
 from haystacks.folders import Skipped
@@ -54,6 +54,8 @@ class QuestionAnswering(DocumentTask):
         questions = read_questions(self.options.questions, spec.encoding)
         if self._is_sized_in_tokens():
             self.unit, self.repeats_items = "tokens", True
+            if self.options.corpus:
+                questions = without_source_names(questions, self.options.questions)
         else:
             self.lengths = self.options.documents or self.default_documents
         # Where every question brings its passage and lengths are in documents, the prompts are the first release's.

@@ -10,9 +10,12 @@ from harness.core.errors import InputError
 from harness.core.rows import WORKBOOK_KINDS, PlacedRow, Row, read_placed_rows, renamed
 from harness.tasks.documents.answers import as_written, read_answers
 from harness.tasks.documents.columns import COLUMNS, QUESTION_NAMES, USUAL_ALIASES, aliases_for
+from harness.tasks.giveaways import fold, gives_away
 from haystacks.text import kind_of, well_formed
 
 _FILE_NAME = re.compile(r"[^\n]{1,200}\.(?:pdf|docx?|pptx?|epub|html?|md|txt)", re.IGNORECASE)
+_LABEL_WORDS = 8
+_LABEL_CHARACTERS = 200
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +50,19 @@ def read_questions(path: Path, encoding: str | None) -> list[Question]:
     if len(answerable) < len(rows):
         log.warning("Left out %d questions that %s marks as unanswerable.", len(rows) - len(answerable), path)
     return [_question(row, place, path) for place, row in answerable]
+
+
+def without_source_names(questions: list[Question], path: Path) -> list[Question]:
+    """A column named Document often says where the answer is, as in "Handbook, p. 4", and is no evidence."""
+    names = [question.gold.text for question in questions if question.gold and _names_its_source(question)]
+    if names:
+        log.warning(
+            "%d passage(s) in %s, such as %r, seem only to name a source, so their evidence is found in --corpus.",
+            len(names),
+            path,
+            names[0],
+        )
+    return [question._replace(gold=None) if _names_its_source(question) else question for question in questions]
 
 
 def read_passages(path: Path, encoding: str | None) -> list[Passage]:
@@ -110,6 +126,14 @@ def _question(row: Row, place: str, path: Path) -> Question:
     # A list that holds nothing but the gold passage, as in Liu et al.'s oracle file, is no ranking.
     ranked = tuple(_passage(entry, place) for entry in entries) if len(entries) > len(marked) else ()
     return Question(_text(row, "question", place), tuple(_answers(row, place, path)), gold, ranked)
+
+
+def _names_its_source(question: Question) -> bool:
+    if question.gold is None:
+        return False
+    text = question.gold.text
+    is_a_label = len(text.split()) <= _LABEL_WORDS and len(text) <= _LABEL_CHARACTERS and text[-1] not in ".!?。"
+    return is_a_label and not any(gives_away(fold(text), answer) for answer in question.answers)
 
 
 def _passage(entry: object, place: str) -> Passage:
