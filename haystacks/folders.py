@@ -1,6 +1,7 @@
 """Which files of a folder are the user's documents, and which must not be sent to a model."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,17 +57,20 @@ def _reason_to_skip(path: Path, rules: list[_Rules]) -> str | None:
 
 def _is_ours(path: Path) -> bool:
     if path.is_dir():
-        return _holds_results(path)
-    if path.name in (*_RUN_FILES, *_REPORT_FILES) and _holds_results(path.parent):
+        return _is_a_run(path)
+    may_be_a_result = path.name in (*_RUN_FILES, *_REPORT_FILES) or path.suffix == ".png"
+    if may_be_a_result and (_is_a_run(path.parent) or _is_a_report(path.parent / "report.html")):
         return True
+    return _is_a_report(path)
+
+
+def _is_a_run(folder: Path) -> bool:
+    has_begun = (folder / "trials.jsonl").exists() or (folder / ".lock").exists()
+    return has_begun and _has_near_the_start(folder / "run.json", b'"spec": {')
+
+
+def _is_a_report(path: Path) -> bool:
     return path.suffix == ".html" and _has_near_the_start(path, b"<title>ucurve: ")
-
-
-def _holds_results(folder: Path) -> bool:
-    is_a_run = _has_near_the_start(folder / "run.json", b'"spec": {') and (
-        (folder / "trials.jsonl").exists() or (folder / ".lock").exists()
-    )
-    return is_a_run or _has_near_the_start(folder / "report.html", b"<title>ucurve: ")
 
 
 def _has_near_the_start(path: Path, mark: bytes) -> bool:
@@ -104,4 +108,13 @@ def _rules_in(folder: Path, file: Path) -> list[_Rules]:
         return []
     with reading(file):
         lines = file.read_text("utf-8-sig", errors="replace").splitlines()
-    return [_Rules(folder.resolve(), GitIgnoreSpec.from_lines(lines))]
+    return [_Rules(folder.resolve(), GitIgnoreSpec.from_lines(filter(_is_a_pattern, lines)))]
+
+
+def _is_a_pattern(line: str) -> bool:
+    """git passes over a line that it cannot read, such as one that ends in a backslash."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True

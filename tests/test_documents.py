@@ -63,12 +63,18 @@ def test_a_file_that_gives_no_text_is_named_and_skipped(caplog):
 
 def test_what_git_ignores_is_left_out_unless_it_is_named():
     write({"repo/.git/info/exclude": "*.bak", "repo/.gitignore": "\ufeff*.env\r\nnode_modules/\r\n*.log\r\ndata/"})
-    write({"repo/docs/.gitignore": "!kept.log\n/draft.md", "repo/docs/kept.log": "Kept.", "repo/docs/draft.md": "No."})
+    write({"repo/docs/.gitignore": "!kept.log\nbuild\\\n/draft.md"})
+    write({"repo/docs/kept.log": "Kept.", "repo/docs/draft.md": "No."})
     write({"repo/docs/secrets.env": "No.", "repo/node_modules/a/b.js": "No.", "repo/docs/old.bak": "No."})
     write({"repo/docs/deeper/draft.md": "Deeper.", "repo/data/a.txt": "Named."})
     assert read_documents(Path("repo")) == read_documents(Path("repo/docs")) == ["Deeper.", "Kept."]
     assert read_documents(Path("repo/data")) == ["Named."]
     assert read_documents(Path("repo/docs/secrets.env")) == ["No."]
+
+
+def test_documents_beside_a_report_are_read():
+    write({"docs/eval/report.html": "<title>ucurve: sim</title>", "docs/eval/cells.csv": "a,b", "docs/eval/a.md": TEXT})
+    assert read_documents(Path("docs")) == [TEXT]
 
 
 @pytest.mark.parametrize("out", ["", "--out ."])
