@@ -33,6 +33,7 @@ _UNIT_AFTER = re.compile(
     r"(?:[ap]m|st|nd|rd|th|[kmµμ]?g|[kcm]m|[mc]?l|lbs?|oz|ft|mi|mph|km/h|kph|[mn]?s|secs?|mins?|h|hrs?|"
     r"[kmgt]i?b|[kmg]?hz|[kmg]?wh?|k?v|mah|px|pts?|usd|eur|gbp)(?![^\W_])"
 )
+_DECADE = re.compile(r"(?<!\d)(?:1\d|20)\d0s$")
 _CONTEXT = 12
 
 
@@ -119,7 +120,8 @@ def _starts_cleanly(answer: str, before: str) -> bool:
 def _ends_cleanly(answer: str, after: str) -> bool:
     ends_in_digit = answer[-1].isdigit()
     if _is_in_a_word(answer[-1]) and _is_in_a_word(after[:1]):
-        return ends_in_digit and _UNIT_AFTER.match(after) is not None
+        has_a_unit = ends_in_digit and _UNIT_AFTER.match(after) is not None
+        return has_a_unit and not _DECADE.search(answer + after[:1])
     if ends_in_digit and _FRACTION_AFTER.match(after):
         return False
     is_first_groups = _SPACED_NUMBER.fullmatch(answer) and _GROUP_AFTER.match(after)
