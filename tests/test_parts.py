@@ -5,6 +5,7 @@ import re
 import shlex
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -211,3 +212,10 @@ def test_what_is_read_back_is_validated(cli, file, field, value, place):
     for command in ("fit run", "run --model sim --out run"):
         result = cli(command)
         assert (result.code, place in result.err) == (2, True)
+
+
+def test_an_observer_need_not_be_a_subclass():
+    seen = []
+    observer = SimpleNamespace(starting=lambda path, forecast: None, recorded=seen.append)
+    run = harness.run(harness.Spec(model="sim", lengths=300, depths=50, trials=1), observer=observer)
+    assert len(seen) == run.asked > 0

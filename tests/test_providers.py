@@ -123,3 +123,9 @@ def test_python_functions():
     assert measure(model="python:my_pipeline:chat", system="Hello.", param=["suffix=!"]).accuracy == 1
     with pytest.raises(harness.MeasurementError, match="no index"):
         measure(model="python:my_pipeline:broken", retries=0, out="broken")
+
+
+def test_a_field_of_a_schema_is_no_secret(server):
+    schema = {"type": "object", "properties": {"key": {"type": "string"}}}
+    measure(server, param={"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}})
+    assert server.calls[0].body["response_format"]["json_schema"]["schema"] == schema

@@ -38,7 +38,8 @@ def refuse_secrets(parameters: object) -> None:
                     f"--param: {name} would be written to the run folder. "
                     "Give a key through --header NAME=VARIABLE or --api-key-env."
                 )
-            refuse_secrets(value)
+            names_fields_of_a_schema = name == "properties" and isinstance(value, Mapping) and "type" in parameters
+            refuse_secrets(list(value.values()) if names_fields_of_a_schema else value)
 
 
 def header_values(variable: str) -> list[str]:
