@@ -52,7 +52,8 @@ def evidence_rows(path):
 def pdf_rows(path):
     import kreuzberg
 
-    pages = kreuzberg.extract_file_sync(path, config=kreuzberg.ExtractionConfig(use_cache=False)).get_page_count()
+    document = kreuzberg.extract_file_sync(path, config=kreuzberg.ExtractionConfig(use_cache=False))
+    pages = document.metadata["page_count"]
     copies = math.ceil(1000 / pages)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "documents").mkdir()
