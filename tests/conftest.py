@@ -53,8 +53,9 @@ def server():
         yield running
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=["openai", pytest.param("anthropic", marks=pytest.mark.slow)])
 def protocol(request):
+    """Each fault is tried under both. The quick suite has the second only where the protocol is the subject."""
     return request.param
 
 

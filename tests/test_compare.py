@@ -25,6 +25,7 @@ def rewritten(out, score=lambda record: record["score"], served_model="test"):
             )
 
 
+@pytest.mark.slow
 def test_the_three_verdicts(cli):
     measure(model=lambda prompt: harness.Reply(reader.perfect(prompt), served_model="test"), out="base", **GRID)
     rewritten("same", served_model="renamed")

@@ -42,6 +42,7 @@ def check(experiment, length, depth, item):
 
 
 @pytest.mark.parametrize("filler", ["prose", "noise", *FILLERS])
+@pytest.mark.slow
 def test_length_and_depth_hold(filler):
     if filler in FILLERS:
         Path(filler).write_text(FILLERS[filler], "utf-8")

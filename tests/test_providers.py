@@ -13,6 +13,11 @@ from tests.server import Say, error, perfect
 KEY = "sk-test-0123456789abcdef"
 
 
+@pytest.fixture(params=["openai", "anthropic"])
+def protocol(request):
+    return request.param
+
+
 @pytest.mark.slow
 def test_a_curve_hidden_in_the_server_comes_out_of_the_fit(server, protocol):
     read = reader.forgetful(tau=0.15, floor=0.3)

@@ -78,6 +78,7 @@ def test_the_simulator_agrees_with_python_and_responds(cli, visit):
     page.wait_for_function("document.querySelectorAll('#curve .draw').length === 21")
 
 
+@pytest.mark.slow
 def test_real_runs_are_drawn_together_and_start_the_simulator(cli, visit):
     examples = [ROOT / "runs/example-135m", ROOT / "runs/example-360m"]
     page = visit(cli("report --out both", *examples).out.strip())

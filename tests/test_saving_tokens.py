@@ -15,6 +15,7 @@ from tests.test_unread_prompts import cutting
 
 @pytest.mark.parametrize("model", cache.MODELS)
 @pytest.mark.parametrize(("pack", "most"), [(False, 0.65), (True, 0.12)])
+@pytest.mark.slow
 def test_a_prefix_cache_does_most_of_the_reading(model, pack, most):
     reading = cache.share_read(model, pack, length=12_000, items=2, out="run")
     assert reading.share <= most
@@ -51,6 +52,7 @@ def limit(cli, server, options=""):
     )
 
 
+@pytest.mark.slow
 def test_the_search_finds_a_cliff_and_resumes(server, cli):
     server.behave = lambda call: perfect(call) if call.tokens < 3000 else Say("?")
     assert limit(cli, server, "--max-input-tokens 20k").code == 3

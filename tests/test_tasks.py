@@ -34,6 +34,7 @@ STOP_WORDS = {"a", "an", "the", "in", "of", "on", "to", "at", "for", "from", "ha
 @pytest.mark.parametrize(
     "prompt", [{}, {"question_at": "both", "repeat_instruction": True, "system": "Be brief.\n\nVery\nbrief."}]
 )
+@pytest.mark.slow
 def test_reading_the_prompt_gives_the_one_right_answer(setting, prompt):
     experiment = Experiment(harness.Spec(model="sim", lengths="700,2500", trials=12, **setting, **prompt))
     task = experiment.tasks[setting["task"]]
@@ -48,6 +49,7 @@ def test_reading_the_prompt_gives_the_one_right_answer(setting, prompt):
 
 @every_task
 @pytest.mark.parametrize("cheat", ["echo", "list_everything", "repeat_question"])
+@pytest.mark.slow
 def test_no_task_is_won_by_a_trick(setting, cheat):
     assert measure(model=f"python:tests.reader:{cheat}", trials=3, **setting).accuracy == 0
 
