@@ -75,6 +75,12 @@ class Stretch:
             total += block.tokens
         self._ends: dict[int, Spot] = {}
 
+    def span(self, start: int, stop: int) -> Piece:
+        """Stands in for several blocks when they are counted. It has their tokens and their ends, but no text."""
+        first, last = self.blocks[start], self.blocks[stop - 1]
+        tokens = self._starts[stop - 1] + last.tokens - self._starts[start]
+        return Piece("", tokens, first.head, last.tail)
+
     def end(self, tokens: int) -> Spot:
         """Where to stop so as to keep `tokens`, give or take two."""
         if tokens not in self._ends:
@@ -117,7 +123,10 @@ class Filler:
         return sum(map(self.tokenizer.count, (*frame, *texts))) + MIN_FILLER_TOKENS + 2 * len(texts)
 
     def count(self, frame: Frame, layout: Layout) -> int:
-        *whole, last = layout.pieces
+        return self._count(frame, layout.pieces)
+
+    def _count(self, frame: Frame, pieces: list[Piece]) -> int:
+        *whole, last = pieces
         piece = self._passing_piece
         return self.tokenizer.total([piece(frame.head), *whole, piece(last.text + frame.tail)])
 
@@ -136,8 +145,8 @@ class Filler:
         tried: set[int] = set()
         while budget > 0 and len(tried) < 32:
             tried.add(budget)
-            layout = self._lay_out(stretch, budget, plants, sizes, len(fixed))
-            tokens = self.count(frame, layout)
+            layout, summary = self._lay_out(stretch, budget, plants, sizes, len(fixed))
+            tokens = self._count(frame, summary)
             if length - slack <= tokens <= length:
                 return layout, tokens
             budget += aim - tokens
@@ -145,7 +154,10 @@ class Filler:
                 budget -= 1
         raise InputError(f"Cannot cut this filler to {length:,} tokens. Try a greater length, or other filler.")
 
-    def _lay_out(self, stretch: Stretch, budget: int, plants: list[Plant], sizes: list[int], fixed: int) -> Layout:
+    def _lay_out(
+        self, stretch: Stretch, budget: int, plants: list[Plant], sizes: list[int], fixed: int
+    ) -> tuple[Layout, list[Piece]]:
+        """The layout, and a summary that is quicker to count: each run of untouched blocks is one piece in it."""
         end = stretch.end(budget)
         if end.offset == 0 and end.block:
             end = Spot(end.block - 1, len(stretch.blocks[end.block - 1].text), end.tokens_before)
@@ -171,6 +183,8 @@ class Filler:
 
         pieces = stretch.blocks[: end.block + 1]
         offsets = [0] * len(plants)
+        summary = []
+        untouched_from = 0
         for block in sorted({*by_block, end.block}):
             source = last_text if block == end.block else pieces[block].text
             preceding = sum(len(piece.text) for piece in pieces[:block]) if by_block[block] else 0
@@ -182,7 +196,11 @@ class Filler:
                 before = text or (pieces[block - 1].text if block else "")
                 text += self._set_apart(plants[index].text, before, at_end=spots[index] == end)
             pieces[block] = self._passing_piece(text + source[copied:])
-        return Layout(pieces, depths, offsets)
+            if untouched_from < block:
+                summary.append(stretch.span(untouched_from, block))
+            summary.append(pieces[block])
+            untouched_from = block + 1
+        return Layout(pieces, depths, offsets), summary
 
     def _set_apart(self, needle: str, before: str, at_end: bool) -> str:
         """The needle with white space that matches its surroundings."""
