@@ -16,10 +16,10 @@ from harness import Spec
 from harness.core.record import Outcome
 from harness.core.trial import Point
 from harness.plans.search import Search
-from harness.stats.effective import effective_length
+from harness.stats.effective import KEEP, effective_length
 from harness.stats.intervals import wilson
 from harness.stats.likelihood import deviance
-from harness.stats.posterior import KEEP, Posterior
+from harness.stats.posterior import Posterior
 from harness.store.progress import Entry, Progress
 
 SHORTEST, LONGEST = 1000, 128_000

@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from harness.api import forecast as forecast
     from harness.api import like as like
     from harness.api import load as load
+    from harness.api import rank as rank
     from harness.api import rescore as rescore
     from harness.api import run as run
     from harness.api import run_async as run_async
+    from harness.api import study as study
     from harness.api import write_report as write_report
     from harness.core.errors import InputError as InputError
     from harness.core.errors import MeasurementError as MeasurementError
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
     from harness.tasks.documents.retrieval import edges_first as edges_first
 
 _NAMES_BY_MODULE = {
-    "api": "compare effective_length fit forecast like load rescore run run_async write_report",
+    "api": "compare effective_length fit forecast like load rank rescore run run_async study write_report",
     "core.errors": "InputError MeasurementError",
     "core.trial": "Reply",
     "runner.observer": "Observer",

@@ -1,7 +1,7 @@
 """The Python API. Each command of the CLI is one call to it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from harness.core.errors import InputError
 from harness.runner import rescoring, session
+from harness.runner import study as studies
 from harness.runner.forecast import Forecast
 from harness.runner.observer import Observer
+from harness.runner.study import Study
 from harness.runner.summary import Run
 from harness.spec import Spec, values
 from harness.spec.catalogue import options_left_behind
+from harness.spec.study import as_a_study, specs_in_file, specs_of
+from harness.stats.effective import RULER_THRESHOLD
 from harness.store.folder import RunFolder
 
 # Analysis needs pandas and scipy, which a run without a report should not wait for.
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
 
     from harness.analysis.comparison import Comparison
     from harness.analysis.fitting import Fit
+    from harness.analysis.ranking import Ranking
     from harness.analysis.source import Source
     from harness.stats.intervals import Estimate
 
@@ -43,9 +48,21 @@ async def run_async(spec: Spec | Callable[..., Any], *, observer: Observer | Non
     return await session.measure(chosen, observer or Observer())
 
 
-def forecast(spec: Spec) -> Forecast:
-    """The trials, tokens and cost that `run` would still need. Nothing is sent or written."""
-    return _wait_for(session.forecast(spec))
+def study(models: Location | Sequence[Any], *, observer: Observer | None = None, **options: Any) -> Study:
+    """Ask several models the same prompts, under one budget. `out` gets an ordinary run for each.
+
+    `models` is a TOML spec with [[models]], or a list. Each entry of the list is a model's name, a function, a dict of
+    that model's own options, or a Spec. Keywords are for them all.
+    """
+    specs = specs_in_file(Path(models), options) if isinstance(models, str | PathLike) else specs_of(models, options)
+    return _wait_for(studies.measure(as_a_study(specs, RULER_THRESHOLD), observer or Observer()))
+
+
+def forecast(spec: Spec | Sequence[Spec]) -> Forecast:
+    """The trials, tokens and cost that `run`, or a `study` of several specs, would still need. Nothing is sent."""
+    if isinstance(spec, Spec):
+        return _wait_for(session.forecast(spec))
+    return _wait_for(studies.forecast(as_a_study(spec, RULER_THRESHOLD)))
 
 
 def like(run: Location, /, **changes: Any) -> Spec:
@@ -102,11 +119,31 @@ def compare(
     return compare_sources(*sources, margin / 100, slice_margin / 100, unpaired=unpaired, vary_prompt=vary_prompt)
 
 
-def write_report(*fits: "Fit", out: Location) -> Path:
-    """Write report.html, the PNG plots and cells.csv into a folder, and give the page's path."""
+def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":
+    """Rank the models of runs, tables or studies. The keywords are those of `fit`."""
+    from harness.analysis.ranking import rank_fits
+
+    fits = [fit(run, **reading) for source in sources for run in _runs_of(source)]
+    failures = {name: why for source in sources if isinstance(source, Study) for name, why in source.failures.items()}
+    return rank_fits(fits, failures)
+
+
+def write_report(*fits: "Fit | Ranking", out: Location) -> Path:
+    """Write report.html, the PNG plots and cells.csv into a folder, and give the page's path.
+
+    It takes fits, or one ranking. The page of several models opens with their ranking.
+    """
+    from harness.analysis.ranking import Ranking, rank_fits
     from harness.report.page import write_page
 
-    return write_page(list(fits), values.parse(values.Location, out, "--out"))
+    folder = values.parse(values.Location, out, "--out")
+    ranking = next((given for given in fits if isinstance(given, Ranking)), None)
+    if ranking and len(fits) > 1:
+        raise InputError("Give write_report either fits or one ranking.")
+    ranking = ranking or rank_fits([given for given in fits if not isinstance(given, Ranking)])
+    if not ranking.entrants:
+        raise InputError("There are no results to report.")
+    return write_page(ranking, folder)
 
 
 def effective_length(source: Results, *, threshold: float | str | None = None) -> "Estimate":
@@ -117,6 +154,15 @@ def effective_length(source: Results, *, threshold: float | str | None = None) -
     if not groups:
         raise InputError("This source has no trials at a depth. See harness.fit(source).")
     return groups[0].effective["effective_length"]
+
+
+def _runs_of(source: "Results | Study") -> "Sequence[Results]":
+    from harness.formats import runs_in
+
+    if isinstance(source, Study):
+        return source.runs
+    runs = runs_in(source) if isinstance(source, str | PathLike) else []
+    return runs or [source]
 
 
 def _open(source: Results, pass_mark: float = 7, encoding: str | None = None) -> "Source":

@@ -93,9 +93,9 @@ def test_a_toml_spec_as_windows_saves_it_and_flags_win(cli, encoding):
 def test_a_run_prints_its_fit_and_resumes_without_out(cli):
     first = cli("run --model sim --lengths 2k --trials 20")
     assert first.code == 0
-    assert all(
-        words in first.out for words in ("Simulated", "100% (84–100)", "τ/floor", "free ends", "The shape is a U")
-    )
+    assert all(words in first.out for words in ("Simulated", "100% (84–100)", "τ", "The shape is a U"))
+    assert len(first.out.splitlines()) <= 25
+    assert "free ends" in cli("run --model sim --lengths 2k --trials 20 --details").out
     assert "nothing is left to ask" in cli("run --model sim --lengths 2k --trials 20 --no-report").err
     assert len(list(Path("runs").glob("*/report.html"))) == 1
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -62,7 +63,6 @@ def test_twenty_trials_with_no_difference_are_inconclusive(cli):
         ({"seed": 1}, "--seed"),
         ({"scorer": "exact"}, "--scorer"),
         ({"pack": True}, "--pack"),
-        ({"lengths": "1k,2k"}, "lengths"),
     ],
 )
 def test_different_tests_are_compared_only_unpaired(cli, change, named):
@@ -72,6 +72,33 @@ def test_different_tests_are_compared_only_unpaired(cli, change, named):
         refusal = cli(f"compare base new {flags}")
         assert (refusal.code, named in refusal.err) == (2, True)
     assert harness.compare("base", "new", unpaired=True).verdict == "inconclusive"
+
+
+def test_runs_are_compared_on_the_cells_that_they_share_and_cannot_pass_on_a_part(cli):
+    shared = {"model": reader.perfect, "depths": 50, "trials": 80}
+    measure(out="base", lengths="200,300", **shared)
+    measure(out="new", lengths="200", **shared)
+    result = cli("compare base new --json")
+    assert (result.code, result.json["paired"], result.json["slices"][0]["cleared"]) == (3, True, True)
+    assert result.json["left_out"] == [
+        {"task": "needle", "length": 300, "depth": 0.5, "unit": "tokens", "only_in": "base"}
+    ]
+    assert "1 cell of needle at 300 tokens" in cli("compare base new").out
+
+    rewritten("worse", lambda record: 0)
+    assert harness.compare("new", "worse").verdict == "regression"
+    measure(out="apart", lengths=400, **shared | {"trials": 1})
+    assert "share no cell" in cli("compare base apart").err
+
+
+def test_markdown_names_both_models_and_shows_what_flipped(server, cli):
+    server.behave = lambda call: perfect(call) if call.body["model"] == "old" else Say("No | idea\n@all")
+    for name in ("old", "new"):
+        measure(server, model=f"openai:{name}", trials=8, out=f"run-{len(server.calls)}")
+    markdown = cli("compare run-0 run-30 --markdown").out
+    assert "openai:new against openai:old: REGRESSION" in markdown
+    assert "| 476931 | 476931 (right) | No \\| idea \\@all (wrong) |" in markdown
+    assert not re.search(r"\| +–? *\|", markdown)
 
 
 def test_a_change_of_prompt_is_paired_by_item(server, cli):

@@ -137,10 +137,10 @@ def test_replies_that_were_cut_before_the_model_showed_that_it_thinks_are_taken_
 
     server.behave = thinker
     first = measure(server, max_output_tokens=20, **ONE)
-    assert (first.accuracy, "whether this model thinks" in first.warnings[-1]) == (0, True)
-    measure(server, lengths="1k,2k", **ONE)
-    assert outcomes(length=1000) == {"output_limit"}
-    assert measure(server, lengths="1k,2k", **ONE).accuracy == 1
+    assert (first.accuracy, "whether this model thinks" in " ".join(first.warnings)) == (0, True)
+    assert measure(server, lengths="1k,2k", **ONE).complete
+    assert outcomes(length=1000) == {"hit"}
+    assert '"outcome": "output_limit"' in Path("run/trials.jsonl").read_text()
 
 
 def test_one_control_with_an_absurd_count_does_not_bend_the_scale(server):

@@ -215,7 +215,7 @@ def test_a_judge_that_fails_its_check_stops_the_run_unless_it_is_trusted(server,
     assert re.search(rf"accepted {rates[0]} of 10 .* rejected {rates[1]} of 20", result.err)
     if verdict == "Yes":
         assert cli(f"{command} --trust-judge").code == 0
-        assert "by --trust-judge" in harness.fit("run").health.warnings[-1]
+        assert "by --trust-judge" in harness.fit("run").health.warnings[0]
 
 
 @pytest.mark.parametrize(

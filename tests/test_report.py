@@ -3,12 +3,13 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import harness
 from harness.stats import curves
 from tests import reader
-from tests.conftest import ROOT, measure
+from tests.conftest import ROOT, drawn, measure
 from tests.server import Say, error
 
 HOSTILE = "[bold red]\x1b]0;x\x07</script><img src=x onerror='window.hacked=1'>\ud800 $\\frac$"
@@ -87,6 +88,72 @@ def test_real_runs_are_drawn_together_and_start_the_simulator(cli, visit):
     assert page.locator(".heat-map").count() == 2
     assert all(Path("both", name).exists() for name in ("together.png", "heatmap-2.png", "curves-1.png", "cells.csv"))
     assert len(harness.fit("both/cells.csv").groups) == 2
+
+
+def test_a_trial_shows_its_command_and_its_whole_reply_on_request(server, visit, cli):
+    server.behave = lambda call: Say("Let me see. " * 60 + "THE END")
+    page = visit(harness.write_report(harness.fit(measure(server, trials=1)), out="page"))
+    page.locator(".heat-map button").first.click()
+    assert "THE END" not in page.inner_text(".trials")
+    page.click("text=Show the whole reply")
+    assert "THE END" in page.inner_text(".trials")
+    assert "--- user ---" in cli(page.inner_text(".trials code").removeprefix("ucurve")).out
+
+
+@pytest.mark.slow
+def test_a_rag_run_shows_its_replies(cli, visit):
+    cli("rag --model sim --documents 3,5 --out run --questions", ROOT / "examples/questions.csv")
+    page = visit("run/report.html")
+    page.locator(".heat-map button").first.click()
+    assert page.locator(".trials pre").first.inner_text()
+
+
+@pytest.mark.slow
+def test_a_large_map_fits_a_phone_and_is_one_tab_stop(visit):
+    trials = drawn(lambda _, depth: depth, range(1000, 36_000, 1000), np.linspace(0, 1, 35), items=1, reply="Hm.")
+    page = visit(harness.write_report(harness.fit(trials), out="page"))
+    page.wait_for_selector(".panels text")
+    cells = page.locator(".heat-map button")
+    assert cells.last.bounding_box()["x"] < 390
+    assert page.locator(".heat-map .row:visible").count() == 35
+    assert page.locator(".heat-map .length span:visible").count() > 10
+    assert page.locator(".panels text").first.bounding_box()["height"] >= 12
+    assert len({panel.bounding_box()["x"] for panel in page.locator(".panels svg").all()}) == 1
+
+    for key in ("Tab", "ArrowRight", "ArrowDown", "ArrowLeft", "ArrowLeft", "Enter"):
+        page.keyboard.press(key)
+    assert page.inner_text(".trials p").startswith("1,000 tokens, depth 3%")
+    reply = page.locator(".trials pre").bounding_box()
+    assert 0 < reply["y"] < 800 - reply["height"]
+    page.keyboard.press("Tab")
+    assert not page.evaluate("document.activeElement.closest('.heat-map')")
+
+
+def test_a_length_with_no_verdict_is_drawn_as_such(visit):
+    trials = drawn(lambda _, depth: 0.6 + 0 * depth, [1000, 8000], [0, 0.25, 0.5, 0.75, 1], items=10)
+    trials.loc[(trials["length"] == 8000) & (trials["item"] > 0), ["score", "outcome"]] = [None, "truncated"]
+    page = visit(harness.write_report(harness.fit(trials), out="page"))
+    page.wait_for_selector(".overview .marker")
+    assert page.locator(".heat-map .unscored").count() == 5
+    assert page.locator(".panels svg").nth(1).locator("g").count() == 0
+    assert "No verdict: 5 of 50 scored" in page.locator(".panels svg").nth(1).text_content()
+    assert page.locator(".overview .panels .marker").count() == 1
+
+    page.locator("#quality").fill("0.99")
+    page.goto("about:blank") or page.go_back()
+    page.wait_for_function("document.querySelector('#quality-shown').textContent === quality.valueAsNumber.toFixed(2)")
+    page.click("#reset")
+    assert page.inner_text("#quality-shown") == f"{harness.fit(trials).groups[0].quality['quality'].estimate:.2f}"
+
+
+def test_a_new_report_removes_its_own_stale_plots_and_no_others():
+    def report(lengths):
+        harness.write_report(harness.fit(drawn(lambda _, depth: 1.1 + 0 * depth, lengths, [0.5], 2)), out="page")
+        return {file.name for file in Path("page").glob("*.png")}
+
+    assert "length.png" in report([1000, 2000])
+    Path("page/mine.png").touch()
+    assert report([1000]) == {"heatmap.png", "curves.png", "mine.png"}
 
 
 def test_the_report_names_the_decoys_taken_and_repeats_the_run(server, cli):

@@ -70,7 +70,7 @@ def test_the_search_finds_a_cliff_and_resumes(server, cli):
 
 
 @pytest.mark.parametrize(
-    ("behave", "words"), [(perfect, "at least 20,000"), (lambda call: Say("?"), "fails even at the shortest")]
+    ("behave", "words"), [(perfect, "at least 20,000"), (lambda call: Say("?"), "Fails even at the shortest")]
 )
 def test_the_search_says_when_the_limit_is_out_of_range(server, cli, behave, words):
     server.behave = behave

@@ -8,10 +8,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from harness.analysis.fitting import Fit, fit_source
+from harness.analysis.fitting import Curve, Fit, fit_source
 from harness.analysis.pairing import pair_up
-from harness.analysis.source import Source, by_length
+from harness.analysis.source import Source, by_length, distinct_names, plain_rows
+from harness.core.display import Displayed
 from harness.core.trial import MIN_COVERAGE
+from harness.findings import Finding, standings
 from harness.stats.clustering import mean_accuracy
 from harness.stats.intervals import Estimate, Interval, Z, minus, z_for
 from harness.stats.paired import Paired
@@ -44,10 +46,11 @@ class Change:
     name: str
     base: Estimate
     new: Estimate
+    is_determined: bool = True
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Displayed):
     verdict: Verdict
     reason: str
     difference: Estimate
@@ -56,22 +59,49 @@ class Comparison:
     paired: bool
     slices: list[Slice]
     flipped: list[dict[str, Any]]
-    warnings: list[str]
     base: str
     new: str
     simulated: bool
-    sources: tuple[Source, Source] = field(repr=False, compare=False)
+    left_out: list[dict[str, Any]]
+    """The cells that only one of the runs has."""
+    caveats: list[Finding]
+    sources: tuple[Source, Source] = field(compare=False)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [caveat.text for caveat in self.caveats]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the base and the new model, with their runs if they are not enough to tell them apart."""
+        return distinct_names([(side.subject, f"{side.subject} in {side.name}") for side in self.sources])
+
+    @property
+    def findings(self) -> list[Finding]:
+        base, new = self.names
+        return [*self.caveats, standings.verdict(base, new, self.verdict, self.reason, self.paired)]
+
+    @cached_property
+    def fits(self) -> list[Fit]:
+        """Fitting takes far longer than comparing, so it waits until this is asked for."""
+        return list(map(fit_source, self.sources))
 
     @cached_property
     def changes(self) -> list[Change]:
-        """Fitting takes far longer than comparing, so it waits until this is asked for."""
-        return list(_changes(*map(fit_source, self.sources)))
+        return list(_changes(*self.fits))
 
     def to_dict(self) -> dict[str, Any]:
         """What `ucurve compare --json` prints."""
-        document = asdict(replace(self, sources=None))  # type: ignore[arg-type]
-        del document["sources"]
-        return document | {"changes": list(map(asdict, self.changes))}
+        document = asdict(replace(self, sources=None, caveats=[]))  # type: ignore[arg-type]
+        del document["sources"], document["caveats"]
+        base, new = self.sources
+        return document | {
+            "base_model": base.model,
+            "new_model": new.model,
+            "warnings": self.warnings,
+            "findings": [found.to_dict() for found in self.findings],
+            "changes": list(map(asdict, self.changes)),
+        }
 
 
 def compare_sources(
@@ -99,6 +129,11 @@ def compare_sources(
         slices.append(Slice(name, kind, size, before, after, difference, regression, cleared))
 
     verdict, reason, more = _verdict(slices, pairing.coverage, margin, slice_margin)
+    if verdict == "pass" and pairing.left_out:
+        verdict = "inconclusive"
+        reason = f"The shared cells show no regression, but a pass needs both runs to have every cell. {reason}"
+    if base.name == new.name and base.place != new.place:
+        base, new = replace(base, name=base.place), replace(new, name=new.place)
     return Comparison(
         verdict,
         reason,
@@ -108,10 +143,11 @@ def compare_sources(
         not unpaired,
         slices,
         [] if unpaired else _flipped(pairing.rows),
-        pairing.warnings,
         base.label,
         new.label,
         base.simulated or new.simulated,
+        pairing.left_out,
+        pairing.caveats,
         (base, new),
     )
 
@@ -176,8 +212,9 @@ def _growth(part: Slice, margin: float) -> float:
 
 
 def _flipped(pairs: pd.DataFrame) -> list[dict[str, Any]]:
-    changed = pairs.loc[pairs["base"] != pairs["new"], ["id", "base", "new"]].sort_values("new", kind="stable")
-    return [{"id": key, "base": before, "new": after} for key, before, after in changed.itertuples(index=False)]
+    changed = pairs[pairs["base"] != pairs["new"]].sort_values("new", kind="stable")
+    changed = changed.rename(columns={"reply_x": "base_reply", "reply_y": "new_reply"})
+    return plain_rows(changed[["id", "base", "new", "expected", "base_reply", "new_reply"]])
 
 
 def _changes(base: Fit, new: Fit) -> Iterator[Change]:
@@ -185,10 +222,17 @@ def _changes(base: Fit, new: Fit) -> Iterator[Change]:
         for after in (fit for fit in new.groups if fit.group.task == before.group.task):
             prefix = f"{before.group.task}, " if len(base.groups) > 1 else ""
             if not before.has_one_length:
-                yield Change(f"{prefix}effective length", *(f.effective["effective_length"] for f in (before, after)))
-            yield Change(f"{prefix}quality", before.quality["quality"], after.quality["quality"])
+                old, fresh = (fit.effective["effective_length"] for fit in (before, after))
+                yield Change(f"{prefix}effective length", old, fresh)
+            is_sound = before.quality.fits is not False and after.quality.fits is not False
+            yield Change(f"{prefix}quality", before.quality["quality"], after.quality["quality"], is_sound)
             later = {curve.length: curve for curve in after.curves}
             for curve in (curve for curve in before.curves if curve.length in later):
                 for name in ("tau", "floor", "middle"):
-                    old, fresh = (c.models["simulator"][name] for c in (curve, later[curve.length]))
-                    yield Change(f"{prefix}{name} at {curve.length or 0:,}", old, fresh)
+                    yield _change(f"{prefix}{name} at {curve.length or 0:,}", name, curve, later[curve.length])
+
+
+def _change(title: str, name: str, base: Curve, new: Curve) -> Change:
+    old, fresh = base.models["simulator"], new.models["simulator"]
+    is_sound = base.is_worth_fitting and new.is_worth_fitting and old.fits is not False and fresh.fits is not False
+    return Change(title, old[name], fresh[name], is_sound and name not in old.undetermined + fresh.undetermined)

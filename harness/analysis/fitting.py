@@ -3,27 +3,38 @@
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from harness.analysis.health import Health, health
+from harness.analysis.conclusions import findings_of
+from harness.analysis.health import Health, caveats_of, health
 from harness.analysis.levels import Levels, fit_levels
 from harness.analysis.questions import QuestionReview, review_questions
 from harness.analysis.retrieval import RetrievalStudy, against_closed_book, study_retrieval
+from harness.analysis.search import searched_length
 from harness.analysis.source import Group, Source, by_length, plain_rows
+from harness.core.display import Displayed
 from harness.core.trial import MIN_COVERAGE
+from harness.findings import Finding, in_order
 from harness.stats.clustering import mean_accuracy
 from harness.stats.curves import Array, chunks_of
 from harness.stats.effective import RULER_THRESHOLD, effective_length, worst_depth
 from harness.stats.intervals import Estimate, Interval
 from harness.stats.models import ModelFit, ModelFits, fit_quality
-from harness.stats.posterior import candidate_lengths
-from harness.stats.repeated_items import posterior_for
 from harness.stats.shape import Profile, Shape, points, profile
-from harness.store.progress import length_ceiling
 
 _DEFAULT_CHUNKS = 32
+
+
+class Counts(NamedTuple):
+    """Of the cells that have a score."""
+
+    depths: Array
+    hits: Array
+    trials: Array
 
 
 @dataclass(frozen=True)
@@ -41,10 +52,16 @@ class Curve:
     points: pd.DataFrame
     tokens: int | None
     """The prompts' mean size, which says more than a length in documents or pairs."""
+    counts: Counts
 
     @property
     def is_covered(self) -> bool:
         return self.trials >= MIN_COVERAGE * self.planned
+
+    @property
+    def is_worth_fitting(self) -> bool:
+        """All hits, or all misses, have no shape."""
+        return self.is_covered and 0 < self.accuracy.estimate < 1
 
 
 @dataclass(frozen=True)
@@ -52,6 +69,7 @@ class GroupFit:
     """One model on one task under one condition."""
 
     group: Group
+    label: str | None
     unit: str
     cells: pd.DataFrame
     curves: list[Curve]
@@ -59,20 +77,27 @@ class GroupFit:
     """Of all the covered lengths together, if there are several."""
     effective: dict[str, Estimate]
     """By the names that `fit --json` gives them."""
+    accuracy_by_length: dict[int, Interval]
+    """Up to the first length that has no verdict."""
     chunk_tokens: int
     correlation: float
 
+    @property
+    def covered_cells(self) -> pd.DataFrame:
+        """Those of the lengths that have a verdict."""
+        return _covered_cells(self.cells, self.curves)
+
     @cached_property
     def quality(self) -> ModelFit:
-        covered = _covered_cells(self.cells, self.curves)
+        covered = self.covered_cells
         chunks = chunks_of(covered["length"].to_numpy(float), self.unit, self.chunk_tokens)
         depths, hits, scored = _counts(covered)
         return fit_quality(depths, chunks, hits, scored, self.correlation)
 
     @property
     def longest(self) -> int:
-        """Of the lengths that were scored."""
-        return max((curve.length or 0 for curve in self.curves), default=0)
+        """Of the lengths that were measured."""
+        return max(self.accuracy_by_length, default=0)
 
     @property
     def has_one_length(self) -> bool:
@@ -82,8 +107,8 @@ class GroupFit:
         return _DEFAULT_CHUNKS if length is None else float(chunks_of(length, self.unit, self.chunk_tokens))
 
 
-@dataclass(frozen=True)
-class Fit:
+@dataclass(frozen=True, repr=False)
+class Fit(Displayed):
     source: Source
     groups: list[GroupFit]
     health: Health
@@ -93,34 +118,69 @@ class Fit:
     levels: list[Levels]
     """Of the tasks that have no depth."""
     questions: QuestionReview | None
+    caveats: list[Finding]
+    parts: list["Fit"]
+    """One for each model, if the source has several. What is of one model only is then None above."""
+
+    def by_model(self) -> list["Fit"]:
+        return self.parts or [self]
+
+    @property
+    def all_groups(self) -> list[GroupFit | Levels]:
+        """With a depth or without."""
+        return [*self.groups, *self.levels]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What spoils the measurement, then the answer, then notes, and at most one next step."""
+        if not self.parts:
+            return findings_of(self)
+        named = ((part.source.subject, found) for part in self.parts for found in part.findings)
+        return in_order(found.of(found.about or model) for model, found in named)
 
     def to_dict(self) -> dict[str, Any]:
         """What `ucurve fit --json` prints."""
         groups = [
-            {**fit.group._asdict(), "quality": asdict(fit.quality["quality"]), "quality_fits": fit.quality.fits}
+            {**fit.group._asdict(), "label": fit.label}
+            | {"quality": asdict(fit.quality["quality"]), "quality_fits": fit.quality.fits}
             | {name: asdict(value) for name, value in fit.effective.items()}
             for fit in self.groups
         ]
+        # The document is the same wherever the folder lies, so its commands call that RUN.
+        anywhere = replace(self, source=replace(self.source, folder=self.source.folder and Path("RUN")))
         alone = groups[0] if len(groups) == 1 else {}
         return {
+            "findings": [found.to_dict() for found in anywhere.findings],
             "curves": [_curve_json(fit, curve) for fit in self.groups for curve in fit.curves],
             **{name: alone.get(name) for name in ("quality", "effective_length", "effective_length_worst_depth")},
             "groups": groups,
-            "levels": list(map(asdict, self.levels)),
-            "questions": self.questions and asdict(self.questions),
+            "levels": [levels.to_dict() for levels in self.levels],
+            **self._of_one_model(),
+            "models": [
+                {"model": part.source.model, "label": part.source.option("label"), **part._of_one_model()}
+                for part in self.by_model()
+            ],
             "judge_check": self.source.manifest
             and self.source.manifest.model_dump(include={"judge_check"})["judge_check"],
             "label": self.source.option("label"),
             "threshold": self.threshold,
             "window": self.source.window,
             "simulated": self.source.simulated,
-            "retrieval": self.retrieval and asdict(self.retrieval),
-            "middle_against_closed_book": self.middle_against_closed_book and asdict(self.middle_against_closed_book),
             **asdict(self.health),
+        }
+
+    def _of_one_model(self) -> dict[str, Any]:
+        return {
+            "questions": self.questions and asdict(self.questions),
+            "retrieval": self.retrieval and self.retrieval.to_dict(),
+            "middle_against_closed_book": self.middle_against_closed_book and asdict(self.middle_against_closed_book),
         }
 
 
 def fit_source(source: Source, threshold: float | None = None) -> Fit:
+    models = source.by_model()
+    if len(models) > 1:
+        return _joined(source, [fit_source(model, threshold) for model in models], threshold)
     threshold = threshold or source.option("threshold")
     groups = [
         _fit_group(source, group, cells, trials, threshold)
@@ -128,16 +188,26 @@ def fit_source(source: Source, threshold: float | None = None) -> Fit:
         if cells["depth"].notna().all()
     ]
     retrieval, lead = study_retrieval(source), against_closed_book(source)
+    caveats = caveats_of(source)
     return Fit(
         source,
         groups,
-        health(source),
+        health(source, caveats),
         threshold,
         retrieval,
         lead,
         fit_levels(source, threshold),
         review_questions(source),
+        caveats,
+        parts=[],
     )
+
+
+def _joined(source: Source, parts: list[Fit], threshold: float | None) -> Fit:
+    groups = [group for part in parts for group in part.groups]
+    levels = [levels for part in parts for levels in part.levels]
+    caveats = list({found.text: found for part in parts for found in part.caveats}.values())
+    return Fit(source, groups, health(source, caveats), threshold, None, None, levels, None, caveats, parts)
 
 
 def fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame, correlation: float) -> Curve:
@@ -146,21 +216,10 @@ def fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame, cor
     models = ModelFits(*counts, correlation)
     scored, planned = int(cells["scored"].sum()), int(cells["planned"].sum())
     mean, drawn = mean_accuracy(trials, correlation), points(*counts, correlation)
-    tokens = round(trials["prompt_tokens"].mean()) if "prompt_tokens" in trials else None
-    curve = Curve(length, scored, planned, mean, seen.shape, seen.recall, seen.gap, models, drawn, tokens)
+    sizes = trials.reindex(columns=["prompt_tokens"])["prompt_tokens"].dropna()
+    tokens = round(fmean(sizes)) if len(sizes) else None
+    curve = Curve(length, scored, planned, mean, seen.shape, seen.recall, seen.gap, models, drawn, tokens, counts)
     return curve if curve.is_covered else replace(curve, shape="undetermined")
-
-
-def searched_length(source: Source, threshold: float | None) -> Estimate:
-    """For a search, whose many lengths have too few trials each to be judged one by one."""
-    search = source.search
-    assert search
-    lengths = candidate_lengths(search.shortest, search.longest, search.precision)
-    posterior = posterior_for(lengths, threshold, source.repeats_items)
-    scored = source.trials.dropna(subset="score")
-    posterior.observe_items(zip(scored["length"], scored["score"], scored["item"], strict=True))
-    posterior.restrict(length_ceiling(source.entries))
-    return posterior.effective_length() if len(scored) else Estimate()
 
 
 def _fit_group(
@@ -173,10 +232,11 @@ def _fit_group(
     }
 
     # Nothing is known beyond a length that was not properly measured.
-    sound = [n for n in takewhile(lambda n: n in curves and curves[n].is_covered, cells_at) if n is not None]
+    unbroken = curves if source.search else takewhile(lambda n: n in curves and curves[n].is_covered, cells_at)
+    sound = [length for length in unbroken if length is not None]
     means = {length: curves[length].accuracy for length in sound}
     base = means[sound[0]] if sound else None
-    worst = {length: worst_depth(cells_at[length].dropna(subset="accuracy")) for length in sound}
+    worst = {length: _worst_depth(curves[length].counts) for length in sound}
 
     def by_rule(level: float | None) -> Estimate:
         return searched_length(source, level) if source.search else effective_length(means, base, level)
@@ -192,7 +252,8 @@ def _fit_group(
     covered = _covered_cells(cells, list(curves.values()))
     correlation = source.correlation(trials)
     pooled = profile(*_counts(covered), correlation) if covered["length"].nunique() > 1 else None
-    return GroupFit(group, unit, cells, list(curves.values()), pooled, effective, chunk_tokens, correlation)
+    label = source.option("label")
+    return GroupFit(group, label, unit, cells, [*curves.values()], pooled, effective, means, chunk_tokens, correlation)
 
 
 def _covered_cells(cells: pd.DataFrame, curves: list[Curve]) -> pd.DataFrame:
@@ -200,9 +261,12 @@ def _covered_cells(cells: pd.DataFrame, curves: list[Curve]) -> pd.DataFrame:
     return cells[(cells["scored"] > 0) & cells["length"].isin(lengths)]
 
 
-def _counts(cells: pd.DataFrame) -> tuple[Array, Array, Array]:
-    depths, hits, scored = cells.loc[cells["scored"] > 0, ["depth", "hits", "scored"]].to_numpy(float).T
-    return depths, hits, scored
+def _counts(cells: pd.DataFrame) -> Counts:
+    return Counts(*cells.loc[cells["scored"] > 0, ["depth", "hits", "scored"]].to_numpy(float).T)
+
+
+def _worst_depth(counts: Counts) -> Interval:
+    return worst_depth((counts.hits / counts.trials).tolist(), counts.trials.tolist())
 
 
 def _curve_json(fit: GroupFit, curve: Curve) -> dict[str, Any]:
@@ -222,4 +286,4 @@ def _curve_json(fit: GroupFit, curve: Curve) -> dict[str, Any]:
         models[name] = details.pop("estimates") | details
     columns = ["depth", "planned", "scored", "hits", "accuracy", "low", "high"]
     cells = by_length(fit.cells)[curve.length][[*columns, "accuracy_if_none_hit", "accuracy_if_all_hit"]]
-    return {**fit.group._asdict(), "unit": fit.unit, **fields, **models, "cells": plain_rows(cells)}
+    return {**fit.group._asdict(), "label": fit.label, "unit": fit.unit, **fields, **models, "cells": plain_rows(cells)}

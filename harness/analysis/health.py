@@ -5,13 +5,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from harness.analysis import caveats, search
 from harness.analysis.source import Source, by_length
-from harness.analysis.warnings import control_warnings, reply_warnings
 from harness.core.record import Outcome
 from harness.core.trial import MIN_COVERAGE, REFERENCES, Point
+from harness.findings import Finding, Stage, in_order, notes, spoilers
+from harness.spec import flag
 from harness.stats.intervals import Interval, wilson
 from harness.store.progress import Entry
 from harness.store.spending import Total
+
+SHOWN_BY_COUNTS = ("unscored", "no_verdict", "unfinished_search")
+LEAVE_IT_INCOMPLETE = ("no_verdict", "unfinished_search", "stopped_at_budget", "stopped_early")
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Reference:
     condition: str
     trials: int
     accuracy: Interval
+    model: str
 
 
 @dataclass(frozen=True)
@@ -48,27 +54,41 @@ class Health:
     warnings: list[str]
 
 
-def health(source: Source) -> Health:
+def caveats_of(source: Source) -> list[Finding]:
+    """Of a source with one model."""
+    references = source.frame[source.frame["condition"].isin(REFERENCES)].dropna(subset="score")
+    found = [*caveats.of_failures(source.failures), *_of_its_end(source), *_thin_lengths(source)]
+    found += caveats.of_controls(_control_entries(references))
+    found += map(notes.remark, source.remarks)
+    if source.manifest:
+        found += caveats.of_replies(source.manifest, source.entries)
+    if "caveats" in source.frame:  # A table carries what its counts cannot show.
+        found += [caveat for carried in source.frame["caveats"].dropna() for caveat in carried]
+    return in_order(found)
+
+
+def health(source: Source, found: list[Finding]) -> Health:
+    """`found` are the source's caveats."""
     cells, frame = source.cells, source.frame
     outcomes = {outcome.value: int(cells[outcome].sum()) for outcome in Outcome}
     outcomes["not asked"] = int((cells["planned"] - cells["recorded"]).sum())
+    outcomes = {name: count for name, count in outcomes.items() if count}
     references = frame[frame["condition"].isin(REFERENCES)].dropna(subset="score")
     controls = [
-        Reference(str(task), str(condition), len(rows), wilson(float(rows["score"].mean()), len(rows)))
-        for (task, condition), rows in references.groupby(["task", "condition"])
+        Reference(str(task), str(condition), len(rows), wilson(float(rows["score"].mean()), len(rows)), str(model))
+        for (model, task, condition), rows in references.groupby(["model", "task", "condition"])
     ]
-    thin = list(_thin_lengths(source))
-    warnings = [*thin, *control_warnings(_control_entries(references)), *_too_easy(source), *source.remarks]
-    outcomes = {name: count for name, count in outcomes.items() if count}
+    is_complete = not any(finding.kind in LEAVE_IT_INCOMPLETE for finding in found)
+    warnings = [finding.text for finding in found if finding.stage is Stage.SPOILER]
+    warnings += _too_easy(source) if is_complete else []
+    warnings += [finding.text for finding in found if finding.stage is Stage.NOTE]
     if source.manifest is None:
-        return Health(not thin, outcomes, controls, None, {}, None, warnings)
-    warnings += reply_warnings(source.manifest, source.entries)
+        return Health(is_complete, outcomes, controls, None, {}, None, warnings)
     chance = {str(task): float(rate) for task, rate in source.trials.groupby("task")["chance"].mean().items() if rate}
     matched = source.trials["match_score"].dropna()
     match_accuracy = float(matched.mean()) if len(matched) else None
-    return Health(
-        not thin, outcomes, controls, _usage(frame, source.spent or Total()), chance, match_accuracy, warnings
-    )
+    usage = _usage(frame, source.spent or Total())
+    return Health(is_complete, outcomes, controls, usage, chance, match_accuracy, warnings)
 
 
 def _usage(frame: pd.DataFrame, spent: Total) -> Usage:
@@ -79,12 +99,27 @@ def _usage(frame: pd.DataFrame, spent: Total) -> Usage:
     return Usage(spent.input_tokens, spent.output_tokens, cached, cost, saved, spent.reserved_tokens, reserved_cost)
 
 
-def _thin_lengths(source: Source) -> Iterator[str]:
+def _of_its_end(source: Source) -> Iterator[Finding]:
+    if source.search and not search.is_finished(source):
+        scored = source.trials.dropna(subset="score")
+        longest = int(scored["length"].max()) if len(scored) else None
+        yield spoilers.unfinished_search(int(scored["weight"].sum()), longest)
+    if source.manifest is None:
+        return
+    plan = source.manifest.plan
+    if plan.stopped_at_cap:
+        yield spoilers.stopped_at_budget(flag(plan.stopped_at_cap))
+    elif plan.conclusion and not plan.conclusion.reached:
+        yield spoilers.stopped_early(plan.conclusion.reason)
+
+
+def _thin_lengths(source: Source) -> Iterator[Finding]:
     for task, rows in source.cells.groupby("task"):
-        for length, cells in by_length(rows).items():
-            scored, planned = cells["scored"].sum(), cells["planned"].sum()
-            if scored < MIN_COVERAGE * planned:
-                yield f"Only {scored:,} of {planned:,} {task} trials at {length or 0:,} were scored: no verdict there."
+        counts = {length: cells[["scored", "planned"]].sum() for length, cells in by_length(rows).items()}
+        thin = [length for length, count in counts.items() if count["scored"] < MIN_COVERAGE * count["planned"]]
+        if thin:
+            scored, planned = (int(sum(counts[length][name] for length in thin)) for name in ("scored", "planned"))
+            yield spoilers.no_verdict(str(task), scored, planned, thin, str(rows["unit"].iloc[0]))
 
 
 def _control_entries(references: pd.DataFrame) -> list[Entry]:

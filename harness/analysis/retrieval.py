@@ -1,11 +1,13 @@
 """What documents add to a model's answers: how many to retrieve, in what order, and whether they beat having none."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import pandas as pd
 
 from harness.analysis.source import Source, by_length
 from harness.core.trial import CLOSED_BOOK
+from harness.findings import Finding, answers
 from harness.stats.intervals import Interval, wilson, z_for
 from harness.stats.paired import Paired
 from harness.stats.shape import zones
@@ -28,19 +30,30 @@ class Arm:
 @dataclass(frozen=True)
 class RetrievalStudy:
     arms: list[Arm]
-    recommendation: str
+    finding: Finding
+
+    @property
+    def recommendation(self) -> str:
+        return self.finding.text
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"arms": list(map(asdict, self.arms)), "recommendation": self.recommendation}
+
+
+def is_arranged(source: Source, task: str) -> bool:
+    """Whether the task's conditions are arrangements that can be paired, question by question."""
+    return bool(source.traits(task).usual_arrangement) and "actual_depth" in source.frame
 
 
 def study_retrieval(source: Source) -> RetrievalStudy | None:
-    usual_of = {task: source.traits(task).usual_arrangement for task in source.trials["task"].unique()}
-    arranged = [task for task, usual in usual_of.items() if usual]
+    arranged = [task for task in source.trials["task"].unique() if is_arranged(source, task)]
     trials = source.trials[source.trials["task"].isin(arranged)]
     scored = trials.dropna(subset="score")
     if scored.empty:
         return None
-    usual = str(usual_of[arranged[0]])
+    usual = str(source.traits(arranged[0]).usual_arrangement)
     scores = {
-        (length or 0, str(arrangement)): rows.set_index("item")["score"]
+        (length or 0, str(arrangement)): rows.groupby("item")["score"].mean()
         for length, at_length in by_length(scored).items()
         for arrangement, rows in at_length.groupby("condition")
     }
@@ -56,7 +69,7 @@ def study_retrieval(source: Source) -> RetrievalStudy | None:
 def against_closed_book(source: Source) -> Interval | None:
     """Accuracy in the middle of the longest length, minus that with no documents, on the same questions."""
     scored = source.frame.dropna(subset="score")
-    closed_book = scored[scored["condition"] == CLOSED_BOOK].set_index("item")["score"]
+    closed_book = scored[scored["condition"] == CLOSED_BOOK].groupby("item")["score"].mean()
     placed = scored.dropna(subset="depth")
     if closed_book.empty or placed.empty:
         return None
@@ -73,7 +86,7 @@ def _lead(first: pd.Series, second: pd.Series | None, comparisons: int = 1) -> I
     return Paired.of(differences, differences.index.to_series()).interval(z_for(0.025 / comparisons))
 
 
-def _recommend(scores: dict[tuple[int, str], pd.Series], usual: str) -> str:
+def _recommend(scores: dict[tuple[int, str], pd.Series], usual: str) -> Finding:
     def name(arm: tuple[int, str]) -> str:
         return f"{arm[0]} documents, {arm[1]}"
 
@@ -83,13 +96,9 @@ def _recommend(scores: dict[tuple[int, str], pd.Series], usual: str) -> str:
     best = max(sorted(scores, key=plainness), key=lambda arm: scores[arm].mean())
     leads = {arm: _lead(scores[best], scores[arm], max(1, len(scores) - 1)) for arm in scores if arm != best}
     level = [arm for arm, lead in leads.items() if lead is None or lead.low <= 0]
-    text = f"The highest accuracy is {scores[best].mean():.0%}, with {name(best)}."
-    if not level:
-        return f"{text} It leads every other setting beyond noise, so use it."
-    text += f" {len(level)} of the {len(leads)} other settings are within noise of it."
     # Of the settings that cannot be told apart, take the fewest documents, and the usual order unless it is beaten.
     fewest = min(arm[0] for arm in [best, *level])
     choice = max((a for a in [best, *level] if a[0] == fewest), key=lambda arm: (arm[1] == usual, scores[arm].mean()))
-    if choice == best or (lead := leads[choice]) is None:
-        return f"{text} None of them has fewer documents, so use it."
-    return f"{text} The plainest of them is {name(choice)}: start there. It loses at most {lead.high * 100:.0f} points."
+    lead = leads.get(choice)
+    accuracy, largest_loss = float(scores[best].mean()), lead.high if lead else None
+    return answers.best_arrangement(name(best), accuracy, len(leads), len(level), name(choice), largest_loss)

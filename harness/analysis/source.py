@@ -1,7 +1,7 @@
 """Results from anywhere, in one shape."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from harness.core.record import Outcome
-from harness.core.trial import REFERENCES
+from harness.core.trial import REFERENCES, Point
 from harness.stats.clustering import item_correlation
 from harness.stats.intervals import wilson
 from harness.store import released
@@ -45,9 +45,41 @@ class Source:
     entries: list[Entry] = field(default_factory=list)
     spent: Total | None = None
     path: Path | None = None
+    """Of the file that was read."""
+    folder: Path | None = None
+    """Of the run."""
 
     def option(self, name: str, default: Any = None) -> Any:
-        return self.manifest.spec.get(name, default) if self.manifest else default
+        """With no run.json, a column that has the same value in every row stands for an option."""
+        if self.manifest:
+            return self.manifest.spec.get(name, default)
+        values = self.frame[name].drop_duplicates().tolist() if name in self.frame else []
+        return values[0] if len(values) == 1 and pd.notna(values[0]) else default
+
+    def by_model(self) -> list["Source"]:
+        """Two builds of one model are told apart by their labels."""
+        names = [name for name in ("model", "label") if name in self.frame]
+        models = self.frame.groupby(names, dropna=False)
+        if models.ngroups <= 1:
+            return [self]
+        parts = [replace(self, frame=rows) for _, rows in models]
+        return [replace(part, simulated=bool(part.option("simulated", self.simulated))) for part in parts]
+
+    @property
+    def model(self) -> str:
+        """Of a source that has one."""
+        return str(self.option("model", self.name))
+
+    @property
+    def subject(self) -> str:
+        """The model, with its label if it has one."""
+        label = self.option("label")
+        return f"{label} ({self.model})" if label else self.model
+
+    @property
+    def place(self) -> str:
+        """Where it was read from, which tells it from another of the same name."""
+        return str(self.folder or self.path or self.name)
 
     def traits(self, task: str) -> TaskTraits:
         declared = self.manifest.tasks if self.manifest else {}
@@ -59,12 +91,18 @@ class Source:
 
     def correlation(self, trials: pd.DataFrame) -> float:
         """Between two trials of one item. A question counts once, however often it is asked."""
+        if "correlation" in trials and len(trials):  # A table has no items to estimate it from, but may state it.
+            stated = trials["correlation" if trials["length"].nunique() <= 1 else "overall_correlation"]
+            return float(stated.fillna(0).max())
         return 1.0 if self.repeats_items else item_correlation(trials)
 
     @property
     def search(self) -> SearchRange | None:
         """Set if the plan picked its own lengths."""
-        return self.manifest.plan.search if self.manifest else None
+        if self.manifest:
+            return self.manifest.plan.search
+        stated = {name: self.option(f"search_{name}") for name in SearchRange.model_fields}
+        return SearchRange(**stated) if all(stated.values()) else None
 
     def title(self, group: Group) -> str:
         label = self.option("label")
@@ -86,6 +124,16 @@ class Source:
         return self.frame[~self.frame["condition"].isin(REFERENCES)]
 
     @cached_property
+    def failures(self) -> list[Entry]:
+        """The trials that were asked, and could not be scored."""
+        rows = self.trials[self.trials["score"].isna() & self.trials["outcome"].isin(list(Outcome))]
+        entries = []
+        for row in plain_rows(rows):
+            point = Point(row["task"], row["condition"], int(row["length"] or 0), row["unit"], row["depth"], 0)
+            entries += [Entry(point, Outcome(row["outcome"]), None, error=row.get("error"))] * int(row["weight"])
+        return entries
+
+    @cached_property
     def cells(self) -> pd.DataFrame:
         """A row for each cell, whether or not any of its trials was asked."""
         trials = self.trials
@@ -94,7 +142,7 @@ class Source:
             recorded=trials["weight"],
             scored=trials["weight"].where(trials["score"].notna(), 0),
             hits=(trials["score"] * trials["weight"]).fillna(0),
-            planned=0,
+            planned=trials.get("planned", 0),
             **counts,
         )
         if self.manifest and self.manifest.planned and not self.manifest.plan.has_its_answer:
@@ -112,11 +160,26 @@ class Source:
             accuracy_if_all_hit=(cells["hits"] + cells["planned"] - cells["scored"]) / cells["planned"],
         ).reset_index()
 
+    def trials_of(self, group: Group) -> pd.DataFrame:
+        trials = self.trials
+        return trials[
+            (trials["task"] == group.task) & (trials["condition"].astype("str").fillna("") == (group.condition or ""))
+        ]
+
     def groups(self) -> Iterator[tuple[Group, pd.DataFrame, pd.DataFrame]]:
         """Each model, task and condition, with its cells and its scored trials."""
         scored = {_group(key): rows for key, rows in self.trials.dropna(subset="score").groupby(GROUP, dropna=False)}
         for key, cells in self.cells.groupby(GROUP, dropna=False):
             yield _group(key), cells, scored.get(_group(key), self.trials.iloc[:0])
+
+
+def distinct_names(choices: Sequence[Sequence[str]]) -> list[str]:
+    """Each thing has several names, the plainest first. It gets the first that no other thing has too."""
+    names = []
+    for number, own in enumerate(choices, 1):
+        others = {name for place, theirs in enumerate(choices, 1) if place != number for name in theirs}
+        names.append(next((name for name in own if name not in others), f"{own[0]} ({number})"))
+    return names
 
 
 def _group(key: Any) -> Group:

@@ -16,10 +16,9 @@ from harness.core.errors import InputError
 from harness.core.plugins import PlugInError
 from harness.spec import catalogue, flag
 from harness.spec.options import Option
-from harness.spec.spec import known_options, read_toml
+from harness.spec.spec import MODELS, known_options, read_toml
+from harness.spec.study import ONE_FOR_EACH_MODEL
 from harness.store.folder import RunFolder
-
-_PART_OPTIONS = ("task", "model", "scorer", "plan")
 
 
 def with_flags(command: WithOptions, arguments: list[str]) -> Callable[..., None]:
@@ -49,7 +48,9 @@ def with_flags(command: WithOptions, arguments: list[str]) -> Callable[..., None
 
 def _options_of(command: WithOptions, arguments: list[str]) -> list[Option]:
     built_in = known_options({})
-    parts, errors = catalogue.named_parts(_parts_named_in(arguments))
+    named = [catalogue.named_parts(names) for names in _parts_named_in(arguments)]
+    parts = [part for found, _ in named for part in found]
+    errors = [error for _, found in named for error in found]
     for error in errors:  # The flags of a plug-in that cannot be loaded would be called unknown.
         if isinstance(error, PlugInError) and "--help" not in arguments:
             raise error
@@ -63,10 +64,11 @@ def _options_of(command: WithOptions, arguments: list[str]) -> list[Option]:
     return list((listed | own).values())
 
 
-def _parts_named_in(arguments: list[str]) -> dict[str, Any]:
-    """A first look at the command line, since a plug-in's flags exist only once it is known."""
+def _parts_named_in(arguments: list[str]) -> list[dict[str, Any]]:
+    """A first look at the command line, since a plug-in's flags exist only once it is known. One dict a model."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for name in (*_PART_OPTIONS, "like"):
+    parser.add_argument("--model", nargs="?", action="append", dest="models", default=[])
+    for name in ("task", "scorer", "plan", "like"):
         parser.add_argument(flag(name), nargs="?")
     flags, others = parser.parse_known_args(arguments)
     named: dict[str, Any] = {}
@@ -75,7 +77,8 @@ def _parts_named_in(arguments: list[str]) -> dict[str, Any]:
             named |= RunFolder(flags.like).manifest().spec
         for file in (Path(other) for other in others if other.lower().endswith(".toml")):
             named |= read_toml(file)
-    return named | {name: value for name, value in vars(flags).items() if value}
+    models = [{"model": model} for model in flags.models] or named.get(MODELS, [{}])
+    return [named | own | {name: value for name, value in vars(flags).items() if value} for own in models]
 
 
 def _parameter(option: Option) -> inspect.Parameter:
@@ -92,7 +95,7 @@ def _parameter(option: Option) -> inspect.Parameter:
     )
     if is_switch:
         return _keyword(option.name, Annotated[bool | None, details], None)
-    if get_origin(annotation) in (dict, list):
+    if get_origin(annotation) in (dict, list) or option.name in ONE_FOR_EACH_MODEL:
         return _keyword(option.name, Annotated[list[str] | None, details], None)
     return _keyword(option.name, Annotated[str | None, details], None)
 

@@ -20,23 +20,28 @@ DEMO: Options = {
     "kv_format": "short",
     "pairs": 17,
     "pack": True,
-    "trials": 15,
+    "depths": "0,6,12,19,50,81,88,94,100",  # The first four pairs, the middle one and the last four.
+    "trials": 9,
     "max_output_tokens": 36,
 }
 
 
-def _spec(options: Options, switches: Switches, file: SpecFile = None) -> "harness.Spec":
+def _specs(options: Options, switches: Switches, file: SpecFile = None) -> list["harness.Spec"]:
+    """One for each model."""
+    from harness.spec.study import flags_of_each_model, specs_in_file  # Not needed for --help.
+
     if file and switches.like:
         raise InputError("Give either a spec file or --like, and not both.")
-    if switches.like:
-        return harness.like(switches.like, **options)
-    return harness.Spec.from_toml(file, **options) if file else harness.Spec(**options)
+    each_model = flags_of_each_model(options)
+    if file:
+        return [spec for flags in each_model for spec in specs_in_file(file, flags)]
+    return [harness.like(switches.like, **flags) if switches.like else harness.Spec(**flags) for flags in each_model]
 
 
-def _carry_out(spec: "harness.Spec", switches: Switches) -> None:
-    from harness.cli.running import carry_out  # Not needed for --help.
+def _carry_out(specs: list["harness.Spec"], switches: Switches) -> None:
+    from harness.cli.running import carry_out
 
-    carry_out(spec, switches)
+    carry_out(specs, switches)
 
 
 @with_options(FOLDER, also=("model", "label", "base_url", "api_key_env", "trials", "seed", "max_output_tokens"))
@@ -45,18 +50,18 @@ def demo(options: Options, switches: Switches) -> None:
 
     Example: ucurve demo
     """
-    is_local = options.get("model", "local:").startswith("local:")
+    is_local = all(model.startswith("local:") for model in options.get("model", []))
     preset = DEMO if is_local else DEMO | {"max_output_tokens": None}
-    _carry_out(_spec(options if switches.like else preset | options, switches), switches)
+    _carry_out(_specs(options if switches.like else preset | options, switches), switches)
 
 
 @with_options(*EVERY_RUN, GRID, PROMPT, TASKS, DOCUMENTS, also=("threshold",))
 def run(options: Options, switches: Switches, file: SpecFile = None) -> None:
-    """Measure, fit and report. The same command again resumes.
+    """Measure, fit and report. The same command again resumes. Give --model several times to rank them.
 
     Example: ucurve run --model sim --lengths 8k,32k,96k --trials 20
     """
-    _carry_out(_spec(options, switches, file), switches)
+    _carry_out(_specs(options, switches, file), switches)
 
 
 @with_options(
@@ -72,10 +77,10 @@ def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
 
     Example: ucurve limit --model sim --max-length 128k --threshold 0.6
     """
-    spec = _spec(options, switches, file)
-    if not spec.max_length:
+    specs = _specs(options, switches, file)
+    if not specs[0].max_length:
         raise InputError("limit needs --max-length, the longest length to try.")
-    _carry_out(spec, switches)
+    _carry_out(specs, switches)
 
 
 @with_options(
@@ -91,7 +96,7 @@ def liu(
 
     Example: ucurve liu qa --model sim --documents 20 --trials 100
     """
-    _carry_out(_spec(options | {"task": f"liu-{experiment}"}, switches), switches)
+    _carry_out(_specs(options | {"task": f"liu-{experiment}"}, switches), switches)
 
 
 @with_options(
@@ -102,4 +107,4 @@ def rag(options: Options, switches: Switches) -> None:
 
     Example: ucurve rag --model sim --questions questions.jsonl --documents 5,10,20
     """
-    _carry_out(_spec(options | {"task": "rag"}, switches), switches)
+    _carry_out(_specs(options | {"task": "rag"}, switches), switches)

@@ -13,7 +13,7 @@ from harness.cli.output import side_console, tell
 from harness.core.errors import MeasurementError
 from harness.core.record import Record
 from harness.core.trial import REFERENCES
-from harness.report.money import dollars
+from harness.findings.phrases import count, dollars
 from harness.runner.forecast import TYPICAL_REPLY_TOKENS, Forecast
 from harness.runner.observer import Observer
 
@@ -31,10 +31,11 @@ def describe(forecast: Forecast) -> str:
         text = f"This plan decides as it goes. A rough guess: {text}"
     if forecast.cost is None:
         return f"{text}. Cost: unknown."
+    unpriced = f" That leaves out {count(forecast.unpriced, 'model')} of unknown price." if forecast.unpriced else ""
     return (
         f"{text}. Cost: about {dollars(forecast.cost)} to {dollars(forecast.cost_high)}, by how the server counts, "
         f"with no cache and replies of {TYPICAL_REPLY_TOKENS} tokens; "
-        f"or {dollars(forecast.cost_at_output_cap)} if every reply reaches the output cap."
+        f"or {dollars(forecast.cost_at_output_cap)} if every reply reaches the output cap.{unpriced}"
     )
 
 
@@ -70,6 +71,10 @@ class ProgressBar(Observer):
         self.path = path
         self._job = self._bar.add_task("", total=None if forecast.rough else total)
         self._show_bar()
+
+    def turning_to(self, name: str) -> None:
+        tell(f"Asking {name}")
+        self._scored, self._credit = 0, 0.0
 
     def revised(self, forecast: Forecast) -> None:
         first = self._first_forecast

@@ -3,22 +3,26 @@
 import sys
 import webbrowser
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 import harness
-from harness.cli.output import Exit, complain, print_json, tell
-from harness.cli.switches import Options, with_options
+from harness.cli.output import Exit, print_json, side_console, tell
+from harness.cli.switches import DETAILS, Options, with_options
 from harness.core.headings import SCORING
-from harness.report.console import inert, make_console, say
+from harness.report.console import make_console, say
+
+if TYPE_CHECKING:
+    from harness.report.summary import Summary
 
 _SOURCE = "A run folder, a CSV table, or results of Kamradt's tool"
 _EXIT_OF_VERDICT = {"pass": Exit.DONE, "regression": Exit.MISSED, "inconclusive": Exit.INCOMPLETE}
 
 RunPath = Annotated[Path, Argument(help="A run folder")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document")]
+AsMarkdown = Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request")]
 Threshold = Annotated[
     str | None, Option(metavar="P", help="Accuracy to keep, in place of 85% of the shortest length's")
 ]
@@ -45,19 +49,31 @@ def fit(
     threshold: Threshold = None,
     pass_mark: PassMark = 7,
     encoding: Encoding = None,
+    details: Annotated[bool, Option("--details", help=DETAILS)] = False,
+    markdown: AsMarkdown = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fit the curves, and give the shape and the effective length.
+    """Say what a run shows: its effective length, its shape, and its τ and floor.
 
     Example: ucurve fit runs/example-135m
     """
-    from harness.report.terminal import print_fit
+    from harness.report.summary import summary_of_fit
 
     result = harness.fit(source, threshold=threshold, pass_mark=pass_mark, encoding=encoding)
     if as_json:
         print_json(result.to_dict())
     else:
-        print_fit(make_console(), result, all_models=True)
+        _print(summary_of_fit(result, details=details), markdown)
+
+
+def _print(summary: "Summary", markdown: bool, heading: str | None = None) -> None:
+    from harness.report.markdown import as_markdown
+    from harness.report.terminal import print_summary
+
+    if markdown:
+        print(as_markdown(summary, heading))
+    else:
+        print_summary(make_console(), summary)
 
 
 def compare(
@@ -69,64 +85,73 @@ def compare(
     vary: Annotated[
         Literal["model", "prompt"], Option(metavar="model|prompt", help="With prompt, trials are paired by item")
     ] = "model",
-    markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request")] = False,
+    markdown: AsMarkdown = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare two runs trial by trial. Exit 0 is a pass, 1 a regression and 3 inconclusive.
 
     Example: ucurve compare runs/example-360m runs/example-135m
     """
-    from harness.report.terminal import comparison_markdown, print_comparison
+    from harness.report.summary import summary_of_comparison
 
     result = harness.compare(
         base, new, margin=margin, slice_margin=slice_margin, unpaired=unpaired, vary_prompt=vary == "prompt"
     )
     if as_json:
         print_json(result.to_dict())
-    elif markdown:
-        print(comparison_markdown(result))
     else:
-        print_comparison(make_console(), result)
+        _print(summary_of_comparison(result), markdown, heading=result.verdict)
     sys.exit(_EXIT_OF_VERDICT[result.verdict])
 
 
 def report(
-    sources: Annotated[list[Path], Argument(help=_SOURCE)],
+    sources: Annotated[list[Path], Argument(help=f"{_SOURCE}, or a study's folder")],
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="By default, a lone run's own folder, or runs/report")
+        Path | None, Option(metavar="DIR", help="By default, a lone run's or study's own folder, or runs/report")
     ] = None,
     threshold: Threshold = None,
     pass_mark: PassMark = 7,
     encoding: Encoding = None,
+    markdown: AsMarkdown = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Write one HTML page, PNG plots and cells.csv. Several sources are drawn together.
+    """Write one HTML page, PNG plots and cells.csv. Several models are ranked.
 
     Example: ucurve report runs/example-135m runs/example-360m --out runs/both
     """
-    fits = [harness.fit(source, threshold=threshold, pass_mark=pass_mark, encoding=encoding) for source in sources]
-    is_lone_run = len(sources) == 1 and sources[0].is_dir() and fits[0].source.manifest
-    page = harness.write_report(*fits, out=out or (sources[0] if is_lone_run else "runs/report"))
-    say(make_console(), str(page))
+    from harness.report.summary import summary_of_fit, summary_of_ranking
+    from harness.report.terminal import print_summary
+
+    ranking = harness.rank(*sources, threshold=threshold, pass_mark=pass_mark, encoding=encoding)
+    has_a_folder = len(sources) == 1 and sources[0].is_dir() and ranking.fits[0].source.manifest
+    page = harness.write_report(ranking, out=out or (sources[0] if has_a_folder else "runs/report"))
+    if as_json:
+        print_json(ranking.to_dict() | {"report": str(page)})
+    elif markdown:
+        is_one_run = len(ranking.fits) == len(ranking.entrants) == 1
+        _print(summary_of_fit(ranking.fits[0]) if is_one_run else summary_of_ranking(ranking), markdown)
+    else:
+        if ranking.has_rivals:  # Scripts read the page's path from standard output.
+            print_summary(side_console(), summary_of_ranking(ranking))
+        say(make_console(), str(page))
 
 
-def show(run: RunPath, trial: Annotated[str, Argument(metavar="ID", help="A trial's id, as in the report")]) -> None:
-    """Print one trial's exact prompt, rebuilt and checked against its hash, and its reply.
+def show(
+    run: RunPath,
+    trial: Annotated[str | None, Argument(metavar="[ID]", help="A trial's id. Without one, trials are listed")] = None,
+    outcome: Annotated[
+        list[str] | None, Option(metavar="LIST", help="Only the trials with these outcomes, such as miss,decoy")
+    ] = None,
+    export: Annotated[Path | None, Option(metavar="DIR", help="Write each request's body there, as ID.json")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a run's trials, or print one with its exact prompt, rebuilt and checked against its hash.
 
-    Example: ucurve show runs/example-135m kv-17-d50-0
+    Example: ucurve show runs/example-135m --outcome miss,decoy
     """
-    shown = harness.show(run, trial)
-    record = shown.record
-    # Not through rich, which would turn tabs into spaces.
-    for message in shown.trial.messages if shown.trial else ():
-        speaker = f"{message.role}, tool" if message.tool else message.role
-        print(inert(f"--- {speaker} ---\n{message.content}"))
-    if record.reasoning:
-        print(inert(f"--- reasoning ---\n{record.reasoning}"))
-    heading = "reply, simulated" if shown.simulated else "reply"
-    print(inert(f"--- {heading} ---\n{record.whole_reply}"))
-    print(inert(f"--- {record.outcome}; expected {record.expected} ---\n{record.error or ''}".rstrip()))
-    if shown.problem:
-        complain(shown.problem, Exit.INCOMPLETE)
+    from harness.cli.showing import show_trials
+
+    show_trials(run, trial, outcome or [], export, as_json)
 
 
 @with_options(SCORING, also=("max_cost", "max_input_tokens"))

@@ -1,7 +1,9 @@
-"""What every measuring command does with its spec: run it, show the results, and choose the exit code."""
+"""What every measuring command does with its specs: run them, show the results, and choose the exit code."""
 
 import asyncio
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any, NoReturn
@@ -12,40 +14,84 @@ import harness
 from harness.cli.output import Exit, complain, print_json, tell
 from harness.cli.progress import ProgressBar, describe
 from harness.cli.switches import Switches
+from harness.findings import Stage
 from harness.report.console import make_console, say
+from harness.runner.forecast import Forecast
 from harness.runner.summary import Run
 from harness.spec import Spec, values
 from harness.store.folder import RunFolder
 
 _NAMES_SHOWN = 10
+_RESUME = "Once the cause is mended, the same command asks again for what is missing."
 
 
-def carry_out(spec: Spec, switches: Switches) -> NoReturn:
+def carry_out(specs: list[Spec], switches: Switches) -> NoReturn:
     least_accuracy = values.parse(values.Share, switches.min_accuracy, "--min-accuracy")
     if switches.dry_run:
-        _print_forecast(spec, switches)
+        _print_forecast(harness.forecast(specs[0] if len(specs) == 1 else specs), switches)
         sys.exit(Exit.DONE)
-    run = _run(spec, switches)
+    if len(specs) > 1:
+        _carry_out_a_study(specs, switches, least_accuracy)
+    _carry_out_a_run(specs[0], switches, least_accuracy)
+
+
+def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | None) -> NoReturn:
+    with _progress_bar(spec, switches) as bar:
+        run = harness.run(spec, observer=bar)
     console = make_console(stderr=switches.as_json)
-    document = asdict(run) | {"path": str(run.path)}
+    document = _as_json(run)
     if spec.batch_requests and not run.stopped:
         _tell_of_requests(spec, run)
         fault = None
     else:
-        document |= _print_brief(console, run) if switches.no_report else _print_report(console, run)
+        document |= _print_brief(console, run) if switches.no_report else _print_report(console, run, switches)
         document["complete"] = run.complete
         fault = _fault(run, least_accuracy)
     if switches.as_json:
         print_json(document)
     if fault:
         tell(fault[0], "red")
-    if not run.asked and not spec.uses_batch_files and run.answered_at:
-        _say_nothing_was_asked(console, run)
+    if fault and switches.no_report and _would_gain_by_a_resume(run):  # A report ends with its own next step.
+        tell(_RESUME, "red")
+    if not spec.uses_batch_files:
+        _say_if_nothing_was_asked(console, [run])
     sys.exit(fault[1] if fault else Exit.DONE)
 
 
-def _print_forecast(spec: Spec, switches: Switches) -> None:
-    forecast = harness.forecast(spec)
+def _carry_out_a_study(specs: list[Spec], switches: Switches, least_accuracy: float | None) -> NoReturn:
+    from harness.report.summary import summary_of_fit, summary_of_ranking
+    from harness.report.terminal import print_summary
+
+    with _progress_bar(specs[0], switches) as bar:
+        study = harness.study(specs, observer=bar)
+    console = make_console(stderr=switches.as_json)
+    ranking = harness.rank(study)
+    print_summary(console, summary_of_ranking(ranking))
+    for fit in ranking.fits if switches.details else ():
+        say(console)
+        print_summary(console, summary_of_fit(fit, details=True))
+    if study.runs and not switches.no_report:
+        say(console, f"\nReport: {harness.write_report(ranking, out=study)}")
+    if switches.as_json:
+        own = {"path": str(study.path), "complete": study.complete, "asked": sum(run.asked for run in study.runs)}
+        print_json(ranking.to_dict() | own | {"runs": list(map(_as_json, study.runs)), "failures": study.failures})
+
+    faults = {f"{run.path}: {fault[0]}": fault[1] for run in study.runs if (fault := _fault(run, least_accuracy))}
+    if study.failures:
+        faults[f"Incomplete. Not measured: {', '.join(study.failures)}."] = Exit.INCOMPLETE
+    for fault_text in faults:
+        tell(fault_text, "red")
+    if study.failures or any(map(_would_gain_by_a_resume, study.runs)):
+        tell(_RESUME, "red")
+    _say_if_nothing_was_asked(console, study.runs)
+    sys.exit(max(faults.values(), default=Exit.DONE))
+
+
+def _as_json(run: Run) -> dict[str, Any]:
+    return asdict(run) | {"path": str(run.path)}
+
+
+def _print_forecast(forecast: Forecast, switches: Switches) -> None:
     if switches.as_json:
         print_json(asdict(forecast))
         return
@@ -70,10 +116,11 @@ def _some_of(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more (--json lists all)" if more > 0 else "")
 
 
-def _run(spec: Spec, switches: Switches) -> Run:
+@contextmanager
+def _progress_bar(spec: Spec, switches: Switches) -> Iterator[ProgressBar]:
     bar = ProgressBar(may_ask=not switches.yes)
     try:
-        return harness.run(spec, observer=bar)
+        yield bar
     except (KeyboardInterrupt, asyncio.CancelledError):
         kept = f" Finished trials are kept in {bar.path}." if bar.path else ""
         again = "the same command without --fresh" if spec.fresh else "the same command again"
@@ -89,13 +136,14 @@ def _tell_of_requests(spec: Spec, run: Run) -> None:
         tell(f"Nothing is left to ask, so {spec.batch_requests} was not written.")
 
 
-def _print_report(console: Console, run: Run) -> dict[str, Any]:
-    from harness.report.terminal import print_fit
+def _print_report(console: Console, run: Run, switches: Switches) -> dict[str, Any]:
+    from harness.report.summary import summary_of_fit
+    from harness.report.terminal import print_summary
 
     fit = harness.fit(run)
-    print_fit(console, fit, all_models=False)
-    say(console, f"\nReport: {harness.write_report(fit, out=run)}")
-    return fit.to_dict()
+    print_summary(console, summary_of_fit(fit, details=switches.details))
+    say(console, f"Report: {harness.write_report(fit, out=run)}")
+    return fit.to_dict() if switches.as_json else {}
 
 
 def _print_brief(console: Console, run: Run) -> dict[str, Any]:
@@ -108,22 +156,22 @@ def _print_brief(console: Console, run: Run) -> dict[str, Any]:
     search = RunFolder(run).manifest().plan.search
     if search is None or not run.planned:
         return {}
-    from harness.report.words import effective
+    fit = harness.fit(run)
+    for found in fit.findings:
+        if found.stage is Stage.ANSWER or found.kind == "unfinished_search":
+            say(console, found.text)
+    return {"effective_length": asdict(fit.groups[0].effective["effective_length"])} if fit.groups else {}
 
-    reach = harness.effective_length(run)
-    say(console, f"Effective length: {effective(reach, 'tokens', search.longest)}.")
-    return {"effective_length": asdict(reach)}
+
+def _would_gain_by_a_resume(run: Run) -> bool:
+    would_end_the_same_way = run.stopped and run.stopped == run.conclusion
+    return not run.complete and not would_end_the_same_way
 
 
 def _fault(run: Run, least_accuracy: float | None) -> tuple[str, Exit] | None:
     if not run.complete:
         thin = f"Only {run.scored:,} of {run.planned:,} trials were scored, and some length has under 95%."
-        again = (
-            ""
-            if run.stopped and run.stopped == run.conclusion
-            else "\nThe same command asks again for what is missing."
-        )
-        return f"Incomplete. {run.stopped or thin}{again}", Exit.INCOMPLETE
+        return f"Incomplete. {run.stopped or thin}", Exit.INCOMPLETE
     if least_accuracy is None:
         return None
     if run.lowest_accuracy is None:
@@ -138,8 +186,11 @@ def _fault(run: Run, least_accuracy: float | None) -> tuple[str, Exit] | None:
     return None
 
 
-def _say_nothing_was_asked(console: Console, run: Run) -> None:
-    when = datetime.fromisoformat(run.answered_at or "").astimezone()
+def _say_if_nothing_was_asked(console: Console, runs: list[Run]) -> None:
+    times = [datetime.fromisoformat(run.answered_at) for run in runs if run.answered_at]
+    if any(run.asked for run in runs) or not times:
+        return
+    when = max(times).astimezone()
     say(
         console,
         f"Nothing was asked: these results are from {when:%Y-%m-%d %H:%M}. To measure again, add --fresh.",

@@ -9,6 +9,8 @@ import typer
 
 from harness.core.headings import FOLDER
 
+DETAILS = "Print the full tables of fits"
+
 Options = dict[str, Any]
 """The options of the spec that the user gave as flags."""
 
@@ -27,6 +29,7 @@ class Switches:
     dry_run: Annotated[bool, _switch("--dry-run", "Print the trials, tokens and cost, and send nothing")] = False
     yes: Annotated[bool, _switch("--yes", "Do not ask before spending more than $5")] = False
     no_report: Annotated[bool, _switch("--no-report", "Skip the fit and the page")] = False
+    details: Annotated[bool, _switch("--details", DETAILS)] = False
     min_accuracy: Annotated[str | None, _switch("--min-accuracy", "Exit 1 if any length scores below this", "P")] = None
     as_json: Annotated[bool, _switch("--json", "Print one JSON document")] = False
 

@@ -37,6 +37,10 @@ class Outcome(StrEnum):
     ERROR = "error"
 
 
+FAILED_ANSWERS = (Outcome.MISS, Outcome.DECOY, Outcome.REFUSED, Outcome.EMPTY)
+SCORED = (Outcome.HIT, *FAILED_ANSWERS)
+
+
 @dataclass
 class Record:
     """One line of trials.jsonl. docs/run-format.md describes the fields."""
@@ -89,6 +93,7 @@ class Record:
     cut_off: CutOff | None = None
     awaits_scorer: bool = False
     answered_at: str | None = None
+    cache_marks: list[Natural] = field(default_factory=list)
 
     @property
     def point(self) -> Point:

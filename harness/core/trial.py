@@ -15,6 +15,8 @@ CLOSED_BOOK = "closed-book"
 ORACLE = "oracle"
 REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, CLOSED_BOOK, ORACLE)
 """The conditions of controls and baselines, which stay out of every curve."""
+WITHOUT_THE_ANSWER = (NO_NEEDLE, CLOSED_BOOK)
+"""Their prompts do not hold the answer, so a miss there is no failure."""
 
 MIN_COVERAGE = 0.95
 """The share of a length's trials that must be scored before anything is concluded from it."""

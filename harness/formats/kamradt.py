@@ -14,6 +14,7 @@ from harness.core.rows import Row, json_objects
 from haystacks.text import check_size, decode, kind_of, read_text, reading, well_formed
 
 PASS_MARK = 7.0
+FROM_ANOTHER_TOOL = "These results come from another tool, so nothing shows that each whole prompt was read."
 _OUTCOME_OF_SCORE = {None: Outcome.ERROR, 1.0: Outcome.HIT}
 
 
@@ -29,10 +30,10 @@ def read_kamradt(path: Path, pass_mark: float, encoding: str | None) -> Source:
     if not trials:
         raise InputError(f"{path} holds no run.json, and no results of Kamradt's tool.")
     frame = pd.DataFrame(trials).astype({"score": "float64", "condition": "str", "reply": "str"})
-    remarks = ["These results come from another tool, so nothing shows that each whole prompt was read."]
+    remarks = [FROM_ANOTHER_TOOL]
     if frame["judged"].any():
         remarks.insert(0, f"A judge's mark of {pass_mark:g} or more out of 10 counts as a hit.")
-    return Source(path.name, frame.assign(unit="tokens", weight=1, item=math.nan), remarks=remarks)
+    return Source(path.name, frame.assign(unit="tokens", weight=1, item=math.nan), remarks=remarks, path=path)
 
 
 def _files(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:

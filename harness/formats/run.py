@@ -42,10 +42,11 @@ def read_run(folder: RunFolder) -> Source:
     label = manifest.spec.get("label")
     return Source(
         label or folder.path.resolve().name,
-        frame.assign(model=model, weight=1, label=label, simulated=manifest.simulated),
+        frame.assign(model=model, weight=1, label=label, simulated=manifest.simulated, run=str(folder.path)),
         manifest,
         manifest.remarks,
         manifest.simulated,
         list(map(Entry.of, records)),
         total_of(folder.all_charges(records)),
+        folder=folder.path,
     )

@@ -1,7 +1,7 @@
 """The search for the effective length.
 
 1. Tell the posterior every trial that it has not yet seen.
-2. Stop if it is sure enough, or if the search cannot go on.
+2. Stop if it is sure enough and the upper end of its interval has been asked, or if the search cannot go on.
 3. Ask the length that would tell the most for its tokens, at every depth, on the items that have been seen least.
 """
 
@@ -89,14 +89,17 @@ class Search(Plan):
             has_learned = bool(scores) or ceiling != earlier_ceiling
             barren_rounds = 0 if has_learned else barren_rounds + 1
 
-            if posterior.is_settled(self._range.precision):
+            is_settled = posterior.is_settled(self._range.precision)
+            bound = posterior.length_that_bounds_it()
+            longest_scored = max((entry.point.length for entry in trials if entry.score is not None), default=0)
+            if is_settled and (bound <= longest_scored or len(seen) >= self._most_trials):
                 self.conclusion = Conclusion(reached=True, reason="The search reached its precision.")
                 return
             if barren_rounds > _MAX_BARREN_ROUNDS or ceiling == lengths[0]:
                 reason = "The search stopped, because its trials are not being scored."
                 self.conclusion = Conclusion(reached=False, reason=reason)
                 return
-            length = posterior.next_length(self._exhausted_lengths(seen))
+            length = bound if is_settled else posterior.next_length(self._exhausted_lengths(seen))
             points = self._next_points(length, seen) if len(seen) < self._most_trials else []
             if not points:
                 reason = self._shortfall(len(seen), posterior.excess_width(self._range.precision))

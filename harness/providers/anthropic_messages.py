@@ -42,8 +42,9 @@ class AnthropicMessages(Remote):
         self.choose_cache_marks(by_default=not server.engine)
         return server
 
-    def probe_headers(self) -> dict[str, str]:
-        return {"anthropic-version": self.client.default_headers["anthropic-version"]} | super().probe_headers()
+    def protocol_headers(self) -> dict[str, str]:
+        with self.sdk.Anthropic(base_url=self.address, api_key="unused") as client:
+            return {"anthropic-version": client.default_headers["anthropic-version"]}
 
     def prompt(self, trial: Trial, concessions: Concessions) -> Json:
         fields: Json = {}

@@ -30,13 +30,23 @@ class AzureChat(OpenAIChat):
         options = self.client_options()
         if self.key_variable == _TOKEN_VARIABLE:
             options["azure_ad_token"] = options.pop("api_key")
-        version = os.environ.get("OPENAI_API_VERSION", _API_VERSION)
         return self.sdk.AsyncAzureOpenAI(
-            azure_endpoint=self.address, azure_deployment=self.name, api_version=version, **options
+            azure_endpoint=self.address, azure_deployment=self.name, api_version=_version(), **options
         )
+
+    @property
+    def url(self) -> str:
+        return f"{self.address.rstrip('/')}/openai/deployments/{self.name}{self.route}?api-version={_version()}"
+
+    def start_of_key_header(self) -> str:
+        return super().start_of_key_header() if self.key_variable == _TOKEN_VARIABLE else "api-key: "
 
     async def probe(self) -> Probe:
         return Probe(Server("Azure"), {})
 
     def batch_service(self) -> BatchService:
         return Provider.batch_service(self)
+
+
+def _version() -> str:
+    return os.environ.get("OPENAI_API_VERSION", _API_VERSION)

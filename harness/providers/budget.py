@@ -4,19 +4,26 @@ import asyncio
 import math
 import secrets
 from itertools import count
+from typing import Literal
 
 from harness.core.errors import MeasurementError
 from harness.spec import Spec
-from harness.store.spending import Charge, Spending
+from harness.store.spending import Charge, Spending, Total
 
 
 class BudgetError(MeasurementError):
     """The next request could pass a cap."""
 
+    def __init__(self, message: str, option: Literal["max_cost", "max_input_tokens"]) -> None:
+        super().__init__(message)
+        self.option = option
+
 
 class Budget:
-    def __init__(self, spec: Spec, spending: Spending) -> None:
+    def __init__(self, spec: Spec, spending: Spending, elsewhere: Total | None = None) -> None:
+        """`elsewhere` is what other runs have used of the same caps."""
         self.spending = spending
+        self._elsewhere = elsewhere or Total()
         self._max_tokens = math.inf if spec.max_input_tokens is None else spec.max_input_tokens
         self._max_cost = math.inf if spec.max_cost is None else spec.max_cost
         self._in_flight = 0
@@ -30,17 +37,12 @@ class Budget:
 
     def refusal(self, tokens: int, cost: float) -> BudgetError | None:
         """Why so much more cannot be reserved, if it cannot."""
-        total = self.spending.total
+        total = self.spending.total.joined(self._elsewhere)
         if total.input_tokens + total.reserved_tokens + tokens > self._max_tokens:
-            cap = f"--max-input-tokens {self._max_tokens:,}"
-        elif total.cost + total.reserved_cost + cost > self._max_cost:
-            cap = f"--max-cost {self._max_cost:g}"
-        else:
-            return None
-        held = ""
-        if total.reserved_tokens:
-            held = f" {total.reserved_tokens:,} tokens are reserved for requests whose cost was never reported."
-        return BudgetError(f"The next request could pass the budget of {cap}. Raise it to go on.{held}")
+            return BudgetError(_explanation(f"--max-input-tokens {self._max_tokens:,}", total), "max_input_tokens")
+        if total.cost + total.reserved_cost + cost > self._max_cost:
+            return BudgetError(_explanation(f"--max-cost {self._max_cost:g}", total), "max_cost")
+        return None
 
     async def wait_for_room(self, tokens: int, cost: float) -> bool:
         """True if there is room now. False after a request in flight has landed, which may have made some."""
@@ -60,3 +62,10 @@ class Budget:
     def land(self) -> None:
         self._in_flight -= 1
         self._landed.set()
+
+
+def _explanation(cap: str, total: Total) -> str:
+    text = f"The next request could pass the budget of {cap}. Raise it to go on."
+    if total.reserved_tokens:
+        text += f" {total.reserved_tokens:,} tokens are reserved for requests whose cost was never reported."
+    return text

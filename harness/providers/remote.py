@@ -156,7 +156,7 @@ class Remote(Provider):
         return await probe(self.address, self.name, self.probe_headers(), self.spec.timeout)
 
     def probe_headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.key}"} | self.headers
+        return self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
 
     def choose_cache_marks(self, *, by_default: bool) -> None:
         self.marks_cache = by_default if self.options.cache_marks == "auto" else self.options.cache_marks == "on"
@@ -178,6 +178,32 @@ class Remote(Provider):
         if concessions.no_cache_marks:
             trial = replace(trial, cache_marks=())
         return {"model": self.name, **self.settings(trial, concessions), **self.prompt(trial, concessions)}
+
+    def body_as_sent(self, trial: Trial, sent: Json) -> Json:
+        """`sent` are the settings that a record holds. A trial that got no reply has none."""
+        concessions = self.learned.concessions
+        body = self.body(trial, concessions)
+        if sent:
+            today = self.settings(trial, concessions)
+            body = {name: value for name, value in body.items() if name not in today} | {"model": self.name} | sent
+        return body | {"stream": True} if self.options.stream and not self.spec.is_batched else body
+
+    @property
+    def url(self) -> str:
+        return self.address.rstrip("/") + self.route
+
+    def protocol_headers(self) -> dict[str, str]:
+        """Those that the SDK adds by itself, and that a request made without it needs too."""
+        return {}
+
+    def secret_headers(self) -> dict[str, str]:
+        """The start of each header that ends in a secret, with the variable that holds the secret."""
+        own = {f"{name}: ": variable for name, variable in self.options.header.items()}
+        variable = self.key_variable or (self.key_variables[0] if self.is_hosted else None)
+        return {self.start_of_key_header(): variable} | own if variable else own
+
+    def start_of_key_header(self) -> str:
+        return "Authorization: Bearer "
 
     async def ask(self, trial: Trial) -> Reply:
         """A concession is kept only once it has worked, so that one stray refusal changes nothing."""

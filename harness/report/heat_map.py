@@ -1,72 +1,121 @@
-"""The page's heat map, and the trials behind each of its cells."""
+"""A heat map: lengths across, and depths or arrangements down. On the page, each cell opens its trials."""
 
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from harness.analysis.fitting import Fit, GroupFit
-from harness.analysis.source import plain_rows
+from harness.analysis.source import Source, plain_rows
+from harness.core.trial import MIN_COVERAGE
+from harness.findings import phrases
 from harness.report.console import inert
-from harness.report.words import shortened
+from harness.scoring.near_miss import near_miss
 
-MAX_TRIALS_ON_PAGE = 3000
-MAX_REPLY_CHARACTERS = 400
+_MOST_TRIALS = 3000
+_BRIEF_CHARACTERS = 400
+_WHOLE_REPLY_CHARACTERS = 2_000_000
+"""For all the whole replies of one map together."""
+_PLACE = ["length", "row"]
+_DESCRIBED = [*_PLACE, "id", "outcome", "expected", "reply", "raw_reply", "reasoning", "error", "decoys", "needles"]
+_COUNTS = ["planned", "recorded", "scored", "accuracy", "low", "high", "accuracy_if_none_hit", "accuracy_if_all_hit"]
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    source: Source
+    unit: str
+    row_name: str
+    cells: pd.DataFrame
+    """Top row first. Each has the name of its `row`, and says whether its length `has_verdict`."""
+    trials: pd.DataFrame
+
+    @classmethod
+    def of(cls, source: Source, cells: pd.DataFrame, trials: pd.DataFrame) -> "HeatMap":
+        has_depth = cells["depth"].notna().all()
+        names = _depth_names(cells["depth"].unique()) if has_depth else None
+        cells, trials = (_placed(frame, names) for frame in (cells.sort_values(["depth", "condition"]), trials))
+        totals = cells.groupby("length")[["scored", "planned"]].transform("sum")
+        has_verdict = (totals["scored"] >= MIN_COVERAGE * totals["planned"]) & (cells["scored"] > 0)
+        row_name = "Depth" if has_depth else "Condition"
+        return cls(source, str(cells["unit"].iloc[0]), row_name, cells.assign(has_verdict=has_verdict), trials)
+
+    @property
+    def rows(self) -> list[str]:
+        return list(self.cells["row"].unique())
+
+    @property
+    def lengths(self) -> list[int]:
+        return sorted(map(int, self.cells["length"].unique()))
+
+    def for_the_page(self) -> dict[str, Any]:
+        listed: dict[tuple[int, str], list[dict[str, Any]]] = {}
+        for place, trial in self._trials_to_list():
+            listed.setdefault(place, []).append(trial)
+        cells = plain_rows(self.cells[[*_PLACE, "has_verdict", *_COUNTS]].round(4))
+        return {
+            "unit": self.unit,
+            "rowName": self.row_name,
+            "rows": self.rows,
+            "lengths": [{"value": length, "label": phrases.short(length) if length else ""} for length in self.lengths],
+            "cells": [cell | {"trials": listed.get((cell["length"], cell["row"]), [])} for cell in cells],
+            "command": self.source.folder and inert(shlex.join(["ucurve", "show", str(self.source.folder)])),
+        }
+
+    def _trials_to_list(self) -> Iterator[tuple[tuple[int, str], dict[str, Any]]]:
+        """Failures come first, since they are what a reader opens a cell to see."""
+        if "reply" not in self.trials:
+            return
+        trials = self.trials.sort_values("score", na_position="first", kind="stable")
+        shown = trials.groupby(_PLACE).head(max(2, _MOST_TRIALS // len(self.cells)))
+        room = _WHOLE_REPLY_CHARACTERS
+        for trial in plain_rows(shown.filter(_DESCRIBED)):
+            whole = _whole_reply(trial)
+            described = _describe(trial)
+            if inert(whole) != described["reply"]:
+                described["whole"] = inert(whole) if len(whole) <= room else None
+                room -= len(described["whole"] or "")
+            yield (trial["length"], trial["row"]), described
 
 
 def colour_scale() -> list[str]:
     return [to_hex(colormaps["viridis"](percent / 100)) for percent in range(101)]
 
 
-def heat_map_data(fit: Fit, group: GroupFit) -> dict[str, Any]:
-    """Failures come first, since they are what a reader opens a cell to see."""
-    trials = _trials_of(fit, group)
-    room = max(2, MAX_TRIALS_ON_PAGE // len(group.cells))
-    shown = trials.sort_values("score", na_position="first", kind="stable").groupby(["length", "depth"]).head(room)
-    listed: dict[tuple[float, float], list[dict[str, str]]] = {}
-    for trial in plain_rows(shown):
-        listed.setdefault((trial["length"], trial["depth"]), []).append(_describe(trial))
-    columns = ["length", "depth", "planned", "recorded", "scored", "accuracy", "low", "high"]
-    cells = group.cells[[*columns, "accuracy_if_none_hit", "accuracy_if_all_hit"]].fillna({"length": 0})
-    return {
-        "unit": group.unit,
-        "cells": [row | {"trials": listed.get((row["length"], row["depth"]), [])} for row in plain_rows(cells)],
-    }
+def _depth_names(depths: Collection[float]) -> dict[float, str]:
+    """With as few decimals as keep them apart."""
+    choices = ({depth: f"{depth:.{decimals}%}" for depth in depths} for decimals in count())
+    return next(names for names in choices if len(set(names.values())) == len(depths))
 
 
-def decoys_taken(fit: Fit, group: GroupFit) -> list[list[str]]:
-    """How often a decoy from each fifth of the context was given, for each depth of the needle."""
-    trials = _trials_of(fit, group)
-    if "decoys" not in trials:
-        return []
-    counts: dict[float, list[int]] = {}
-    for depth, decoys in trials.loc[trials["outcome"] == "decoy", ["depth", "decoys"]].itertuples(index=False):
-        for found_at in (at for at in decoys.values() if at is not None):
-            counts.setdefault(depth, [0] * 5)[min(4, int(found_at * 5))] += 1
-    return [[f"{depth:.0%}", *map(str, counts[depth])] for depth in sorted(counts)]
+def _placed(frame: pd.DataFrame, depth_names: dict[float, str] | None) -> pd.DataFrame:
+    rows = frame["depth"].map(depth_names) if depth_names else frame["condition"].astype("str").fillna("all")
+    return frame.assign(row=rows, length=frame["length"].fillna(0).astype(int))
 
 
-def _trials_of(fit: Fit, group: GroupFit) -> pd.DataFrame:
-    trials = fit.source.trials.dropna(subset="outcome")
-    model, task, condition = group.group
-    return trials[
-        (trials["model"] == model) & (trials["task"] == task) & (trials["condition"].fillna("") == (condition or ""))
-    ]
+def _whole_reply(trial: dict[Any, Any]) -> str:
+    reply: str = trial.get("raw_reply") or trial["reply"] or ""
+    return f"--- reasoning ---\n{trial['reasoning']}\n--- reply ---\n{reply}" if trial.get("reasoning") else reply
 
 
-def _describe(trial: dict[Any, Any]) -> dict[str, str]:
-    expected = trial.get("expected") or ""
+def _describe(trial: dict[Any, Any]) -> dict[str, Any]:
+    expected, reply = trial.get("expected") or "", trial["reply"] or ""
     remarks = [trial.get("error") or ""]
+    if trial["outcome"] == "miss" and (slip := near_miss(expected, reply)):
+        remarks.append(f"A near miss: {slip}.")
     for value, depth in list((trial.get("decoys") or {}).items())[:3]:
         remarks.append(f"Took the decoy {value}" + ("." if depth is None else f" from depth {depth:.0%}."))
     for needle in (needle for needle in trial.get("needles") or [] if "found" in needle):
         remarks.append(f"{'Found' if needle['found'] else 'Missed'} the needle at {needle['depth']:.0%}.")
     fields = {
-        "id": trial.get("id") or "",
-        "outcome": trial["outcome"],
-        "expected": expected if isinstance(expected, str) else " | ".join(expected),
-        "reply": trial.get("reply") or "",
+        "id": shlex.quote(trial["id"]) if trial.get("id") else "",
+        "outcome": trial["outcome"] or "",
+        "expected": phrases.answers(expected),
+        "reply": reply,
         "remark": " ".join(remarks).strip(),
     }
-    return {name: inert(shortened(text, MAX_REPLY_CHARACTERS)) for name, text in fields.items()}
+    return {name: inert(phrases.shortened(text, _BRIEF_CHARACTERS)) for name, text in fields.items()}

@@ -1,7 +1,7 @@
 """What is still to be asked, and what it will cost."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.core.trial import Point
@@ -35,6 +35,8 @@ class Forecast:
     """A judge's share of the figures above. If its price is unknown, the costs above leave it out."""
     inputs: tuple[Input, ...] = ()
     """In a dry run, what would be sent of the user's files."""
+    unpriced: int = 0
+    """In a study, the models that the costs leave out."""
 
 
 def make_forecast(
@@ -81,6 +83,28 @@ def make_forecast(
         cost_high=in_dollars(high),
         scorer_tokens=scorer_tokens,
         scorer_cost=scorer_cost,
+    )
+
+
+def total_of_forecasts(parts: Sequence[Forecast]) -> Forecast:
+    """Of a study. Its cost leaves out the models whose price is unknown, and `unpriced` counts those."""
+
+    def total(name: str) -> float | None:
+        known = [getattr(part, name) for part in parts if getattr(part, name) is not None]
+        return sum(known) if known else None
+
+    return Forecast(
+        trials=sum(part.trials for part in parts),
+        controls=sum(part.controls for part in parts),
+        input_tokens=sum(part.input_tokens for part in parts),
+        cost=total("cost"),
+        cost_at_output_cap=total("cost_at_output_cap"),
+        rough=any(part.rough for part in parts),
+        cost_high=total("cost_high"),
+        scorer_tokens=sum(part.scorer_tokens for part in parts),
+        scorer_cost=total("scorer_cost"),
+        inputs=parts[0].inputs if parts else (),
+        unpriced=sum(part.cost is None for part in parts),
     )
 
 

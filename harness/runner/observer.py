@@ -12,6 +12,9 @@ class Observer:
     def starting(self, path: Path, forecast: Forecast) -> None:
         """May raise, to call the run off."""
 
+    def turning_to(self, name: str) -> None:
+        """A study starts on one of its models."""
+
     def revised(self, forecast: Forecast) -> None:
         """The controls have shown how the server counts tokens. This too may raise."""
 

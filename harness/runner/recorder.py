@@ -79,14 +79,15 @@ class Recorder:
                 self._warned.add(record.outcome)
                 log.warning("%s was %s. %s", record.id, record.outcome, record.error)
 
-    async def reconsider_cut_replies(self) -> None:
-        """Replies that ran to the cap were taken for answers until the model showed that it thinks."""
+    async def reconsider_cut_replies(self) -> set[str]:
+        """Replies that ran to the cap were taken for answers until the model showed that it thinks. Gives their ids."""
         learned = self.manifest.learned
         if not learned.thinks or not any(entry.cut_off == "answer" for entry in self.progress.entries.values()):
-            return
+            return set()
         stale = [record for record in self.folder.records().values() if record.cut_off == "answer"]
         thoughts = (replace(record, cut_off="thinking", began_in_thought=learned.begins_in_thought) for record in stale)
         await self.scorers.score_each(thoughts, then=self.store)
+        return {record.id for record in stale}
 
     def stop_if_all_fail(self) -> None:
         if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:

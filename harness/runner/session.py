@@ -15,12 +15,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
 
-from harness.analysis.warnings import run_warnings
+from harness.analysis.caveats import run_warnings
 from harness.core.errors import MeasurementError
 from harness.core.record import Record
 from harness.plans import Round
 from harness.providers import Server
-from harness.providers.budget import Budget
+from harness.providers.budget import Budget, BudgetError
 from harness.runner import resuming
 from harness.runner.asker import Asker
 from harness.runner.batch_files import BatchFiles
@@ -39,17 +39,17 @@ from harness.spec import Spec
 from harness.store.folder import RunFolder
 from harness.store.manifest import Conclusion
 from harness.store.progress import Progress
-from harness.store.spending import MODEL
+from harness.store.spending import MODEL, Total
 
 log = logging.getLogger(__name__)
 
 
-async def measure(spec: Spec, observer: Observer) -> Run:
+async def measure(spec: Spec, observer: Observer, spent_elsewhere: Total | None = None) -> Run:
     async with _located(spec, may_contact=not spec.uses_batch_files) as (experiment, folder):
         with folder.writing():
             if spec.fresh and folder.exists():
                 log.warning("The earlier results are now in %s.", folder.set_aside())
-            return await Session(experiment, folder, observer).run()
+            return await Session(experiment, folder, observer).run(spent_elsewhere)
 
 
 async def forecast(spec: Spec) -> Forecast:
@@ -102,12 +102,12 @@ class Session:
         self._asker: Asker | None = None
         self._requests_written = 0
 
-    async def run(self) -> Run:
+    async def run(self, spent_elsewhere: Total | None) -> Run:
         self._observer.starting(self._folder.path, make_forecast(self._experiment, self._progress))
         if not self._earlier:
             self._folder.save(self._manifest)
         spending = self._folder.open_spending(self._stored.values())
-        self._clients = Clients(Budget(self._spec, spending))
+        self._clients = Clients(Budget(self._spec, spending, spent_elsewhere))
         keys = self._experiment.answer_keys()
         scoring = ScoringRun(self._clients.connect_for_scorer, self._folder, self._manifest, keys)
         scorers = Scorers(self._experiment.scorer, scoring)
@@ -141,6 +141,9 @@ class Session:
             else:
                 await self._follow_the_plan()
         except MeasurementError as error:
+            if isinstance(error, BudgetError):
+                self._manifest.plan.stopped_at_cap = error.option
+                self._recorder.save_manifest()
             if not any(entry.score is not None for entry in self._progress.entries.values()):
                 raise
             return str(error)
@@ -166,11 +169,19 @@ class Session:
         if objection := await self._ask_the_opening_baselines():
             plan.conclusion = Conclusion(reached=False, reason=objection)
         else:
-            for families in plan.rounds(self._progress):
-                await self._ask(families, in_batches=self._spec.batch)
-                await self._recorder.reconsider_cut_replies()
+            await self._ask_the_rounds()
         self._manifest.plan.conclusion = plan.conclusion
         self._recorder.save_manifest()
+
+    async def _ask_the_rounds(self) -> None:
+        """A round may show that an earlier command's replies were no fair attempts. The plan then starts again."""
+        for families in self._experiment.plan.rounds(self._progress):
+            await self._ask(families, in_batches=self._spec.batch)
+            reconsidered = await self._recorder.reconsider_cut_replies()
+            if reopened := reconsidered.difference(self._asker.sent if self._asker else ()):
+                self._recorder.failed -= reopened
+                await self._ask_the_rounds()
+                return
 
     async def _ask_the_opening_baselines(self) -> str | None:
         """They are short, so they go live even in a batched run. Gives a task's reason not to go on, if it has one."""

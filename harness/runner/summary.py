@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from harness.core.display import Displayed
 from harness.core.trial import MIN_COVERAGE, REFERENCES, Point
 from harness.store.progress import Progress
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Displayed):
     """It can be given wherever the path of a run folder can."""
 
     path: Path

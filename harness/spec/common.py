@@ -39,7 +39,10 @@ class CommonOptions(OptionSet):
         (1000, 4000, 16000), "Prompt lengths in tokens, such as 1k,8k,128k", heading=GRID, metavar="LIST"
     )
     depths: values.Percents = setting(
-        (0.0, 25.0, 50.0, 75.0, 100.0), "Needle depths in percent", heading=GRID, metavar="LIST"
+        (0.0, 25.0, 50.0, 75.0, 100.0),
+        "Needle depths in percent, or curve for nine that determine τ",
+        heading=GRID,
+        metavar="LIST",
     )
     trials: values.Size | None = setting(
         None, "Items in each cell: 10, or all of a file's questions", heading=GRID, metavar="N", ge=1

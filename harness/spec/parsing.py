@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+CURVE_DEPTHS = (0, 3, 8, 20, 50, 80, 92, 97, 100)
+"""Recall changes fastest near the ends, so depths there tell the most about τ."""
+
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([km]?)", re.IGNORECASE)
 _MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}
 _SECRET_NAME = re.compile(r"api.?key|authorization|secret|password|(access|auth).?token|headers", re.IGNORECASE)
@@ -40,10 +43,12 @@ def sizes(value: object) -> tuple[int, ...]:
 
 def percents(value: object) -> tuple[float, ...]:
     parts = [str(part) for part in entries(value)]
+    if "curve" in parts:
+        parts = [part for part in parts if part != "curve"] + list(map(str, CURVE_DEPTHS))
     try:
         numbers = sorted({float(part.removesuffix("%")) for part in parts})
     except ValueError:
-        raise ValueError(f"{value!r} is not a list of percentages such as 0,50,100") from None
+        raise ValueError(f"{value!r} is not a list of percentages such as 0,50,100, nor the word curve") from None
     if outside := [number for number in numbers if not 0 <= number <= 100]:
         raise ValueError(f"{outside[0]:g} is not a percentage from 0 to 100")
     if numbers and 0 < numbers[-1] <= 1 and not any(part.endswith("%") for part in parts):

@@ -20,6 +20,9 @@ from haystacks.text import read_text
 
 OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
 
+MODELS = "models"
+"""The key under which a TOML spec lists a study's models."""
+
 # These belong to one command, and not to the run.
 _NOT_STORED = ("out", "fresh", "batch_requests", "batch_results")
 
@@ -50,8 +53,15 @@ class Spec(CommonOptions):
     def from_toml(cls, path: str | Path, /, **overrides: Any) -> Self:
         """Paths in the file are relative to the file."""
         written = read_toml(Path(path))
+        if written.pop(MODELS, None) and "model" not in overrides:
+            raise InputError(f"{path} lists its models in [[models]], so it is a study. Give it to harness.study.")
+        return cls.from_written(written, Path(path).parent, **overrides)
+
+    @classmethod
+    def from_written(cls, written: dict[str, Any], folder: Path, /, **overrides: Any) -> Self:
+        """Paths in what is written are relative to the folder."""
         spec = cls(**overridden(written, overrides))
-        paths = spec._paths(Path(path).parent)
+        paths = spec._paths(folder)
         return spec.replace(**{name: paths[name] for name in paths if name in written and name not in overrides})
 
     @classmethod
@@ -152,7 +162,17 @@ def read_toml(path: Path) -> dict[str, Any]:
         document = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
-    return {key.replace("-", "_"): value for key, value in document.items()}
+    options = _with_underscores(document)
+    if MODELS in options:
+        models = options[MODELS]
+        if not models or not isinstance(models, list) or not all(isinstance(own, dict | str) for own in models):
+            raise InputError(f"In {path}, models should be [[models]] tables, each with its own model.")
+        options[MODELS] = [{"model": own} if isinstance(own, str) else _with_underscores(own) for own in models]
+    return options
+
+
+def _with_underscores(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
 
 
 def overridden(options: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:

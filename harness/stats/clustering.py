@@ -1,5 +1,9 @@
 """An item is reused across cells, so its trials count for less than as many independent ones."""
 
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -29,6 +33,8 @@ def _design_effect(trials: pd.DataFrame, correlation: float) -> float:
     """How many times larger the variance of the mean is than it would be for independent trials."""
     if not correlation:
         return 1.0
+    if trials["item"].isna().any():  # A table of cells, each of which had every item.
+        return 1 + correlation * (trials.groupby(["length", "depth"], dropna=False).ngroups - 1)
     sizes = trials.groupby("item").size()
     return 1 + correlation * (float((sizes**2).sum() / sizes.sum()) - 1)
 
@@ -38,9 +44,32 @@ def pooled_accuracy(hits: Array, trials: Array, correlation: float) -> Interval:
     return wilson(float(hits.sum() / trials.sum()), float(trials.sum() / (1 + correlation * (len(trials) - 1))))
 
 
-def mean_accuracy(trials: pd.DataFrame, correlation: float, z: float = Z) -> Interval:
+class Evidence(NamedTuple):
+    accuracy: float
+    size: float
+    """The number of independent trials that would tell as much."""
+
+    def interval(self, z: float = Z) -> Interval:
+        return wilson(self.accuracy, self.size, z)
+
+    @classmethod
+    def weighted_alike(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        """Of parts that share no items."""
+        return cls(fmean(part.accuracy for part in parts), size_of_the_mean([part.size for part in parts]))
+
+
+def size_of_the_mean(sizes: Sequence[float]) -> float:
+    """The trials that an unweighted mean of several samples is worth."""
+    return len(sizes) ** 2 / sum(1 / size for size in sizes)
+
+
+def evidence_of(trials: pd.DataFrame, correlation: float) -> Evidence:
     """Of scored trials. Every cell has the same weight, so that unscored trials do not tilt the mean."""
-    totals = trials.assign(hits=trials["score"] * trials["weight"])
-    cells = totals.groupby(["length", "depth"], dropna=False)[["hits", "weight"]].sum()
-    size = len(cells) ** 2 / float((1 / cells["weight"]).sum())
-    return wilson(float((cells["hits"] / cells["weight"]).mean()), size / _design_effect(trials, correlation), z)
+    totals = trials[["length", "depth", "weight"]].assign(hits=trials["score"] * trials["weight"])
+    cells = totals.groupby(["length", "depth"], dropna=False).sum()
+    size = size_of_the_mean(cells["weight"].tolist())
+    return Evidence(float((cells["hits"] / cells["weight"]).mean()), size / _design_effect(trials, correlation))
+
+
+def mean_accuracy(trials: pd.DataFrame, correlation: float, z: float = Z) -> Interval:
+    return evidence_of(trials, correlation).interval(z)

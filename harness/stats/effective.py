@@ -1,13 +1,15 @@
 """The longest tested length at which accuracy holds, at it and at all shorter ones."""
 
+from collections.abc import Sequence
 from itertools import takewhile
 
-import pandas as pd
-
 from harness.stats.intervals import Estimate, Interval, minus, wilson, z_for
-from harness.stats.posterior import KEEP
 
 RULER_THRESHOLD = 0.856
+KEEP = 0.85
+"""The share of the shortest length's accuracy that a length must keep."""
+HOPELESS = 0.1
+"""Below this accuracy at the shortest length, there is nothing to keep 85% of."""
 
 
 def effective_length(accuracy: dict[int, Interval], base: Interval | None, threshold: float | None) -> Estimate:
@@ -17,7 +19,7 @@ def effective_length(accuracy: dict[int, Interval], base: Interval | None, thres
     """
     if base is None or not accuracy:
         return Estimate()
-    if threshold is None and base.estimate == 0:
+    if threshold is None and base.estimate < HOPELESS:
         return Estimate(high=min(accuracy))
     margins = {}
     for length, value in accuracy.items():
@@ -32,10 +34,18 @@ def effective_length(accuracy: dict[int, Interval], base: Interval | None, thres
     )
 
 
-def worst_depth(cells: pd.DataFrame) -> Interval:
+def shortest_of(lengths: Sequence[Estimate]) -> Estimate:
+    """The effective length over several tasks, which is that of the worst."""
+    estimate = min(length.estimate or 0 for length in lengths)
+    low = min(length.low or 0 for length in lengths)
+    high = min((length.high for length in lengths if length.high), default=None)
+    return Estimate(estimate or None, low or None, high)
+
+
+def worst_depth(accuracies: Sequence[float], trials: Sequence[float]) -> Interval:
     """The lowest accuracy of a length's cells. Its upper bound allows for having picked the lowest."""
+    cells = list(zip(accuracies, trials, strict=True))
     z = z_for(0.025 / len(cells))
-    highs = [
-        wilson(accuracy, scored, z).high for accuracy, scored in zip(cells["accuracy"], cells["scored"], strict=True)
-    ]
-    return Interval(float(cells["accuracy"].min()), float(cells["low"].min()), min(highs))
+    low = min(wilson(*cell).low for cell in cells)
+    high = min(wilson(*cell, z).high for cell in cells)
+    return Interval(min(accuracies), low, high)

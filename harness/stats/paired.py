@@ -1,12 +1,15 @@
 """The difference between two sets of scores on the same prompts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
+from harness.stats.clustering import size_of_the_mean
 from harness.stats.intervals import Interval, Z
 
 
@@ -32,6 +35,11 @@ class Paired:
         elif values[0]:
             effect = len(values) / len(sums)
         return cls(float(values.clip(0).mean()), float((-values).clip(0).mean()), len(values) / effect)
+
+    @classmethod
+    def weighted_alike(cls, parts: Sequence["Paired"]) -> "Paired":
+        gained, lost = fmean(part.gained for part in parts), fmean(part.lost for part in parts)
+        return cls(gained, lost, size_of_the_mean([part.size for part in parts]))
 
     def interval(self, z: float = Z) -> Interval:
         """Tango's score interval, which keeps its width when no pair differs."""

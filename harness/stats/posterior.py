@@ -10,10 +10,8 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from harness.stats.curves import Array
+from harness.stats.effective import HOPELESS, KEEP
 from harness.stats.intervals import Estimate
-
-KEEP = 0.85
-"""The share of the shortest length's accuracy that a length must keep."""
 
 # accuracy = top × (rest + (1 − rest) × KEEP ^ ((distance / knee) ^ power)), where distance = ln(length / shortest).
 # A power of 1 is a steady slide from the shortest length on, and a high one is a cliff at the knee.
@@ -23,7 +21,6 @@ _TOPS = (0.01, 0.2, 0.4, 0.55, 0.67, 0.76, 0.83, 0.88, 0.92, 0.95, 0.975, 0.99, 
 _RESTS = (0.005, 0.03, 0.4, 0.8)
 _CURVES = 100_000
 
-_HOPELESS = 0.1  # Below this accuracy at the shortest length, there is nothing to keep 85% of.
 _CALL_TOKENS = 500  # What a request costs beyond its prompt, so that the search does not drown in short ones.
 _MIN_TRIALS = 30
 _TAIL = 0.018  # Under 2.5%, because a search tends to stop when its interval is by chance narrow.
@@ -39,7 +36,7 @@ class Posterior:
     def __init__(self, lengths: Sequence[int], threshold: float | None) -> None:
         self._lengths = list(lengths)
         self._reachable = len(lengths)
-        self.trials = 0
+        self.trials = 0.0
         knees = (0.01, math.log(lengths[-1] / lengths[0]) + 2)
         # Scattered curves, because on a lattice a long search would settle on one node and be too sure of it.
         rng, rows = np.random.default_rng(0), (_POWERS, _TOPS, _RESTS, knees)
@@ -49,7 +46,7 @@ class Posterior:
         share = ((KEEP if threshold is None else threshold / top) - rest) / (1 - rest)
         distance = knee * (np.log(np.clip(share, 1e-12, 1)) / math.log(KEEP)) ** (1 / power)
         limits = np.where(share <= 0, np.inf, math.log(lengths[0]) + distance)
-        limits[top < (_HOPELESS if threshold is None else threshold)] = -np.inf
+        limits[top < (HOPELESS if threshold is None else threshold)] = -np.inf
         order = np.argsort(limits)
         self._curves, self._limits = self._curves[:, order].astype(np.float32, order="C"), limits[order]
         self._table = np.stack([self._accuracy(length) for length in lengths])
@@ -60,9 +57,12 @@ class Posterior:
         for length, score in trials:
             scores[length].append(score)
         for length, seen in scores.items():
-            accuracy = self._accuracy(length)
-            self._log_weights += sum(seen) * np.log(accuracy) + (len(seen) - sum(seen)) * np.log1p(-accuracy)
-            self.trials += len(seen)
+            self.observe_counts(length, sum(seen), len(seen))
+
+    def observe_counts(self, length: int, hits: float, trials: float) -> None:
+        accuracy = self._accuracy(length)
+        self._log_weights += hits * np.log(accuracy) + (trials - hits) * np.log1p(-accuracy)
+        self.trials += trials
 
     def observe_items(self, trials: Iterable[tuple[int, float, int]]) -> None:
         """Each trial is its length, its score and its item. Here every trial has an item of its own."""
@@ -94,15 +94,22 @@ class Posterior:
         gain[np.isin(self._lengths[: self._reachable], list(exhausted))] = -1
         return self._lengths[int(np.argmax(gain))]
 
-    def effective_length(self) -> Estimate:
+    def effective_length(self, longest: int | None = None) -> Estimate:
         """No high bound means "at least". No estimate means that even the shortest length fails."""
-        shortest, longest = self._lengths[0], self._lengths[self._reachable - 1]
+        shortest = self._lengths[0]
+        longest = min(longest or self._lengths[-1], self._lengths[self._reachable - 1])
         low, middle, high = (round(x) for x in np.exp(np.clip(self._quantiles(), 0, 30)))
         return Estimate(
             min(middle, longest) if middle >= shortest else None,
             min(low, longest) if low >= shortest else None,
             max(high, shortest) if high <= longest else None,
         )
+
+    def length_that_bounds_it(self) -> int:
+        """The shortest length that must have been asked, if the interval is to lie among the lengths asked."""
+        reachable = self._lengths[: self._reachable]
+        high = self.effective_length().high or reachable[-1]
+        return next(length for length in reachable if length >= high)
 
     @property
     def _ends(self) -> tuple[float, float]:

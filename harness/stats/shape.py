@@ -18,6 +18,8 @@ MIDDLE = (0.2, 0.8)
 FLAT_WITHIN = 0.10
 _THIN_CELL = 5
 _BANDS = 7
+_LEAST_TRIALS = 3
+"""In each zone. With only two, chance alone would give a flat curve a shape one time in eight."""
 
 
 def zones(depths: Array) -> dict[str, NDArray[np.bool]]:
@@ -43,7 +45,19 @@ def profile(depths: Array, hits: Array, trials: Array, correlation: float) -> Pr
     }
     # Shared items cancel in a difference between depths, so there it is cautious to take the trials as independent.
     plain = [pooled_accuracy(hits[mask], trials[mask], 0) for mask in masks.values() if mask.any()]
-    return Profile(_shape(*plain) if len(plain) == 3 else "undetermined", recall, _gap(hits, trials))
+    can_tell = all(trials[mask].sum() >= _LEAST_TRIALS for mask in masks.values())
+    return Profile(_shape(*plain) if can_tell else "undetermined", recall, _gap(hits, trials))
+
+
+def narrow_arms(depths: Array, hits: Array, trials: Array) -> tuple[Interval, Interval] | None:
+    """Recall at the first and the last depth, if both beat the middle. Their neighbours may hide that in a zone."""
+    masks = zones(depths)
+    outermost = [depths.argmin(), depths.argmax()]
+    if not all(mask.any() for mask in masks.values()) or trials[outermost].min() < _THIN_CELL:
+        return None
+    middle = pooled_accuracy(hits[masks["middle"]], trials[masks["middle"]], 0)
+    first, last = (wilson(float(hits[at] / trials[at]), float(trials[at])) for at in outermost)
+    return (first, last) if _shape(first, middle, last) == "u" else None
 
 
 def points(depths: Array, hits: Array, trials: Array, correlation: float) -> pd.DataFrame:

@@ -23,6 +23,7 @@ from haystacks.text import reading
 
 REPORT_LISTING = ".report-files"
 _LOCK = ".lock"
+_SET_ASIDE = ".before-"
 
 
 class RunFolder:
@@ -42,6 +43,10 @@ class RunFolder:
 
     def exists(self) -> bool:
         return self._manifest.is_file()
+
+    @property
+    def was_set_aside(self) -> bool:
+        return _SET_ASIDE in self.path.name
 
     def manifest(self) -> Manifest:
         if not self.exists():
@@ -135,7 +140,7 @@ class RunFolder:
         """Move the run and its report into a new folder beside this one. Other files stay."""
         report_files = [self.path / name for name in self.report_files()]
         here = self.path.resolve()
-        stem = f"{here.name}.before-{time.strftime('%Y-%m-%d')}"
+        stem = f"{here.name}{_SET_ASIDE}{time.strftime('%Y-%m-%d')}"
         names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
         sibling = next(here.with_name(name) for name in names if not here.with_name(name).exists())
         with writing_to(here.parent):

@@ -1,7 +1,7 @@
 """run.json: what a run is. docs/run-format.md describes the fields."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -50,6 +50,8 @@ class PlanTraits(Stored):
     command: str = "run"
     search: SearchRange | None = None
     conclusion: Conclusion | None = None
+    stopped_at_cap: Literal["max_cost", "max_input_tokens"] | None = None
+    """The option whose cap ended the last command, if one did."""
 
     @property
     def has_its_answer(self) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
+from operator import add
 from typing import Literal, NamedTuple
 
 from harness.core.record import Finite, Natural, Record
@@ -38,6 +39,9 @@ class Total(NamedTuple):
     cost: float = 0.0
     reserved_tokens: int = 0
     reserved_cost: float = 0.0
+
+    def joined(self, other: "Total") -> "Total":
+        return Total(*map(add, self, other))
 
     def plus(self, charge: Charge, sign: int = 1) -> "Total":
         tokens, output, cost, reserved_tokens, reserved_cost = self

@@ -5,5 +5,17 @@ function fillIn(node, attributes, children) {
   return node;
 }
 const element = (tag, attributes = {}, ...children) => fillIn(document.createElement(tag), attributes, children);
+const shape = (tag, attributes = {}, ...children) =>
+  fillIn(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const colourOf = (share) => COLOURS[Math.round(share * 100)];
 const percent = (share) => `${Math.round(share * 100)}%`;
+
+// A folded or hidden node has no width, so it is drawn when it gets one.
+function whenResized(node, draw) {
+  let drawnAt = 0;
+  new ResizeObserver(() => {
+    const width = node.clientWidth;
+    if (width && width !== drawnAt) requestAnimationFrame(() => draw(width));
+    drawnAt = width;
+  }).observe(node);
+}

@@ -14,8 +14,6 @@ const model = {
   const byId = (id) => document.getElementById(id);
   const value = (id) => byId(id).valueAsNumber;
   const recall = (depth) => model.recall(depth, value("quality"), value("chunks"));
-  const shape = (tag, attributes, ...children) =>
-    fillIn(document.createElementNS(byId("curve").namespaceURI, tag), attributes, children);
   const choices = MEASURED.flatMap(({ quality, lengths }) => lengths.map((length) => ({ quality, ...length })));
   let bins, points = [], sweeping = null;
 
@@ -104,7 +102,7 @@ const model = {
   }
 
   // Draws from another curve would no longer belong on this one.
-  function reset() {
+  function clearDraws() {
     stopSweep();
     bins = Array.from({ length: BINS + 1 }, () => ({ hits: 0, trials: 0 }));
     byId("result").textContent = byId("result").className = "";
@@ -119,25 +117,31 @@ const model = {
     render();
   }
 
-  function showMeasured() {
-    const choice = choices[byId("measured").selectedIndex];
-    byId("quality").value = choice.quality;
-    byId("chunks").value = choice.chunks;
-    points = choice.points;
-    reset();
+  // Back to the fit, where there is one.
+  function reset() {
+    const choice = choices[byId("measured").selectedIndex] ?? {};
+    for (const id of ["chunks", "depth", "quality"]) byId(id).value = choice[id] ?? byId(id).defaultValue;
+    points = choice.points ?? [];
+    clearDraws();
   }
 
-  byId("chunks").oninput = byId("quality").oninput = byId("reset").onclick = reset;
+  // After Back, a browser puts the controls as they were, and tells no one.
+  function followTheControls() {
+    points = choices[byId("measured").selectedIndex]?.points ?? [];
+    render();
+  }
+
+  byId("chunks").oninput = byId("quality").oninput = clearDraws;
+  byId("measured").onchange = byId("reset").onclick = reset;
+  window.addEventListener("pageshow", () => setTimeout(followTheControls));
   byId("depth").oninput = window.onresize = render;
   byId("context").onpointerdown = byId("context").onpointermove = drag;
   byId("run-trial").onclick = runTrial;
   byId("sweep").onclick = toggleSweep;
-  byId("measured").onchange = showMeasured;
-  reset();
   if (choices.length) {
     byId("measured").append(...choices.map((choice) => element("option", {}, choice.label)));
     byId("measured").selectedIndex = MEASURED[0].lengths.length - 1;
     document.querySelectorAll("#simulator [hidden]").forEach((node) => (node.hidden = false));
-    showMeasured();
   }
+  reset();
 })();

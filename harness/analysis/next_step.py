@@ -1,0 +1,114 @@
+"""The one command to run next. Mending what spoils the run comes before learning more from it."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from harness.analysis.source import Source
+from harness.core.record import FAILED_ANSWERS, Outcome
+from harness.core.trial import WITHOUT_THE_ANSWER
+from harness.findings import Finding, steps
+from harness.spec import flag
+
+if TYPE_CHECKING:
+    from harness.analysis.fitting import Fit
+
+_MOST_TRIALS_FOR_TAU = 1000
+
+
+def next_step(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
+    """In order of need. Only a run folder can be gone on with."""
+    if fit.source.manifest and fit.source.folder:
+        yield from to_finish(fit)
+        yield from _to_learn_more(fit, found)
+        yield from read_the_failures(fit.source)
+
+
+def read_the_failures(source: Source) -> Iterator[Finding]:
+    answered = source.frame.loc[~source.frame["condition"].isin(WITHOUT_THE_ANSWER), "outcome"]
+    outcomes = [outcome for outcome in FAILED_ANSWERS if (answered == outcome).any()]
+    if outcomes and source.folder:
+        command = ["ucurve", "show", str(source.folder), "--outcome", ",".join(outcomes)]
+        yield steps.read_the_failures(shlex.join(command))
+
+
+def to_finish(fit: "Fit") -> Iterator[Finding]:
+    source = fit.source
+    if fit.health.complete or not source.manifest:
+        return
+    kinds = {finding.kind for finding in fit.caveats}
+    outcomes = {entry.outcome for entry in source.failures}
+    if option := source.manifest.plan.stopped_at_cap:
+        yield steps.raise_the_budget(_again(source, flag(option), _higher_cap(source, option)))
+    elif outcomes & {Outcome.TRUNCATED, Outcome.OVERFLOW}:
+        yield steps.widen_the_window(_again(source))
+    elif Outcome.OUTPUT_LIMIT in outcomes:
+        cap = 4 * source.manifest.preflight.output_cap
+        yield steps.raise_the_output_cap(_again(source, "--max-output-tokens", cap))
+    elif "stopped_early" not in kinds and outcomes != {Outcome.FILTERED}:  # Else it would only end the same way.
+        yield steps.resume(_again(source))
+
+
+def _to_learn_more(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
+    source = fit.source
+    if not fit.health.complete or any(finding.kind == "fails_with_no_filler" for finding in found):
+        return
+    if source.trials["score"].min() == 1:
+        yield from _a_harder_test(source)
+    tasks = source.trials["task"].unique()
+    if len(tasks) == 1 and not source.traits(tasks[0]).published_curves:
+        for finding in found:
+            if finding.kind == "tau_undetermined":
+                yield from _more_depths(source, finding)
+
+
+def _a_harder_test(source: Source) -> Iterator[Finding]:
+    tasks = list(source.trials["task"].unique())
+    traits = source.traits(tasks[0])
+    longest = int(source.trials["length"].max())
+    if traits.harder and traits.harder not in tasks:
+        yield steps.try_a_harder_task(_like(source, "--task", traits.harder))
+    elif source.search:
+        yield steps.try_longer_prompts(_again(source, "--max-length", 2 * source.search.longest))
+    elif not traits.published_curves:
+        yield steps.try_longer_prompts(_again(source, _length_flag(source), 2 * longest))
+
+
+def _more_depths(source: Source, advice: Finding) -> Iterator[Finding]:
+    assert source.manifest
+    length, depths, trials_a_depth = (advice.evidence[name] for name in ("length", "depths", "trials_a_depth"))
+    has_few_items = "evidence" in source.frame and source.frame["evidence"].notna().any()
+    if trials_a_depth * len(depths) > _MOST_TRIALS_FOR_TAU or has_few_items:
+        return
+    places = ["--depths", "curve"]
+    if source.option("positions"):
+        places = ["--positions", ",".join(str(round(depth * (length - 1))) for depth in depths)]
+    trials = max(trials_a_depth, source.option("trials") or 0)
+    # Where the prompts themselves depend on the depths, other depths make another run.
+    command = _like if "depths" in source.manifest.roles else _again
+    yield steps.determine_tau(command(source, _length_flag(source), length, *places, "--trials", trials))
+
+
+def _length_flag(source: Source) -> str:
+    unit = source.trials["unit"].iloc[0]
+    return "--lengths" if unit == "tokens" else flag(unit)
+
+
+def _higher_cap(source: Source, option: str) -> str:
+    """Enough for the planned trials at the rate so far, and at least twice as much."""
+    cells = source.cells
+    planned, asked = ((cells[count] * cells["length"]).sum() for count in ("planned", "recorded"))
+    growth = max(2, 1.2 * planned / asked) if asked else 2
+    cap = float(f"{source.option(option) * growth:.2g}")
+    return str(math.ceil(cap)) if cap >= 10 else f"{cap:g}"
+
+
+def _like(source: Source, *changes: object) -> str:
+    assert source.manifest
+    return shlex.join(["ucurve", source.manifest.plan.command, "--like", str(source.folder), *map(str, changes)])
+
+
+def _again(source: Source, *changes: object) -> str:
+    """It adds to the run's own folder, so that nothing is asked twice."""
+    return _like(source, "--out", source.folder, *changes)

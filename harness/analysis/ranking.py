@@ -1,0 +1,192 @@
+"""Several models in one order.
+
+1. Keep the cells that every model had scored, so that none gains by having skipped the hard ones.
+2. Order the models by their accuracy there, with tasks weighted alike. Searches are ordered by effective length.
+3. Test each pair, to see which cannot be told apart.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import reduce
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from harness.analysis.comparison import Comparison, compare_sources
+from harness.analysis.entrants import PLACE, Entrant, entrants_of
+from harness.analysis.fitting import Fit
+from harness.analysis.health import LEAVE_IT_INCOMPLETE
+from harness.analysis.next_step import read_the_failures, to_finish
+from harness.analysis.source import plain_rows
+from harness.analysis.standing import Standing, standing_of_a_search, standing_on_shared_cells
+from harness.analysis.ties import Showing, Ties, ties_by_accuracy, ties_by_length
+from harness.core.display import Displayed
+from harness.core.errors import InputError
+from harness.findings import Finding, Stage, in_order, standings
+from harness.stats.effective import RULER_THRESHOLD
+
+
+@dataclass(frozen=True, repr=False)
+class Ranking(Displayed):
+    standings: list[Standing]
+    """Best first. A model with no scored trial has none."""
+    findings: list[Finding]
+    threshold: float
+    is_by_length: bool
+    comparison: Comparison | None
+    """Of the second model against the first, if there are just two runs."""
+    entrants: list[Entrant]
+    """In the order of the standings, and then those that have none."""
+    fits: list[Fit]
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether there is more than one model to speak of, measured or not."""
+        return len(self.entrants) > 1 or any(found.kind == "failed" for found in self.findings)
+
+    @property
+    def simulated(self) -> bool:
+        return any(entrant.is_simulated for entrant in self.entrants)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `ucurve report --json` prints."""
+        return {
+            "ranking": list(map(asdict, self.standings)),
+            "ranked_by": "effective_length" if self.is_by_length else "accuracy",
+            "threshold": self.threshold,
+            "verdict": self.comparison and self.comparison.verdict,
+            "findings": [found.to_dict() for found in self.findings],
+            "simulated": self.simulated,
+        }
+
+
+class _Order(NamedTuple):
+    standings: list[Standing]
+    findings: list[Finding]
+
+
+def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) -> Ranking:
+    """`failures` has the cause for each model of a study that could not be measured."""
+    entrants = entrants_of(fits)
+    thresholds = {part.threshold for fit in fits for part in fit.by_model()}
+    threshold = (thresholds.pop() if len(thresholds) == 1 else None) or RULER_THRESHOLD
+    measured = [entrant for entrant in entrants if len(entrant.scored)]
+    is_by_length = any(source.search for entrant in measured for source in entrant.sources)
+    order = (_by_length if is_by_length else _by_accuracy)(measured, threshold) if measured else _Order([], [])
+    comparison = _compared(entrants)
+
+    ranks = {standing.name: standing.rank for standing in order.standings}
+    entrants.sort(key=lambda entrant: ranks.get(entrant.name, len(entrants) + 1))
+    found = [standings.failed(name, cause) for name, cause in (failures or {}).items()]
+    found += _caveats(entrants)
+    found += [finding for finding in comparison.findings if finding.kind != "cells_left_out"] if comparison else []
+    found += order.findings
+    found += [] if failures else _next_step(entrants)
+    return Ranking(order.standings, in_order(found), threshold, is_by_length, comparison, entrants, list(fits))
+
+
+def _by_accuracy(entrants: list[Entrant], threshold: float) -> _Order:
+    shared = reduce(pd.merge, (entrant.cells.loc[entrant.cells["scored"] > 0, PLACE] for entrant in entrants))
+    if shared.empty:
+        return _Order([], [standings.nothing_shared()])
+    showings = []
+    for entrant in entrants:
+        trials = entrant.scored.merge(shared)
+        showings.append(Showing(entrant, trials, entrant.evidence(trials)))
+    showings.sort(key=lambda showing: (-round(showing.evidence.accuracy, 9), not showing.entrant.is_complete))
+    ties = ties_by_accuracy(showings)
+    rows = [standing_on_shared_cells(showing, threshold) for showing in showings]
+    rows = _with_ranks(rows, [round(showing.evidence.accuracy, 9) for showing in showings], ties)
+
+    found = []
+    every_cell = pd.concat([entrant.cells[PLACE] for entrant in entrants]).drop_duplicates()
+    left_out = pd.concat([every_cell, shared]).drop_duplicates(keep=False)
+    if len(left_out):
+        found.append(standings.ranked_on_a_part(len(shared), plain_rows(left_out)))
+    if not ties.are_all_paired:
+        found.append(standings.not_paired())
+    if len(rows) > 1:
+        found.append(standings.first_by_accuracy(rows[0].name, showings[0].evidence.interval(), rows[0].tied_with))
+    return _Order(rows, [*found, *_cheapest(rows)])
+
+
+def _by_length(entrants: list[Entrant], threshold: float) -> _Order:
+    tasks = set.intersection(*(set(entrant.scored["task"]) for entrant in entrants))
+    if not tasks:
+        return _Order([], [standings.nothing_shared()])
+    rows = [standing_of_a_search(entrant, tasks, threshold) for entrant in entrants]
+    rows.sort(key=lambda row: -(row.effective_length.estimate or 0))
+    lengths = [row.effective_length for row in rows]
+    rows = _with_ranks(rows, [length.estimate or 0 for length in lengths], ties_by_length(lengths))
+    best = rows[0]
+    if best.effective_length.estimate is None:
+        return _Order(rows, [standings.none_reaches_the_threshold(threshold)])
+    first = standings.first_by_length(best.name, best.effective_length, best.longest, threshold, best.tied_with)
+    return _Order(rows, [first] if len(rows) > 1 else [])
+
+
+def _with_ranks(rows: list[Standing], merits: list[float], ties: Ties) -> list[Standing]:
+    """Models of exactly equal merit share a rank."""
+    ranked = []
+    for place, row in enumerate(rows):
+        others = [better if worse == place else worse for better, worse in ties.pairs if place in (better, worse)]
+        tied_with = [rows[other].name for other in sorted(others)]
+        ranked.append(replace(row, rank=merits.index(merits[place]) + 1, tied_with=tied_with))
+    return ranked
+
+
+def _cheapest(rows: list[Standing]) -> Iterator[Finding]:
+    best = [rows[0], *(row for row in rows if row.name in rows[0].tied_with)]
+    if not all(row.complete for row in best):  # The cheapest may be one that cannot do the whole job.
+        return
+    costs = {row.name: row.cost_per_call for row in best if row.cost_per_call is not None}
+    if len(costs) == len(best) and len(set(costs.values())) > 1:
+        cheapest = min(costs, key=costs.__getitem__)
+        yield standings.cheapest_of_the_best(cheapest, costs[cheapest])
+
+
+def _compared(entrants: list[Entrant]) -> Comparison | None:
+    sources = [source for entrant in entrants for source in entrant.sources]
+    if not len(entrants) == len(sources) == 2 or any(source.search for source in sources):
+        return None
+    for unpaired in (False, True):
+        with suppress(InputError):
+            return compare_sources(sources[0], sources[1], unpaired=unpaired)
+    return None
+
+
+def _caveats(entrants: list[Entrant]) -> Iterator[Finding]:
+    if names := [entrant.name for entrant in entrants if entrant.window_is_too_small]:
+        yield standings.window_too_small(names)
+    if names := [entrant.name for entrant in entrants if entrant.scored.empty]:
+        yield standings.not_ranked(names)
+    unfinished = (entrant for entrant in entrants if len(entrant.scored) and not entrant.is_complete)
+    if names := [entrant.name for entrant in unfinished if not entrant.window_is_too_small]:
+        yield standings.incomplete(names)
+    doubts = {entrant.name: doubt for entrant in entrants for doubt in _doubts(entrant)[:1]}
+    if doubts:
+        yield standings.spoiled(list(doubts), next(iter(doubts.values())).text)
+    manifests = [source.manifest for entrant in entrants for source in entrant.sources if source.manifest]
+    differences = (cause for ours, theirs in combinations(manifests, 2) for cause in ours.scorer_differences(theirs))
+    if difference := next(differences, None):
+        yield standings.scorers_differ(difference)
+
+
+def _doubts(entrant: Entrant) -> list[Finding]:
+    """What makes its scores doubtful, as against merely too few."""
+    spoilers = [caveat for fit in entrant.fits for caveat in fit.caveats if caveat.stage is Stage.SPOILER]
+    return [caveat for caveat in spoilers if caveat.kind not in (*LEAVE_IT_INCOMPLETE, "unscored")]
+
+
+def _next_step(entrants: list[Entrant]) -> Iterator[Finding]:
+    """A budget may be a study's, which no command for one of its runs could raise."""
+    fits = [fit for entrant in entrants for fit in entrant.fits]
+    if any(caveat.kind == "stopped_at_budget" for fit in fits for caveat in fit.caveats):
+        return
+    for entrant in entrants:
+        if not entrant.window_is_too_small:
+            yield from (step for fit in entrant.fits for step in to_finish(fit))
+    for fit in fits:
+        yield from read_the_failures(fit.source)

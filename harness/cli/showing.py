@@ -1,0 +1,96 @@
+"""What `ucurve show` does: from a miss to a request that can be sent again."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from harness.cli.output import Exit, complain, print_json, tell
+from harness.core.errors import InputError
+from harness.core.record import Outcome, Record
+from harness.findings import phrases
+from harness.report.console import inert
+from harness.runner.exporting import export
+from harness.runner.showing import Shown, StoredRun
+from harness.scoring.near_miss import near_miss
+from harness.spec import parsing
+
+_BRIEF_CHARACTERS = 100
+
+
+def show_trials(path: Path, trial_id: str | None, outcomes: list[str], folder: Path | None, as_json: bool) -> None:
+    if trial_id and outcomes:
+        raise InputError("Give either a trial's id or --outcome, and not both.")
+    wanted = [_outcome(str(name)) for names in outcomes for name in parsing.entries(names)]
+    run = StoredRun(path)
+    records = [run.record(trial_id)] if trial_id else run.records(wanted)
+    if as_json:
+        print_json({"trials": list(map(_as_json, records)), "simulated": run.manifest.simulated})
+    elif trial_id and not folder:
+        _print_whole(run.show(records[0]))
+    else:
+        _print_list(records, run.manifest.simulated)
+    if folder and records:
+        _export(run, records, folder)
+
+
+def _outcome(name: str) -> Outcome:
+    if name.lower() not in list(Outcome):
+        raise InputError(f"--outcome: {name!r} is unknown. Use {', '.join(Outcome)}.")
+    return Outcome(name.lower())
+
+
+def _slip(record: Record) -> str | None:
+    return near_miss(record.expected, record.reply or "") if record.outcome is Outcome.MISS else None
+
+
+def _as_json(record: Record) -> dict[str, Any]:
+    return asdict(record) | {"near_miss": _slip(record)}
+
+
+def _print_list(records: list[Record], is_simulated: bool) -> None:
+    slips = list(map(_slip, records))
+    for record, slip in zip(records, slips, strict=True):
+        mark = f", near miss: {slip}" if slip else ""
+        print(inert(f"{record.id}  {record.outcome}{mark}"))
+        print(inert(f"  expected  {_in_brief(phrases.answers(record.expected))}"))
+        if record.reply is not None:
+            print(inert(f"  got       {_in_brief(record.reply)}"))
+        if record.error:
+            print(inert(f"  cause     {_in_brief(record.error)}"))
+    if not records:
+        print("No trial has that outcome.")
+        return
+    counts = ", ".join(f"{n:,} {outcome}" for outcome, n in Counter(record.outcome for record in records).items())
+    near = f" Near misses: {sum(map(bool, slips)):,}." if any(slips) else ""
+    print(f"\n{phrases.count(len(records), 'trial')}{' (simulated)' if is_simulated else ''}: {counts}.{near}")
+
+
+def _in_brief(text: str) -> str:
+    return phrases.shortened(" ".join(text.split()), _BRIEF_CHARACTERS)
+
+
+def _print_whole(shown: Shown) -> None:
+    """Not through rich, which would turn tabs into spaces."""
+    record = shown.record
+    for message in shown.trial.messages if shown.trial else ():
+        speaker = f"{message.role}, tool" if message.tool else message.role
+        print(inert(f"--- {speaker} ---\n{message.content}"))
+    if record.reasoning:
+        print(inert(f"--- reasoning ---\n{record.reasoning}"))
+    heading = "reply, simulated" if shown.simulated else "reply"
+    print(inert(f"--- {heading} ---\n{record.whole_reply}"))
+    print(inert(f"--- {record.outcome}; expected {record.expected} ---\n{record.error or ''}".rstrip()))
+    if slip := _slip(record):
+        print(f"A near miss: {slip}.")
+    if shown.problem:
+        complain(shown.problem, Exit.INCOMPLETE)
+
+
+def _export(run: StoredRun, records: list[Record], folder: Path) -> None:
+    files, command = export(run, records, folder)
+    tell(f"Wrote {phrases.count(len(files), 'request')} to {folder}.")
+    if command:
+        tell(f"To send one again:\n{command}")
+    else:
+        tell("This model was not asked over HTTP, so each holds its messages as Chat Completions would take them.")

@@ -1,0 +1,106 @@
+"""What is said of two runs compared, and of several models ranked."""
+
+from typing import Any
+
+from harness.findings import phrases
+from harness.findings.finding import Stage, finding
+from harness.findings.phrases import count, listed, percent
+from harness.stats.intervals import Estimate, Interval
+
+spoiler, answer, note = map(finding, (Stage.SPOILER, Stage.ANSWER, Stage.NOTE))
+
+
+@spoiler
+def cells_left_out(cells: list[dict[str, Any]]) -> str:
+    return f"Left out, since only one of the runs has them: {count(len(cells), 'cell')} of {phrases.cells(cells)}."
+
+
+@spoiler
+def served_by_one_model(model: str) -> str:
+    return f"Both runs were served by the same model, {model}."
+
+
+@spoiler
+def output_caps_differ(base: int, new: int) -> str:
+    return f"The output caps differ: {base:,} tokens against {new:,}."
+
+
+@answer
+def verdict(base: str, new: str, verdict: str, reason: str, paired: bool) -> str:
+    pairing = "" if paired else ", unpaired"
+    return f"{new} against {base}{pairing}: {verdict.upper()}. {reason}"
+
+
+@spoiler
+def failed(name: str, cause: str) -> str:
+    return f"{name} failed: {cause}"
+
+
+@spoiler
+def not_ranked(names: list[str]) -> str:
+    return f"Not ranked, since none of their trials was scored: {listed(names)}."
+
+
+@spoiler
+def window_too_small(names: list[str]) -> str:
+    return f"The window of {listed(names)} is too small: the server cut or refused some of the prompts."
+
+
+@spoiler
+def incomplete(names: list[str]) -> str:
+    return f"Not all the trials of {listed(names)} were scored."
+
+
+@spoiler
+def spoiled(names: list[str], first_cause: str) -> str:
+    return f"The measurement of {listed(names)} is in doubt. {first_cause}"
+
+
+@spoiler
+def ranked_on_a_part(shared: int, left_out: list[dict[str, Any]]) -> str:
+    return (
+        f"The ranking uses the {count(shared, 'cell')} that every model had scored. "
+        f"It leaves out {len(left_out):,} more, of {phrases.cells(left_out)}."
+    )
+
+
+@spoiler
+def nothing_shared() -> str:
+    return "No cell was scored for every model, so there is no ranking."
+
+
+@spoiler
+def scorers_differ(difference: str) -> str:
+    return f"The runs were not scored alike: they differ in {difference}."
+
+
+@note
+def not_paired() -> str:
+    return "Some of the models did not get the same prompts, so those are compared unpaired, which needs more trials."
+
+
+@answer
+def first_by_accuracy(name: str, accuracy: Interval, tied_with: list[str]) -> str:
+    return f"{name} ranks first, with an accuracy of {percent(accuracy)}. {_lead(tied_with)}"
+
+
+@answer
+def first_by_length(name: str, reach: Estimate, longest: int, threshold: float, tied_with: list[str]) -> str:
+    length = phrases.reach(reach, longest, "tokens")
+    return f"{name} ranks first. Its effective length at {phrases.share(threshold)} is {length}. {_lead(tied_with)}"
+
+
+@answer
+def none_reaches_the_threshold(threshold: float) -> str:
+    return f"No model is shown to reach an accuracy of {phrases.share(threshold)}, even at the shortest length."
+
+
+@answer
+def cheapest_of_the_best(name: str, cost_per_call: float) -> str:
+    return f"The cheapest of those is {name}, at {phrases.dollars(cost_per_call)} a call."
+
+
+def _lead(tied_with: list[str]) -> str:
+    if tied_with:
+        return f"These trials cannot tell it from {listed(tied_with)}."
+    return "It leads every other model beyond noise."

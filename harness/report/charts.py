@@ -1,0 +1,194 @@
+"""The charts of a report. Their vertical axis is always accuracy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from harness.analysis.fitting import Curve, Fit, GroupFit
+from harness.analysis.levels import Levels
+from harness.analysis.ranking import Ranking
+from harness.analysis.retrieval import RetrievalStudy
+from harness.analysis.source import by_length, plain_rows
+from harness.analysis.standing import Standing
+from harness.core.trial import CLOSED_BOOK, ORACLE
+from harness.findings import phrases
+from harness.formats import published_curves
+from harness.report.chart import Axis, Chart, Line, Mark, Panel, Style
+from harness.stats.intervals import Estimate
+from harness.stats.models import MODELS
+
+_MOST_PANELS = 6
+_DEPTHS = np.linspace(0, 1, 101)
+_MEASURED = Style(marker="circle", dashes="none")
+_FITTED = {"free_ends": Style("#0072B2"), "simulator": Style("#D55E00", dashes="dashed")}
+_BASELINES = {CLOSED_BOOK: Style("#666666", dashes="dotted"), ORACLE: Style("#666666", dashes="dashed")}
+
+
+class Series(NamedTuple):
+    """One model on one task, with the name and the style that the model has in every chart."""
+
+    name: str
+    style: Style
+    fit: Fit
+    group: GroupFit | Levels
+
+    @property
+    def task(self) -> str:
+        return ", ".join(filter(None, self.group.group[1:]))
+
+
+def depth_curves(title: str, group: GroupFit) -> Chart:
+    """The measured points over the fitted curves, in a panel for each length."""
+    cells_at, curves = by_length(group.cells), {curve.length: curve for curve in group.curves}
+    lengths = list(cells_at)
+    picks = np.unique(np.linspace(0, len(lengths) - 1, _MOST_PANELS).round().astype(int))
+    if len(picks) < len(lengths):
+        title += f" ({len(picks)} of its {len(lengths)} lengths)"
+    panels = []
+    for length in (lengths[pick] for pick in picks):
+        size, cells, curve = phrases.size(length, group.unit), cells_at[length], curves.get(length)
+        if curve and curve.is_covered:
+            name = "measured" if len(curve.points) == cells["accuracy"].count() else "measured, near depths pooled"
+            lines = [*_fitted_lines(curve), _by_depth(name, _MEASURED, curve.points)]
+            panels.append(Panel(f"{size}, {curve.trials:,} trials", Axis.of_depths(), lines))
+        else:
+            message = f"No verdict: {cells['scored'].sum():,} of {cells['planned'].sum():,} scored"
+            panels.append(Panel(size, Axis.of_depths(), [], message=message))
+    return Chart(title, panels)
+
+
+def together(all_series: Sequence[Series]) -> Chart:
+    """A panel for each task, with each model at the longest length that has a verdict for them all."""
+    panels = []
+    for task, own in _by_task([series for series in all_series if not series.fit.source.search]).items():
+        curves = {series.name: curves for series in own if (curves := _covered_curves(series.group))}
+        shared = set.intersection(*map(set, curves.values())) if curves else set()
+        length = max(shared, key=lambda length: length or 0, default=None)
+        lines = []
+        for series in (series for series in own if series.name in curves):
+            curve = curves[series.name][length] if shared else [*curves[series.name].values()][-1]
+            lines.append(_by_depth(series.name, series.style, curve.points))
+        size = phrases.size(length, own[0].group.unit) if shared else "each model's longest length"
+        axis = Axis.of_depths()
+        panels += [Panel(f"{task}, {size}", axis, axis.spread_out(lines))] if lines else []
+    return Chart("Accuracy by depth", panels)
+
+
+def length_curves(all_series: Sequence[Series], threshold: float | None) -> Chart:
+    """A panel for each task. The series share a unit."""
+    panels = []
+    for task, own in _by_task(all_series).items():
+        accuracies = [_accuracy_by_length(series) for series in own]
+        lengths = sorted({length for accuracy in accuracies for length in accuracy})
+        if len(lengths) < 2:
+            continue
+        axis = Axis.of_lengths(f"Length ({own[0].group.unit})", lengths)
+        lines = axis.spread_out(list(map(_by_length, own, accuracies)))
+        if threshold:
+            lines.append(_level(f"threshold, {phrases.share(threshold)}", _BASELINES[CLOSED_BOOK], axis, threshold))
+        marks = [*_no_verdict_marks(accuracies), *(_reach_marks(own[0], lengths[0]) if len(own) == 1 else ())]
+        panels.append(Panel(task, axis, lines, marks))
+    return Chart("Accuracy by length", panels)
+
+
+def against_cost(ranking: Ranking) -> Chart:
+    costs = {row.name: row.cost_per_call for row in ranking.standings if row.cost_per_call is not None}
+    if len(costs) < 2 or ranking.is_by_length:
+        return Chart("", [])
+    lines = [
+        _at_its_cost(row, Style.numbered(number)) for number, row in enumerate(ranking.standings) if row.name in costs
+    ]
+    unpriced = len(ranking.standings) - len(costs)
+    title = f"Without {phrases.count(unpriced, 'model')} of unknown price" if unpriced else ""
+    return Chart("Accuracy by cost", [Panel(title, Axis.of_dollars("Cost a call", list(costs.values())), lines)])
+
+
+def against_paper(title: str, fit: Fit, group: GroupFit) -> Chart:
+    axis, paper = Axis.of_depths(), published_curves().cells
+    paper = paper[paper["task"] == fit.source.traits(group.group.task).published_curves]
+    lines = []
+    for number, ((model, length), cells) in enumerate(paper.groupby(["model", "length"])):
+        name = f"{model}, {length} {group.unit} (published)"
+        lines.append(Line(name, Style.numbered(number), cells["depth"].tolist(), cells["accuracy"].tolist()))
+    for number, (size, curve) in enumerate(_covered_curves(group).items()):
+        style = replace(Style.numbered(number), colour="#000000")
+        lines.append(_by_depth(f"measured, {phrases.size(size, group.unit)}", style, curve.points))
+    for control in (control for control in fit.health.controls if control.condition in _BASELINES):
+        name = f"measured, {control.condition}"
+        lines.append(_level(name, _BASELINES[control.condition], axis, control.accuracy.estimate))
+    return Chart(title, [Panel("Over the curves of Liu et al. (2023)", axis, lines)])
+
+
+def retrieval(title: str, study: RetrievalStudy) -> Chart:
+    recall = {arm.documents: arm.recall for arm in study.arms if arm.arrangement != "reranked"}
+    lines = [Line.through("retriever recall@k", Style(marker="circle", dashes="dotted"), list(recall.items()))]
+    for number, arrangement in enumerate(sorted({arm.arrangement for arm in study.arms})):
+        points = [(arm.documents, arm.accuracy) for arm in study.arms if arm.arrangement == arrangement]
+        lines.append(Line.through(arrangement, Style.numbered(number), points))
+    axis = Axis.of_lengths("Passages retrieved (k)", [arm.documents for arm in study.arms])
+    return Chart(title, [Panel("Recall and accuracy", axis, axis.spread_out(lines))])
+
+
+def _at_its_cost(row: Standing, style: Style) -> Line:
+    name = f"{row.name} (window too small)" if row.window_too_small else row.name
+    return Line.through(name, replace(style, dashes="none"), [(row.cost_per_call or 0, row.accuracy)])
+
+
+def _by_task(all_series: Sequence[Series]) -> dict[str, list[Series]]:
+    tasks = defaultdict(list)
+    for series in all_series:
+        tasks[series.task].append(series)
+    return tasks
+
+
+def _covered_curves(group: GroupFit | Levels) -> dict[int | None, Curve]:
+    curves = group.curves if isinstance(group, GroupFit) else []
+    return {curve.length: curve for curve in curves if curve.is_covered}
+
+
+def _fitted_lines(curve: Curve) -> Iterator[Line]:
+    for name, style in _FITTED.items() if curve.is_worth_fitting else ():
+        predicted = curve.models[name].predict(MODELS[name], _DEPTHS)
+        if predicted is not None:
+            yield Line(f"fitted: {MODELS[name].title}", style, _DEPTHS.round(2).tolist(), predicted.round(4).tolist())
+
+
+def _by_depth(name: str, style: Style, points: pd.DataFrame) -> Line:
+    rows = plain_rows(points)
+    return Line.through(name, style, [(at["depth"], Estimate(at["accuracy"], at["low"], at["high"])) for at in rows])
+
+
+def _accuracy_by_length(series: Series) -> dict[int, Estimate]:
+    """Every length that was planned. One with no verdict has no estimate."""
+    group = series.group
+    measured = group.curves if isinstance(group, GroupFit) else group.lengths
+    covered = {at.length: at.accuracy for at in measured if at.is_covered}
+    planned = by_length(group.cells) if isinstance(group, GroupFit) else group.planned
+    return {length: covered.get(length, Estimate()) for length in planned if length}
+
+
+def _by_length(series: Series, accuracy: dict[int, Estimate]) -> Line:
+    """A search has few trials at many lengths, so a line through them would only draw noise."""
+    style = replace(series.style, dashes="none") if series.fit.source.search else series.style
+    return Line.through(series.name, style, list(accuracy.items()))
+
+
+def _level(name: str, style: Style, axis: Axis, accuracy: float) -> Line:
+    return Line(name, style, [axis.start, axis.end], [accuracy, accuracy])
+
+
+def _no_verdict_marks(accuracies: list[dict[int, Estimate]]) -> Iterator[Mark]:
+    gaps = Counter(length for own in accuracies for length, value in own.items() if value.estimate is None)
+    for length, models in gaps.items():
+        yield Mark(length, "no verdict" if len(accuracies) == 1 else f"no verdict for {models} of {len(accuracies)}")
+
+
+def _reach_marks(series: Series, shortest: int) -> Iterator[Mark]:
+    group = series.group
+    reach = group.effective["effective_length"] if isinstance(group, GroupFit) else group.effective_length
+    if reach.estimate and reach.high:
+        yield Mark(reach.estimate, "effective length", (reach.low or shortest, reach.high))

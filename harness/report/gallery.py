@@ -1,0 +1,82 @@
+"""Every picture of a report, each with the name of its PNG file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.analysis.entrants import Entrant
+from harness.analysis.fitting import Fit, GroupFit
+from harness.analysis.ranking import Ranking
+from harness.report import charts
+from harness.report.chart import Chart, Style
+from harness.report.charts import Series
+from harness.report.heat_map import HeatMap
+from harness.report.png import chart_png, heat_map_png
+
+
+@dataclass(frozen=True)
+class Section:
+    """One model on one task."""
+
+    title: str
+    fit: Fit
+    group: GroupFit | None
+    """None if the task has no depth."""
+    heat_map: HeatMap
+    charts: dict[str, Chart]
+
+
+def sections_of(entrant: Entrant) -> Iterator[Section]:
+    name = _marked_name(entrant)
+    for fit in entrant.fits:
+        source = fit.source
+        for group in fit.groups:
+            title = ", ".join(filter(None, [name, *group.group[1:]]))
+            heat_map = HeatMap.of(source, group.cells, source.trials_of(group.group))
+            yield Section(title, fit, group, heat_map, dict(_charts_of_a_group(title, fit, group)))
+        for task, cells in source.cells[source.cells["depth"].isna()].groupby("task"):
+            title = f"{name}, {task}"
+            trials = source.trials[(source.trials["task"] == task) & source.trials["depth"].isna()]
+            is_arranged = fit.retrieval and source.traits(str(task)).usual_arrangement
+            own = {"rag": charts.retrieval(title, fit.retrieval)} if fit.retrieval and is_arranged else {}
+            yield Section(title, fit, None, HeatMap.of(source, cells, trials), own)
+
+
+def overview_of(entrants: Sequence[Entrant], ranking: Ranking | None) -> dict[str, Chart]:
+    """The charts that go across lengths, tasks and models."""
+    all_series = [
+        Series(entrant.name, Style.numbered(number), fit, group)
+        for number, entrant in enumerate(entrants)
+        for fit in entrant.fits
+        for group in fit.all_groups
+    ]
+    threshold = ranking.threshold if ranking else entrants[0].fits[0].threshold
+    overview = {}
+    for unit in dict.fromkeys(series.group.unit for series in all_series):
+        alike = [series for series in all_series if series.group.unit == unit]
+        overview[unit if unit in ("pairs", "documents") else "length"] = charts.length_curves(alike, threshold)
+    if ranking:
+        overview["cost"] = charts.against_cost(ranking)
+    if len(all_series) > 1:
+        overview["together"] = charts.together(all_series)
+    mark = " (simulated)" if any(entrant.is_simulated for entrant in entrants) else ""
+    return {name: Chart(chart.title + mark, chart.panels) for name, chart in overview.items() if chart.panels}
+
+
+def png_files(sections: Sequence[Section], overview: dict[str, Chart]) -> dict[str, bytes]:
+    files = {f"{name}.png": chart_png(chart) for name, chart in overview.items()}
+    for number, section in enumerate(sections, 1):
+        suffix = f"-{number}" if len(sections) > 1 else ""
+        files[f"heatmap{suffix}.png"] = heat_map_png(section.title, section.heat_map)
+        files |= {f"{name}{suffix}.png": chart_png(chart) for name, chart in section.charts.items()}
+    return files
+
+
+def _charts_of_a_group(title: str, fit: Fit, group: GroupFit) -> Iterator[tuple[str, Chart]]:
+    if group.curves and not fit.source.search:
+        yield "curves", charts.depth_curves(title, group)
+    if group.curves and fit.source.traits(group.group.task).published_curves:
+        yield "liu", charts.against_paper(title, fit, group)
+
+
+def _marked_name(entrant: Entrant) -> str:
+    return f"{entrant.name} (simulated)" if entrant.is_simulated else entrant.name

@@ -1,0 +1,168 @@
+"""The tables of two runs compared, and of several models ranked."""
+
+from itertools import groupby
+
+import numpy as np
+
+from harness.analysis.comparison import Comparison, Slice
+from harness.analysis.ranking import Ranking
+from harness.analysis.standing import Standing
+from harness.findings import phrases
+from harness.report.table import Table, in_two_lines
+from harness.stats.intervals import Estimate
+
+_MOST_FLIPS = 10
+_MOST_LENGTHS = 5
+_REPLY_CHARACTERS = 60
+
+
+def slice_table(comparison: Comparison) -> Table:
+    rows = [
+        [
+            part.name,
+            f"{part.trials:,}",
+            f"{part.base:.0%}",
+            f"{part.new:.0%}",
+            phrases.points(part.difference),
+            _slice_verdict(part),
+        ]
+        for part in comparison.slices
+        if part.kind != "zone" or not part.cleared or part.regression
+    ]
+    return Table("New minus base, in points", ["slice", "trials", "base", "new", "difference", "verdict"], rows)
+
+
+def change_table(comparison: Comparison) -> Table:
+    """A quantity says something of the change only if both runs determine it."""
+    rows = [
+        [change.name, phrases.number(change.base), phrases.number(change.new)]
+        for change in comparison.changes
+        if _is_known(change.base) and _is_known(change.new) and change.is_determined
+    ]
+    return Table("Fitted quantities", ["quantity", "base", "new"], rows)
+
+
+def flip_table(comparison: Comparison) -> Table:
+    flips = comparison.flipped
+    lost = sum(flip["new"] < flip["base"] for flip in flips)
+    title = f"Trials that flipped: {lost:,} lost, {len(flips) - lost:,} gained"
+    if len(flips) > _MOST_FLIPS:
+        title += f". These are the first {_MOST_FLIPS}, and --json lists all"
+    rows = [
+        [
+            flip["id"],
+            _in_brief(phrases.answers(flip["expected"])),
+            *(f"{_in_brief(flip[f'{side}_reply'])} ({_score(flip[side])})" for side in ("base", "new")),
+        ]
+        for flip in flips[:_MOST_FLIPS]
+    ]
+    return Table(title, ["id", "expected", "base replied", "new replied"], rows)
+
+
+def ranking_table(ranking: Ranking) -> Table:
+    standings = ranking.standings
+    lengths = _lengths_to_show(standings)
+    ranks = {row.name: row.rank for row in standings}
+    rows = [
+        [
+            str(row.rank),
+            _marked_name(row),
+            _accuracy(row.accuracy),
+            _spans(sorted({ranks[name] for name in row.tied_with})),
+            *(_at_length(row, place) for place in lengths),
+            _reach(row),
+            _worst_depth(row),
+            "" if row.cost_per_call is None else phrases.dollars(row.cost_per_call),
+            _latency(row),
+        ]
+        for row in standings
+    ]
+    at_lengths = [f"at {_in_units(length, unit)}" for unit, length in lengths]
+    header = ["rank", "model", "accuracy", "tied\nwith", *at_lengths]
+    header += ["effective\nlength", "worst\ndepth", "cost\na call", "latency\nmedian (p95)"]
+    title = f"Ranking. Up to its effective length, a model's accuracy stays above {phrases.share(ranking.threshold)}"
+    has_several_tasks = any(entrant.cells["task"].nunique() > 1 for entrant in ranking.entrants)
+    return Table(title + (" on every task" if has_several_tasks else ""), header, rows).without_blank_columns()
+
+
+def _slice_verdict(part: Slice) -> str:
+    if part.regression:
+        return "regression"
+    return "within its margin" if part.cleared else "drop not ruled out"
+
+
+def _is_known(value: Estimate) -> bool:
+    return value.estimate is not None and (value.low is not None or value.high is not None)
+
+
+def _in_brief(text: str | None) -> str:
+    return phrases.shortened(" ".join((text or "").split()), _REPLY_CHARACTERS)
+
+
+def _score(score: float) -> str:
+    return {0.0: "wrong", 1.0: "right"}.get(score, f"{score:.0%}")
+
+
+def _lengths_to_show(standings: list[Standing]) -> list[tuple[str, int]]:
+    """Of many lengths, a few that are evenly spread."""
+    places = sorted({(at.unit, at.length) for row in standings for at in row.by_length if at.length})
+    if len(places) < 2:
+        return []
+    picks = np.linspace(0, len(places) - 1, _MOST_LENGTHS).round().astype(int)
+    return [places[pick] for pick in np.unique(picks)]
+
+
+def _marked_name(row: Standing) -> str:
+    if row.window_too_small:
+        return f"{row.name}\n(window too small)"
+    return row.name if row.complete else f"{row.name}\n(incomplete)"
+
+
+def _accuracy(value: Estimate) -> str:
+    return "" if value.estimate is None else in_two_lines(phrases.percent(value))
+
+
+def _spans(ranks: list[int]) -> str:
+    """2, 3, 4 and 7 become "2–4, 7"."""
+    runs = [[rank for _, rank in run] for _, run in groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])]
+    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)
+
+
+def _at_length(row: Standing, place: tuple[str, int]) -> str:
+    at = next((at for at in row.by_length if (at.unit, at.length) == place), None)
+    if at is None:
+        return "not asked"
+    return _accuracy(at.accuracy) if at.state == "scored" else at.state
+
+
+def _in_units(length: float, unit: str) -> str:
+    return phrases.short(length) + ("" if unit == "tokens" else f" {unit}")
+
+
+def _reach(row: Standing) -> str:
+    reach = row.effective_length
+    if not row.longest:
+        return ""
+    if reach.estimate is None:
+        return "none" if reach.high else "not established"
+    length = _in_units(reach.estimate, row.unit)
+    if reach.high:
+        start = f"{phrases.short(reach.low)}–" if reach.low else "under "
+        return f"{length}\n({start}{phrases.short(reach.high)})"
+    if reach.low == row.longest:
+        return f"at least {length}"
+    likeliest = f"{length} or more" if reach.estimate == row.longest else length
+    return f"{likeliest}\n(at least {phrases.short(reach.low)})" if reach.low else f"{likeliest}\n(uncertain)"
+
+
+def _worst_depth(row: Standing) -> str:
+    if row.worst_depth is None:
+        return ""
+    return f"{row.worst_depth_accuracy.estimate:.0%}\nat {phrases.depth(row.worst_depth)}"
+
+
+def _latency(row: Standing) -> str:
+    """The simulator's own speed says nothing."""
+    if row.latency_p50 is None or row.simulated:
+        return ""
+    return f"{row.latency_p50:.2f} s\n({row.latency_p95:.2f} s)"

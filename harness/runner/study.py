@@ -1,0 +1,152 @@
+"""A study: an ordinary run for each model, one after the other, under one forecast and one budget."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import count
+from pathlib import Path
+
+from harness.core.errors import InputError, MeasurementError
+from harness.core.record import Record
+from harness.runner import session
+from harness.runner.forecast import Forecast, total_of_forecasts
+from harness.runner.observer import Observer
+from harness.runner.summary import Run
+from harness.spec import Spec
+from harness.spec.study import identity_of
+from harness.store.folder import RunFolder
+from harness.store.manifest import OF_THE_PROMPTS
+from harness.store.spending import Total, total_of
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    runs: list[Run]
+    failures: dict[str, str]
+    """The cause, for each model that has no run."""
+
+    @property
+    def complete(self) -> bool:
+        return not self.failures and all(run.complete for run in self.runs)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+async def forecast(specs: Sequence[Spec]) -> Forecast:
+    _, placed = _placed(specs)
+    return total_of_forecasts([await session.forecast(spec) for spec in placed])
+
+
+async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
+    """Bad input for any model stops it before anything is sent. After that, a failure stops only its own model."""
+    path, placed = _placed(specs)
+    names = _names(placed)
+    forecasts, failures = {}, {}
+    for name, spec in zip(names, placed, strict=True):
+        try:
+            forecasts[name] = await session.forecast(spec)
+        except MeasurementError as error:
+            failures[name] = str(error)
+    observer.starting(path, total_of_forecasts(list(forecasts.values())))
+    folders = {name: RunFolder(str(spec.out)) for name, spec in zip(names, placed, strict=True)}
+    if placed[0].fresh:  # All at once, so that an interruption does not leave old results among the new.
+        _set_aside(folders.values())
+
+    runs = []
+    spent = {name: _spent_in(folder) for name, folder in folders.items()}
+    for name, spec in zip(names, placed, strict=True):
+        if forecasts.pop(name, None) is None:
+            continue
+        relay = _Relay(observer, name, list(forecasts.values()))
+        elsewhere = reduce(Total.joined, (total for other, total in spent.items() if other != name), Total())
+        try:
+            runs.append(await session.measure(spec.replace(fresh=False), relay, elsewhere))
+        except (InputError, MeasurementError) as error:
+            if relay.was_called_off:
+                raise
+            failures[name] = str(error)
+        spent[name] = _spent_in(folders[name])
+    return Study(path, runs, failures)
+
+
+class _Relay(Observer):
+    """Tells the study's observer of one run, as a part of the whole."""
+
+    def __init__(self, observer: Observer, name: str, later: list[Forecast]) -> None:
+        self._observer = observer
+        self._name = name
+        self._later = later
+        self.was_called_off = False
+
+    def starting(self, path: Path, forecast: Forecast) -> None:
+        self._observer.turning_to(self._name)
+
+    def revised(self, forecast: Forecast) -> None:
+        try:
+            self._observer.revised(total_of_forecasts([forecast, *self._later]))
+        except MeasurementError:
+            self.was_called_off = True
+            raise
+
+    def recorded(self, record: Record) -> None:
+        self._observer.recorded(record)
+
+
+def _placed(specs: Sequence[Spec]) -> tuple[Path, list[Spec]]:
+    """The study's folder, and each spec with its own folder in there."""
+    path = specs[0].out or Path("runs", f"study-{_digest_of_the_prompts(specs[0])}")
+    if RunFolder(path).exists():
+        raise InputError(f"{path} holds a single run. Give the study another --out.")
+    folders: list[Path] = []
+    for spec in specs:
+        folders.append(_folder_for(spec, path, taken=folders))
+    return path, [spec.replace(out=folder) for spec, folder in zip(specs, folders, strict=True)]
+
+
+def _digest_of_the_prompts(spec: Spec) -> str:
+    """The models are no part of it, so that adding one resumes the others."""
+    stored, known = spec.stored(), spec.known_options()
+    chosen = {
+        name: stored[name]
+        for name, option in known.items()
+        if option.role in OF_THE_PROMPTS and getattr(spec, name) != option.default
+    }
+    grid = stored["depths"] if spec.pack else None  # Packed prompts depend on it.
+    identity = json.dumps([chosen, grid, spec.plan_class().name, stored["shard"]], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:6]
+
+
+def _folder_for(spec: Spec, study: Path, taken: list[Path]) -> Path:
+    """The folder that already holds this model, or else a free one that is named after it."""
+    for folder in map(RunFolder, sorted(study.glob("*/"))):
+        holds_a_run = folder.exists() and not folder.was_set_aside
+        if holds_a_run and identity_of(folder.manifest().spec) == identity_of(spec.stored()):
+            return folder.path
+    name = re.sub(r"[^\w.]+", "-", spec.label or spec.model).lower()[-60:].strip("-.") or "model"
+    paths = (study / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(path for path in paths if path not in taken and not RunFolder(path).exists())
+
+
+def _names(specs: Sequence[Spec]) -> list[str]:
+    plain = [spec.label or spec.model for spec in specs]
+    return [
+        name if plain.count(name) == 1 else f"{name} in {spec.out}" for name, spec in zip(plain, specs, strict=True)
+    ]
+
+
+def _set_aside(folders: Iterable[RunFolder]) -> None:
+    for folder in filter(RunFolder.exists, folders):
+        with folder.writing():
+            log.warning("The earlier results are now in %s.", folder.set_aside())
+
+
+def _spent_in(folder: RunFolder) -> Total:
+    return total_of(folder.all_charges(folder.records().values()))

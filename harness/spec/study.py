@@ -1,0 +1,84 @@
+"""A study's specs: one for each model, all with the same prompts, scorer and budget."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.core.errors import InputError
+from harness.core.headings import MODEL, PACE
+from harness.spec.options import Role, flag
+from harness.spec.spec import MODELS, Spec, overridden, read_toml
+
+ONE_FOR_EACH_MODEL = ("model", "label", "base_url", "api_key_env", "price", "window")
+"""The flags that may be given once for each --model."""
+
+_USUAL_TOKENIZER = "o200k_base"
+_IDENTITY = ("model", "label", "base_url", "param")
+_SHARED_ALL_THE_SAME = ("shard",)
+
+
+def specs_of(models: Sequence[Any], options: Mapping[str, Any]) -> list[Spec]:
+    """Each of `models` is a model's name, a function, a dict of its own options, or a Spec."""
+    specs = []
+    for model in models:
+        if isinstance(model, Spec):
+            specs.append(model.replace(**options))
+        else:
+            specs.append(Spec(**overridden(dict(options), model if isinstance(model, dict) else {"model": model})))
+    return specs
+
+
+def specs_in_file(path: Path, overrides: Mapping[str, Any]) -> list[Spec]:
+    """One for each [[models]] table, or one if there are none. A model among the overrides takes their place."""
+    written = read_toml(path)
+    models = written.pop(MODELS, [{}])
+    if "model" in overrides:
+        models = [{}]
+    return [Spec.from_written(overridden(written, own), path.parent, **overrides) for own in models]
+
+
+def flags_of_each_model(flags: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A flag that was given once is for every model. With a single model, the last of several counts."""
+    repeated = {name: flags[name] for name in ONE_FOR_EACH_MODEL if isinstance(flags.get(name), list)}
+    count = len(repeated.get("model", [None]))
+    for name, values in repeated.items():
+        if count > 1 and len(values) not in (1, count):
+            raise InputError(
+                f"{flag(name)} is given {len(values)} times for {count} models. Give it once, or for each."
+            )
+    each = {name: values if len(values) == count else values[-1:] * count for name, values in repeated.items()}
+    return [{**flags, **{name: values[number] for name, values in each.items()}} for number in range(count)]
+
+
+def as_a_study(specs: Sequence[Spec], usual_threshold: float) -> list[Spec]:
+    """Refuses what would make the runs unfit to be ranked, and gives them one tokenizer and one absolute threshold."""
+    if not specs:
+        raise InputError("A study needs at least one model.")
+    first = specs[0]
+    for spec in specs:
+        _refuse_shared_options_that_differ(first, spec)
+        if spec.uses_batch_files:
+            raise InputError("A study cannot use batch files, since each is for one model. Use --batch, or a run each.")
+    identities = [identity_of(spec.stored()) for spec in specs]
+    for spec, identity in zip(specs, identities, strict=True):
+        if identities.count(identity) > 1:
+            raise InputError(f"{spec.model} is in the study twice. To tell the two apart, give each its own --label.")
+    if first.tokenizer == "server":
+        raise InputError("A study has one tokenizer, so that its models get the same prompts. It cannot be `server`.")
+    shared: dict[str, Any] = {"tokenizer": first.tokenizer or _USUAL_TOKENIZER}
+    if first.max_length:
+        shared["threshold"] = first.threshold or usual_threshold
+    return [spec.replace(**shared) for spec in specs]
+
+
+def identity_of(stored: Mapping[str, Any]) -> list[Any]:
+    return [stored.get(name) for name in _IDENTITY]
+
+
+def _refuse_shared_options_that_differ(first: Spec, other: Spec) -> None:
+    known = first.known_options()
+    for name, option in other.known_options().items():
+        is_of_the_model = option.role is Role.MODEL or option.declaration.heading in (MODEL, PACE) or name == "price"
+        is_shared = not is_of_the_model or name in _SHARED_ALL_THE_SAME
+        if is_shared and name in known and getattr(first, name) != getattr(other, name):
+            raise InputError(f"Every model of a study has the same {flag(name)}. Give it once, outside [[models]].")
