@@ -90,6 +90,7 @@ def test_a_toml_spec_as_windows_saves_it_and_flags_win(cli, encoding):
     assert harness.show("run", "needle-500-d0-0").trial.messages[0].content == "Répondez à côté."
 
 
+@pytest.mark.slow
 def test_a_run_prints_its_fit_and_resumes_without_out(cli):
     first = cli("run --model sim --lengths 2k --trials 20")
     assert first.code == 0

@@ -74,6 +74,7 @@ def test_different_tests_are_compared_only_unpaired(cli, change, named):
     assert harness.compare("base", "new", unpaired=True).verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_runs_are_compared_on_the_cells_that_they_share_and_cannot_pass_on_a_part(cli):
     shared = {"model": reader.perfect, "depths": 50, "trials": 80}
     measure(out="base", lengths="200,300", **shared)
@@ -91,6 +92,7 @@ def test_runs_are_compared_on_the_cells_that_they_share_and_cannot_pass_on_a_par
     assert "share no cell" in cli("compare base apart").err
 
 
+@pytest.mark.slow
 def test_markdown_names_both_models_and_shows_what_flipped(server, cli):
     server.behave = lambda call: perfect(call) if call.body["model"] == "old" else Say("No | idea\n@all")
     for name in ("old", "new"):

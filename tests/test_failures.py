@@ -41,6 +41,7 @@ def test_a_passing_failure_is_retried(server, protocol, kind):
     assert {(record["outcome"], record["attempts"]) for record in trials()} == {("hit", 2)}
 
 
+@pytest.mark.slow
 def test_a_length_that_mostly_fails_gets_no_verdict(server, cli):
     server.behave = lambda c: error(500, "boom") if c.tokens > 2000 and Random(c.prompt).random() < 0.6 else perfect(c)
     result = cli(f"run --model openai:m --base-url {server.url} --lengths 1k,4k --retries 0 --out run --json --details")

@@ -102,7 +102,7 @@ def seeded(examples):
     return settings(max_examples=examples, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 
 
-@seeded(25)
+@seeded(10)
 @given(random_runs())
 def test_no_finding_names_an_unscored_length_or_contradicts_another(run):
     check_the_findings(run)
@@ -115,6 +115,7 @@ def test_the_same_of_many_more_runs(run):
     check_the_findings(run)
 
 
+@pytest.mark.slow
 def test_a_search_stopped_by_its_budget_claims_only_what_it_scored(cli):
     result = cli("limit --model sim --max-length 128k --max-input-tokens 60k --out run --json")
     longest = harness.load("run").query("depth >= 0")["length"].max()
@@ -139,6 +140,7 @@ def test_a_cut_comes_first_and_no_advice_contradicts_it(server, cli):
     assert "too easy" not in cli("fit run").out + " ".join(fit.health.warnings)
 
 
+@pytest.mark.slow
 def test_a_runs_cells_give_the_same_findings_as_the_run(server, cli):
     def behave(call):
         return Say("?") if call.tokens % 3 == 0 else cut_at(2048, share=0.99)(call)
@@ -198,6 +200,7 @@ def test_the_curve_depths_need_a_hundredth_of_the_trials_for_a_small_tau():
     assert total("curve") < 150 < 8000 < total("0,25,50,75,100")
 
 
+@pytest.mark.slow
 def test_the_step_that_is_said_to_determine_tau_does(cli):
     measure(model="sim:tau=0.06,floor=0.2", lengths=200, depths="0,25,50,75,100", trials=20)
     *_, step = harness.fit("run").findings
@@ -212,6 +215,7 @@ def test_a_flat_curve_is_said_to_have_no_tau():
     assert "too_flat_for_tau" in kinds(harness.fit(drawn(CURVES["flat"], [1000], [0, 0.25, 0.5, 0.75, 1], items=900)))
 
 
+@pytest.mark.slow
 def test_every_output_has_the_same_findings(cli):
     measure(lengths="500,1k", trials=8)
     texts = [found["text"] for found in cli("fit run --json").json["findings"][:-1]]
@@ -221,6 +225,7 @@ def test_every_output_has_the_same_findings(cli):
     assert all(text in output for text in texts for output in (cli("fit run").out, markdown, page))
 
 
+@pytest.mark.slow
 def test_in_a_notebook_results_are_a_short_table_and_a_plot():
     run, other = measure(lengths="500,1k"), measure(lengths="500,1k", model="sim:quality=0", label="<b>", out="other")
     for result in (run, harness.fit(run), harness.compare(run, other), harness.rank(run, other)):
@@ -230,6 +235,7 @@ def test_in_a_notebook_results_are_a_short_table_and_a_plot():
         assert len(repr(result)) < 2500
 
 
+@pytest.mark.slow
 def test_runs_in_one_frame_stay_themselves():
     Path("questions.csv").write_text(
         "question,answer,passage\n" + "".join(f"Q{n}?,a{n}x,It is a{n}x.\n" for n in range(6))

@@ -66,6 +66,7 @@ def calls_to(server, model):
     return [call for call in server.calls if call.body["model"] == model]
 
 
+@pytest.mark.slow
 def test_the_limit_on_the_users_own_documents(server, cli):
     server.behave = reads_up_to(2500)
     result = cli(f"limit {judged(server)} {OWN} --max-length 8k --precision 0.3 --no-report --json")

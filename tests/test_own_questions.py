@@ -74,6 +74,7 @@ def test_unusable_questions_are_refused(cli, rows, cause):
     assert (result.code, cause in result.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_rag_finds_that_order_matters(cli):
     write(ROWS)
     result = cli("rag --model sim --questions questions.jsonl --documents 5,20 --out run --json")

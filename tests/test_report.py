@@ -53,6 +53,7 @@ def test_hostile_text_stays_text_in_the_terminal_and_in_csv(hostile_run, cli):
         assert {row["source"] for row in csv.DictReader(file)} == {"'=run"}
 
 
+@pytest.mark.slow
 def test_the_heat_map_opens_replies_as_text(hostile_run, visit):
     page = visit(harness.write_report(harness.fit(hostile_run), out="page"))
     assert page.locator(".heat-map .unscored").all_inner_texts() == ["n/a"] * 3
@@ -61,6 +62,7 @@ def test_the_heat_map_opens_replies_as_text(hostile_run, visit):
     assert page.evaluate("window.hacked") is None
 
 
+@pytest.mark.slow
 def test_the_simulator_agrees_with_python_and_responds(cli, visit):
     page = visit(cli("simulate --no-open").out.strip())
     for chunks, depth, quality in [(32, 0.5, 0.5), (96, 0.13, 0), (8, 0.9, 1)]:
@@ -90,6 +92,7 @@ def test_real_runs_are_drawn_together_and_start_the_simulator(cli, visit):
     assert len(harness.fit("both/cells.csv").groups) == 2
 
 
+@pytest.mark.slow
 def test_a_trial_shows_its_command_and_its_whole_reply_on_request(server, visit, cli):
     server.behave = lambda call: Say("Let me see. " * 60 + "THE END")
     page = visit(harness.write_report(harness.fit(measure(server, trials=1)), out="page"))
@@ -129,6 +132,7 @@ def test_a_large_map_fits_a_phone_and_is_one_tab_stop(visit):
     assert not page.evaluate("document.activeElement.closest('.heat-map')")
 
 
+@pytest.mark.slow
 def test_a_length_with_no_verdict_is_drawn_as_such(visit):
     trials = drawn(lambda _, depth: 0.6 + 0 * depth, [1000, 8000], [0, 0.25, 0.5, 0.75, 1], items=10)
     trials.loc[(trials["length"] == 8000) & (trials["item"] > 0), ["score", "outcome"]] = [None, "truncated"]
@@ -146,6 +150,7 @@ def test_a_length_with_no_verdict_is_drawn_as_such(visit):
     assert page.inner_text("#quality-shown") == f"{harness.fit(trials).groups[0].quality['quality'].estimate:.2f}"
 
 
+@pytest.mark.slow
 def test_a_new_report_removes_its_own_stale_plots_and_no_others():
     def report(lengths):
         harness.write_report(harness.fit(drawn(lambda _, depth: 1.1 + 0 * depth, lengths, [0.5], 2)), out="page")
@@ -156,6 +161,7 @@ def test_a_new_report_removes_its_own_stale_plots_and_no_others():
     assert report([1000]) == {"heatmap.png", "curves.png", "mine.png"}
 
 
+@pytest.mark.slow
 def test_the_report_names_the_decoys_taken_and_repeats_the_run(server, cli):
     server.behave = lambda call: Say([*re.findall(r"vessel \w+ is (\d+)", call.prompt), reader.NOT_FOUND][0])
     measure(server, decoys=2, param={"top_p": 0.5})

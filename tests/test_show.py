@@ -46,6 +46,7 @@ def test_near_misses(expected, reply, slip):
     assert near_miss(expected, reply) == slip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["openai", "anthropic", "completions"])
 @pytest.mark.parametrize(
     "options", [{"task": "chat", "history": "tools"}, {"stream": True, "cache_marks": "on"}], ids=str
@@ -63,6 +64,7 @@ def test_an_exported_request_is_the_one_that_was_sent(server, cli, protocol, opt
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 @pytest.mark.parametrize("protocol", ["openai", "anthropic", "azure"])
 def test_curl_sends_it_again_and_no_key_is_written(server, cli, protocol, monkeypatch):

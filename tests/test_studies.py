@@ -44,6 +44,7 @@ def test_a_study_asks_each_model_the_same_and_resumes(server, cli):
     assert (more.json["path"], more.json["asked"]) == (again.json["path"], again.json["asked"] / 2)
 
 
+@pytest.mark.slow
 def test_one_models_failure_does_not_stop_the_rest(server, cli):
     server.behave = lambda call: error(401, "No") if call.body["model"] == "b" else perfect(call)
     command = (
@@ -57,6 +58,7 @@ def test_one_models_failure_does_not_stop_the_rest(server, cli):
     assert (resumed.code, len(resumed.json["ranking"]), resumed.json["asked"]) == (0, 3, 12)
 
 
+@pytest.mark.slow
 def test_one_budget_covers_all_the_models_and_every_resume(cli):
     command = f"run --model sim --model sim:quality=0 --model sim:quality=1 {SMALL} --out study --max-input-tokens"
     for cap in (6000, 6000, 9000):
@@ -65,6 +67,7 @@ def test_one_budget_covers_all_the_models_and_every_resume(cli):
     assert cli(command, 14_000).code == 0
 
 
+@pytest.mark.slow
 def test_models_in_a_spec_file_have_their_own_options(server, cli):
     Path("study.toml").write_text(
         f"""lengths = [300]
@@ -106,6 +109,7 @@ def test_a_wrong_study_is_refused_before_anything_is_asked(cli, line, cause):
     assert (result.code, cause in result.err, Path("runs").exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_fresh_sets_every_run_aside_and_the_report_leaves_those_out(cli):
     command = f"run --model sim --model sim --label a --label b {SMALL} --out study --json"
     assert cli(command).json["asked"] == cli(f"{command} --fresh").json["asked"]
@@ -114,6 +118,7 @@ def test_fresh_sets_every_run_aside_and_the_report_leaves_those_out(cli):
     assert "ucurve report" in cli("fit study").err
 
 
+@pytest.mark.slow
 def test_functions_make_a_study():
     study = harness.study([reader.perfect, {"model": lambda prompt: "?", "label": "mute"}], lengths=300, out="study")
     assert [(row.label, row.accuracy.estimate) for row in harness.rank(study).standings] == [(None, 1), ("mute", 0)]
@@ -133,6 +138,7 @@ def test_a_small_window_is_marked_and_cannot_win_by_skipping_the_hard_cells():
     assert rows["wide"]["by_length"][1]["accuracy"]["estimate"] < 0.5
 
 
+@pytest.mark.slow
 def test_tasks_weigh_alike_and_the_shortest_of_their_lengths_counts():
     many = flat("m", 1.1, lengths=[1000, 2000, 4000], items=50)
     few = drawn(lambda length, _: np.where(length > 1000, 0, 1.1), [1000, 4000], DEPTHS, 10, model="m", task="chain")
@@ -140,12 +146,14 @@ def test_tasks_weigh_alike_and_the_shortest_of_their_lengths_counts():
     assert (row["accuracy"]["estimate"], row["effective_length"]["estimate"]) == (0.75, 1000)
 
 
+@pytest.mark.slow
 def test_the_threshold_is_absolute():
     frames = flat("poor", 0.47, items=60), flat("good", 0.97, items=60)
     assert [row["effective_length"]["estimate"] for row in ranked(*frames).values()] == [4000, None]
     assert ranked(*frames, threshold=0.3)["poor"]["effective_length"]["estimate"] == 4000
 
 
+@pytest.mark.slow
 def test_pairing_tells_apart_what_the_intervals_alone_cannot():
     better, worse = flat("better", 0.58, items=40), flat("worse", 0.5, items=40)
     assert ranked(better, worse)["better"]["tied_with"] == []
@@ -161,6 +169,7 @@ def test_equal_models_are_seldom_told_apart_however_many_there_are():
     assert sum(map(is_all_tied, range(20))) >= 18
 
 
+@pytest.mark.slow
 def test_two_runs_in_folders_of_one_name_get_compares_verdict(cli):
     for side, model in (("old", reader.perfect), ("new", lambda prompt: "?")):
         measure(model=model, lengths=300, trials=8, out=f"{side}/run")
@@ -171,6 +180,7 @@ def test_two_runs_in_folders_of_one_name_get_compares_verdict(cli):
     assert json.loads(json.dumps(harness.compare("old/run", "new/run").to_dict()))["base"] == "old/run"
 
 
+@pytest.mark.slow
 def test_two_runs_of_one_model_have_two_names():
     runs = [measure(lengths=300, seed=seed, out=f"{seed}/run") for seed in (0, 1)]
     assert sorted(row.name for row in harness.rank(*runs).standings) == ["sim in 0/run", "sim in 1/run"]
