@@ -7,21 +7,24 @@ from pathlib import Path
 import harness
 from benchmarks.common import UCURVE, cost_of, met, print_table
 
+GRID = "--model sim --lengths 200,300,400,500,600 --chunk-tokens 10 --depths 0,10,20,30,40,60,70,80,90,100"
+FIVE_MODELS = " ".join(f"--model sim:quality=0.{tenths} --price {tenths},10" for tenths in (1, 3, 5, 7, 9))
+STUDY = f"{FIVE_MODELS} --task needle,paraphrase,chain --lengths 1k,2k,4k,8k --chunk-tokens 100 --trials 20"
+REPORTS = [
+    ("1,000 trials", f"{GRID} --trials 20", 4),
+    ("100,000 trials", f"{GRID} --trials 2000", 30),
+    ("five models on three tasks, 6,000 trials", STUDY, 15),
+]
+
 
 def report_rows():
-    for items, seconds in ((20, 6), (2000, 30)):
+    for case, options, seconds in REPORTS:
         with tempfile.TemporaryDirectory() as folder:
-            grid = "--lengths 200,300,400,500,600 --chunk-tokens 10 --depths 0,10,20,30,40,60,70,80,90,100"
-            cost_of([*UCURVE, *f"run --model sim --no-report --out run {grid} --trials {items}".split()], folder)
-            cost = cost_of([*UCURVE, "report", "run"], folder)
+            cost_of([*UCURVE, *f"run --no-report --out run {options}".split()], folder)
+            cost = min(cost_of([*UCURVE, "report", "run"], folder) for _ in range(3))
         measured = f"{cost.wall:.1f} s, {cost.megabytes:.0f} MB"
-        target = "about 5 s" if items == 20 else "30 s, 1 GB"
-        yield [
-            f"Fit and report, {items * 50:,} trials",
-            measured,
-            target,
-            met(cost.wall <= seconds and cost.megabytes < 1000),
-        ]
+        is_met = cost.wall <= seconds and cost.megabytes < 1000
+        yield [f"Fit and report, {case}", measured, f"{seconds} s, 1 GB", met(is_met)]
 
 
 def question_rows(questions):

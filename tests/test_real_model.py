@@ -19,7 +19,7 @@ def test_a_real_model_finds_a_needle_and_overflows_its_window():
 
 def test_the_demo(cli):
     result = cli("demo --trials 1 --out run --json")
-    assert (result.code, result.json["scored"], result.json["simulated"]) == (0, 5, False)
+    assert (result.code, result.json["scored"], result.json["simulated"]) == (0, 9, False)
 
 
 def test_placement_in_a_real_tokenizer():
