@@ -1,14 +1,18 @@
 """Several models under one command, and their ranking."""
 
+import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from rich.console import Console
 
 import harness
 from harness.report.chart import Style
+from harness.report.standing_tables import ranking_table
+from harness.report.terminal import print_table
 from tests import reader
 from tests.conftest import books, drawn, measure, records
 from tests.server import Say, error, perfect
@@ -201,3 +205,13 @@ def test_twenty_models_are_all_drawn_and_can_be_told_apart():
     page = harness.write_report(fit, out="report").read_text()
     assert page.count('<details class="model">') == len(list(Path("report").glob("heatmap-*.png"))) == 20
     assert len({(style.colour, style.marker) for style in map(Style.numbered, range(56))}) == 56
+
+
+def test_a_narrow_terminal_breaks_no_number_of_the_ranking():
+    lengths = (4000, 16_000, 32_000, 64_000)
+    ranking = harness.rank(pd.concat([flat("large", 0.9, lengths, cost=0.087), flat("small", 0.6, lengths, cost=0.1)]))
+    table, screen = ranking_table(ranking), io.StringIO()
+    print_table(Console(file=screen, width=60), table)
+    words = [word for row in (table.header, *table.rows) for cell in row for word in cell.split()]
+    assert set(words) <= set(screen.getvalue().split())
+    assert screen.getvalue().count("large") == 2

@@ -38,7 +38,7 @@ def grid_table(group: GroupFit) -> Table:
         else:
             rows.append([_length(group, length), "no verdict", *[""] * len(depths)])
     header = [group.unit, "all depths", *map(phrases.depth, depths)]
-    return Table("Accuracy by length and depth", header, rows).without_blank_columns()
+    return Table("Accuracy by length and depth", header, rows, naming_columns=1).without_blank_columns()
 
 
 def cell_table(group: GroupFit) -> Table:
@@ -119,7 +119,7 @@ def retrieval_table(study: RetrievalStudy) -> Table:
         for arm in study.arms
     ]
     header = ["k", "arrangement", "recall@k", "accuracy", "vs relevance", "vs shuffled"]
-    return Table("Retrieval and reading (differences are paired, in points)", header, rows)
+    return Table("Retrieval and reading (differences are paired, in points)", header, rows, naming_columns=2)
 
 
 def unanswered_table(review: QuestionReview, most: int, characters: int) -> Table:

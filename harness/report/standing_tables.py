@@ -82,7 +82,8 @@ def ranking_table(ranking: Ranking) -> Table:
     header += ["effective\nlength", "worst\ndepth", "cost\na call", "latency\nmedian (p95)"]
     title = f"Ranking. Up to its effective length, a model's accuracy stays above {phrases.share(ranking.threshold)}"
     has_several_tasks = any(entrant.cells["task"].nunique() > 1 for entrant in ranking.entrants)
-    return Table(title + (" on every task" if has_several_tasks else ""), header, rows).without_blank_columns()
+    title += " on every task" if has_several_tasks else ""
+    return Table(title, header, rows, naming_columns=2).without_blank_columns()
 
 
 def _slice_verdict(part: Slice) -> str:

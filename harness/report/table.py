@@ -1,5 +1,6 @@
 """A table as plain text, which the terminal, the page, Markdown and a notebook can all show."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -8,15 +9,20 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     """What follows a line break in a cell is a detail, such as an interval."""
+    naming_columns: int = 0
+    """How many columns at the left say which row it is. If any do, a table that is too wide may be cut in parts."""
 
     def first_rows(self, most: int) -> "Table":
         if len(self.rows) <= most:
             return self
-        return Table(f"{self.title} (the first {most} of {len(self.rows):,} rows)", self.header, self.rows[:most])
+        return self._replace(title=f"{self.title} (the first {most} of {len(self.rows):,} rows)", rows=self.rows[:most])
+
+    def with_columns(self, kept: Sequence[int]) -> "Table":
+        rows = [[row[index] for index in kept] for row in self.rows]
+        return self._replace(header=[self.header[index] for index in kept], rows=rows)
 
     def without_blank_columns(self) -> "Table":
-        kept = [index for index in range(len(self.header)) if any(row[index] for row in self.rows)]
-        return Table(self.title, [self.header[i] for i in kept], [[row[i] for i in kept] for row in self.rows])
+        return self.with_columns([index for index in range(len(self.header)) if any(row[index] for row in self.rows)])
 
 
 def in_two_lines(text: str) -> str:

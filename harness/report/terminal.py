@@ -2,6 +2,7 @@
 
 import rich.box
 import rich.table
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -13,6 +14,7 @@ from harness.report.table import Table
 _STYLE_OF_STAGE = {Stage.SPOILER: "bold yellow", Stage.ANSWER: "bold", Stage.NOTE: "yellow", Stage.NEXT_STEP: "cyan"}
 _STYLE_OF_VERDICT = {"pass": "bold green", "regression": "bold red", "inconclusive": "bold yellow"}
 _OPENINGS = {Stage.SPOILER: "Warning: ", Stage.NOTE: "Note: "}
+_GAP = 2
 
 
 def print_summary(console: Console, summary: Summary) -> None:
@@ -28,6 +30,28 @@ def print_summary(console: Console, summary: Summary) -> None:
 
 
 def print_table(console: Console, table: Table) -> None:
+    for number, part in enumerate(_in_parts_that_fit(table, console.width)):
+        say(console, f"\n{table.title}" if table.title and number == 0 else "", "italic")
+        console.print(_as_a_grid(part))
+
+
+def _in_parts_that_fit(table: Table, width: int) -> list[Table]:
+    """Squeezed into one, its columns would break their numbers across lines."""
+    if not table.naming_columns:
+        return [table]
+    columns = zip(table.header, *table.rows, strict=True)
+    widths = [max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns]
+    naming = list(range(table.naming_columns))
+    parts = [list(naming)]
+    for column in range(table.naming_columns, len(widths)):
+        needed = sum(widths[index] + _GAP for index in parts[-1]) + widths[column]
+        if needed > width and parts[-1] != naming:
+            parts.append(list(naming))
+        parts[-1].append(column)
+    return list(map(table.with_columns, parts))
+
+
+def _as_a_grid(table: Table) -> rich.table.Table:
     grid = rich.table.Table(
         box=rich.box.SIMPLE_HEAD, show_header=bool(table.header), show_edge=False, pad_edge=False, collapse_padding=True
     )
@@ -35,8 +59,7 @@ def print_table(console: Console, table: Table) -> None:
         grid.add_column(Text(inert(name)), overflow="fold")
     for cells in table.rows:
         grid.add_row(*(Text(inert(cell)) for cell in cells))
-    say(console, f"\n{table.title}" if table.title else "", "italic")
-    console.print(grid)
+    return grid
 
 
 def _print_stage(console: Console, summary: Summary, stage: Stage) -> None:
