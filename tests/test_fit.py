@@ -167,6 +167,17 @@ def test_a_wrong_table_is_refused(row, cause):
         harness.fit("table.csv")
 
 
+def test_lengths_with_an_exponent_as_r_and_excel_write_them():
+    Path("table.csv").write_text("length,depth,trials,hits\n1.500E+03,50,10,9\n1e+05,50,10,5\n")
+    assert list(harness.fit("table.csv").source.cells["length"]) == [1500, 100_000]
+
+
+def test_a_row_that_has_lost_its_length_is_refused():
+    Path("table.csv").write_text("length,depth,trials,hits\n1000,0,10,9\n,50,10,5\n")
+    with pytest.raises(harness.InputError, match="no length"):
+        harness.fit("table.csv")
+
+
 def test_kamradts_three_formats():
     Path("oldest.json").write_text(
         json.dumps([{"token_limit": 1000, "depth_percent": 50, "score": s} for s in (10, 7, 5)])

@@ -20,10 +20,8 @@ from harness.formats.columns import Columns
 _STARTS_A_FORMULA = re.compile(r"^(?=\s*[=+\-@])")
 _GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 _FINDINGS = TypeAdapter(list[Finding])
-_STATED_NUMBERS = (
-    *("threshold", "chunk_tokens", "correlation", "overall_correlation"),
-    *("search_shortest", "search_longest", "search_precision", "trials_an_item"),
-)
+_STATED_NUMBERS = ("threshold", "correlation", "overall_correlation", "search_precision", "trials_an_item")
+_STATED_COUNTS = ("chunk_tokens", "search_shortest", "search_longest")
 
 
 def cells_csv(fits: Sequence[Fit]) -> str:
@@ -86,6 +84,7 @@ def _as_text_for_a_spreadsheet(value: Any) -> Any:
 
 def _stated(row: Row, columns: Columns) -> Row:
     numbers = {name: columns.number(row[name], name) for name in _STATED_NUMBERS if name in row}
+    numbers |= {name: columns.count(row, name) for name in _STATED_COUNTS if name in row}
     is_simulated = row.get("simulated", "").lower() == "true"
     return numbers | {"run": row.get("source"), "label": row.get("label"), "simulated": is_simulated}
 

@@ -32,7 +32,9 @@ class Columns:
             "unit": [row.get("unit", usual_units.get(row.get("task", ""), "tokens")) for row in rows],
             "depth": self.shares(rows, "depth"),
         }
-        return pd.DataFrame(columns)
+        places = pd.DataFrame(columns)
+        self._refuse_a_gap_in_the_lengths(places)
+        return places
 
     def number(self, text: str, name: str) -> float:
         try:
@@ -59,6 +61,11 @@ class Columns:
         if largest > 100:
             raise InputError(f"{self.path} has {largest:g} under {name}, which is neither a fraction nor a percentage.")
         return [n / 100 if largest > 1 or text.endswith("%") else n for text, n in zip(texts, numbers, strict=True)]
+
+    def _refuse_a_gap_in_the_lengths(self, places: pd.DataFrame) -> None:
+        for (model, _), lengths in places.groupby(["model", "task"])["length"]:
+            if lengths.isna().any() and lengths.notna().any():
+                raise InputError(f"{self.path} has a row of {model} with no length, though its other rows have one.")
 
     def _cell(self, row: Row, name: str) -> str:
         if f"{name}_percent" in row:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 CURVE_DEPTHS = (0, 3, 8, 20, 50, 80, 92, 97, 100)
 """Recall changes fastest near the ends, so depths there tell the most about τ."""
 
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([km]?)", re.IGNORECASE)
+_SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\+?0?\d)?)\s*([km]?)", re.IGNORECASE)
 _MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}
 _SECRET_NAME = re.compile(r"api.?key|authorization|secret|password|(access|auth).?token|headers", re.IGNORECASE)
 _OWN_PARAMETERS = ("model", "messages", "prompt", "system", "stream", "max_tokens", "max_completion_tokens")
@@ -26,7 +26,7 @@ def entries(value: object) -> list[Any]:
 
 
 def size(value: object) -> int:
-    """8000, 8k, 8K or 0.008m."""
+    """8000, 8k, 8K, 0.008m or 8e+03."""
     match = _SIZE.fullmatch(str(value).strip().replace("_", ""))
     number = Decimal(match[1]) * _MULTIPLIERS[match[2].lower()] if match else None
     if number is None or number % 1:
