@@ -14,7 +14,7 @@ from harness.analysis.comparison import compare_sources
 from harness.analysis.source import Source
 from harness.stats import curves
 from harness.stats.clustering import item_correlation
-from harness.stats.models import MODELS, fit_model
+from harness.stats.models import MODELS, ModelFits
 from harness.stats.shape import profile
 from harness.store.manifest import Manifest
 
@@ -44,7 +44,7 @@ def coverage(items, correlation, runs, models=("simulator", "free_ends"), depths
     for seed in range(runs):
         counts = one_curve(seed, accuracy, items, correlation)
         for model in models:
-            fit = fit_model(MODELS[model], *counts)
+            fit = ModelFits(*counts)[model]
             for name, truth in TRUTH.items():
                 covered[model, name] += covers(fit[name], truth)
     return {key: count / runs for key, count in covered.items()}

@@ -152,7 +152,7 @@ def _covered_curves(group: GroupFit | Levels) -> dict[int | None, Curve]:
 
 def _fitted_lines(curve: Curve) -> Iterator[Line]:
     for name, style in _FITTED.items() if curve.is_worth_fitting else ():
-        predicted = curve.models[name].predict(MODELS[name], _DEPTHS)
+        predicted = curve.models.best_curve(name, _DEPTHS)
         if predicted is not None:
             yield Line(f"fitted: {MODELS[name].title}", style, _DEPTHS.round(2).tolist(), predicted.round(4).tolist())
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -24,6 +23,10 @@ class Model:
     formula: Callable[..., Array]
     parameters: tuple[str, ...]
     blind_to_ends: bool = False
+
+    def at(self, depths: Array) -> Function:
+        """Recall at those depths, as a function of the parameters' places in the unit cube."""
+        return lambda x: self.formula(depths, *(_value(name, x[:, [i]]) for i, name in enumerate(self.parameters)))
 
 
 MODELS = {
@@ -50,21 +53,20 @@ class ModelFit:
     def __getitem__(self, name: str) -> Estimate:
         return self.estimates[name]
 
-    def predict(self, model: Model, depths: Array) -> Array | None:
-        values: list[Any] = [self[name].estimate for name in model.parameters]
-        return None if None in values else model.formula(depths, *values)
-
 
 class ModelFits(Mapping[str, ModelFit]):
-    """Each of the models on one curve. A fit is slow, so it is made when it is first looked up."""
+    """Each of the models on one curve. A fit is slow, and its intervals are slower, so each waits to be asked for."""
 
     def __init__(self, depths: Array, hits: Array, trials: Array, correlation: float) -> None:
-        self._data = depths, hits, trials, correlation
+        self._counts = depths, hits, trials
+        self._correlation = correlation
+        self._likelihoods: dict[str, Likelihood | None] = {}
         self._fits: dict[str, ModelFit] = {}
 
     def __getitem__(self, name: str) -> ModelFit:
         if name not in self._fits:
-            self._fits[name] = fit_model(MODELS[name], *self._data)
+            model, likelihood = MODELS[name], self._likelihood(name)
+            self._fits[name] = _with_intervals(model, likelihood, *self._counts) if likelihood else _unfitted(model)
         return self._fits[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -73,21 +75,33 @@ class ModelFits(Mapping[str, ModelFit]):
     def __len__(self) -> int:
         return len(MODELS)
 
+    def best_curve(self, name: str, depths: Array) -> Array | None:
+        likelihood = self._likelihood(name)
+        return MODELS[name].at(depths)(likelihood.best[None])[0] if likelihood else None
 
-def fit_model(model: Model, depths: Array, hits: Array, trials: Array, correlation: float) -> ModelFit:
+    def _likelihood(self, name: str) -> Likelihood | None:
+        if name not in self._likelihoods:
+            self._likelihoods[name] = _likelihood_of(MODELS[name], *self._counts, self._correlation)
+        return self._likelihoods[name]
+
+
+def _likelihood_of(model: Model, depths: Array, hits: Array, trials: Array, correlation: float) -> Likelihood | None:
+    """None if there are too few depths."""
     used = (depths > 0) & (depths < 1) if model.blind_to_ends else np.full(len(depths), True)
-    count = len(model.parameters)
-    if used.sum() < count:
-        note = f"Too few depths: it needs {count}"
-        if model.blind_to_ends:
-            note += " between the ends"
-        unknown = dict.fromkeys([*model.parameters, "middle"], Estimate())
-        return ModelFit(unknown, undetermined=list(model.parameters), note=note)
+    if used.sum() < len(model.parameters):
+        return None
+    return Likelihood(model.at(depths[used]), len(model.parameters), hits[used], trials[used], correlation)
 
-    def at(where: Array) -> Function:
-        return lambda x: model.formula(where, *(_value(name, x[:, [i]]) for i, name in enumerate(model.parameters)))
 
-    likelihood = Likelihood(at(depths[used]), count, hits[used], trials[used], correlation)
+def _unfitted(model: Model) -> ModelFit:
+    note = f"Too few depths: it needs {len(model.parameters)}"
+    if model.blind_to_ends:
+        note += " between the ends"
+    unknown = dict.fromkeys([*model.parameters, "middle"], Estimate())
+    return ModelFit(unknown, undetermined=list(model.parameters), note=note)
+
+
+def _with_intervals(model: Model, likelihood: Likelihood, depths: Array, hits: Array, trials: Array) -> ModelFit:
     estimates, undetermined = {}, []
     for index, name in enumerate(model.parameters):
         best, low, high = likelihood.interval(_column(index))
@@ -101,8 +115,9 @@ def fit_model(model: Model, depths: Array, hits: Array, trials: Array, correlati
             estimates[name], is_vague = Estimate(*values), high - low > 0.4
         if is_vague:
             undetermined.append(name)
-    estimates["middle"] = Estimate(*np.clip(likelihood.interval(at(np.array([0.5]))), 0, 1).tolist())
-    return judge(estimates, at(depths)(likelihood.best[None])[0], hits, trials, count, undetermined)
+    estimates["middle"] = Estimate(*np.clip(likelihood.interval(model.at(np.array([0.5]))), 0, 1).tolist())
+    predicted = model.at(depths)(likelihood.best[None])[0]
+    return judge(estimates, predicted, hits, trials, len(model.parameters), undetermined)
 
 
 def fit_quality(depths: Array, chunks: Array, hits: Array, trials: Array, correlation: float) -> ModelFit:
