@@ -19,6 +19,7 @@ def leave_a_batch_pending(server, protocol="openai", **options):
     server.on_get = lambda path, usual: usual
 
 
+@pytest.mark.slow
 def test_a_smaller_grid_keeps_the_whole_batch(server, protocol):
     leave_a_batch_pending(server, protocol, lengths="500,1k", trials=3)
     assert books().reserved_tokens > 13_500

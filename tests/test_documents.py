@@ -42,6 +42,7 @@ def test_a_document_is_read_as_its_text(name, writer):
     assert read_documents(Path(name)) == [TEXT]
 
 
+@pytest.mark.slow
 @needs_shared_data
 def test_real_documents(caplog):
     text = "\n".join(read_documents(SHARED / "documents"))

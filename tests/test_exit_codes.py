@@ -59,6 +59,7 @@ def test_a_shard_with_no_trials_cannot_miss_the_gate(cli):
     assert (result.code, "no trials" in result.err) == (3, True)
 
 
+@pytest.mark.slow
 def test_a_report_overwrites_only_an_earlier_report(cli):
     table = "depth,trials,hits\n0,10,9\n100,10,8\n"
     Path("cells.csv").write_text(table)

@@ -28,6 +28,7 @@ def fit_table(*rows, **options):
     return fitted_table(*rows, **options).to_dict()
 
 
+@pytest.mark.slow
 def test_the_published_curves():
     fitted = harness.fit(ROOT / "harness/data/liu-published.csv").to_dict()
     curves = {(curve["model"], curve["task"]): curve for curve in fitted["curves"]}

@@ -282,6 +282,7 @@ def test_equal_prompts_are_one_experiment(cli):
     assert harness.compare("default", "explicit").paired
 
 
+@pytest.mark.slow
 def test_an_option_is_parsed_once_whatever_the_entry_point(cli):
     assert cli("run --model sim --lengths 300 --depths 0%,0.5%,1% --trials 1 --out run --no-report").code == 0
     assert sorted(record["depth"] for record in trials()) == [0, 0.005, 0.01]

@@ -83,6 +83,7 @@ def test_the_limit_on_the_users_own_documents(server, cli):
     assert cli("limit --like run --out run --no-report --json").json["asked"] == 0
 
 
+@pytest.mark.slow
 def test_a_search_says_when_more_questions_are_needed(cli):
     result = cli(f"limit --model sim:tau=0.1,floor=0.5 {OWN} --trials 4 --max-length 4k --threshold 0.7 --no-report")
     assert (result.code, "More questions are needed: 4 cannot" in result.err, len(trials())) == (3, True, 40)
@@ -176,6 +177,7 @@ def test_a_correct_reader_under_the_wrong_scorer_stops_before_the_long_prompts(s
     assert len(calls_to(server, "m")) == 30
 
 
+@pytest.mark.slow
 def test_questions_that_fail_on_their_evidence_are_listed_and_each_counts_once(server, cli):
     reads = reads_up_to(10**6)
     server.behave = lambda call: Say("Never.") if "the Cintra kettle?\nAnswer" in call.prompt else reads(call)
@@ -207,6 +209,7 @@ def test_the_default_lengths_can_be_chosen_and_an_old_spec_that_holds_them_is_in
     assert Experiment(harness.Spec(**spec.stored())).tasks["qa"].unit == "documents"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("verdict", "rates"), [("Yes", (10, 0)), ("No", (0, 20)), ("Well, perhaps", (0, 0))])
 def test_a_judge_that_fails_its_check_stops_the_run_unless_it_is_trusted(server, cli, verdict, rates):
     server.behave = lambda call: Say(verdict)
@@ -245,6 +248,7 @@ def test_how_a_verdict_is_read(server, verdict, score):
         assert trials()[0]["score"] == score
 
 
+@pytest.mark.slow
 def test_an_unreadable_verdict_waits_for_rescore_and_a_failed_call_for_a_resume(server, cli):
     reads = reads_up_to(10**6)
     faults = {'mark: "It is 25 days."': Say("Hmm"), 'mark: "It is 32 days."': error(500, "boom")}

@@ -69,6 +69,7 @@ def test_the_search_finds_a_cliff_and_resumes(server, cli):
     assert harness.fit("run").to_dict()["effective_length"] == reach
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("behave", "words"), [(perfect, "at least 20,000"), (lambda call: Say("?"), "Fails even at the shortest")]
 )
@@ -77,6 +78,7 @@ def test_the_search_says_when_the_limit_is_out_of_range(server, cli, behave, wor
     assert words in limit(cli, server).err
 
 
+@pytest.mark.slow
 def test_the_search_stays_below_a_window_that_cuts(server, cli):
     server.behave = cutting(4000)
     result = limit(cli, server)
