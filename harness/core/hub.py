@@ -1,21 +1,52 @@
-"""Fetching a model's files from the Hugging Face hub."""
+"""A model's files, from a folder or from the Hugging Face hub. A name is a folder if there is one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.core.errors import InputError, MeasurementError
 
 
+def model_file(name: str, file: str) -> Path:
+    """A file from the hub lies in a folder that is named after its commit."""
+    if folder := _own_folder(name):
+        return folder / file
+
+    from huggingface_hub import hf_hub_download
+
+    with _downloading(name):
+        return Path(hf_hub_download(name, file))
+
+
 def model_folder(name: str, patterns: list[str]) -> Path:
-    """`name` itself if it is a folder, else a cached copy of the repository's top-level files that match."""
+    """From the hub, it has the repository's top-level files that match."""
+    if folder := _own_folder(name):
+        return folder
+
+    from huggingface_hub import snapshot_download
+
+    # A mirror may name a newer commit than it holds, so take the one that its files come from.
+    commit = model_file(name, "config.json").parent.name
+    with _downloading(name):
+        return Path(snapshot_download(name, revision=commit, allow_patterns=patterns, ignore_patterns=["*/*"]))
+
+
+def _own_folder(name: str) -> Path | None:
     if (folder := Path(name).expanduser()).is_dir():
         return folder
     if name.startswith((".", "/", "~")):
         raise InputError(f"There is no folder {name}. Give a model's folder, or a repository such as OWNER/NAME.")
+    return None
 
-    from huggingface_hub import snapshot_download
+
+@contextmanager
+def _downloading(name: str) -> Iterator[None]:
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     try:
-        return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]))
+        yield
+    except RemoteEntryNotFoundError as error:
+        raise InputError(f"{name} lacks a file that is needed: {error.response.url}") from error
     except Exception as error:  # The hub's errors have no common base.
         cause = str(error).strip().partition("\n")[0]
         raise MeasurementError(

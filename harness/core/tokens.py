@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import tiktoken
 
 from harness.core.errors import InputError, MeasurementError
-from harness.core.hub import model_folder
+from harness.core.hub import model_file
 from haystacks.text import read_text
 
 _O200K_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
@@ -69,7 +69,7 @@ class Tokenizer:
 def load_tokenizer(name: str) -> Tokenizer:
     """A tiktoken name, `hf:REPO`, or the path of a tokenizer.json."""
     if name.startswith("hf:"):
-        return _from_file(model_folder(name.removeprefix("hf:"), ["tokenizer.json"]) / "tokenizer.json")
+        return _from_file(model_file(name.removeprefix("hf:"), "tokenizer.json"))
     if name.lower().endswith(".json"):
         return _from_file(Path(name))
     return _from_tiktoken(name)

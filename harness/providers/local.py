@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import InputError, MeasurementError
-from harness.core.hub import model_folder
+from harness.core.hub import model_file, model_folder
 from harness.core.revisions import files_digest
 from harness.core.threads import in_thread
 from harness.core.trial import Reply, Trial
@@ -27,7 +27,7 @@ class Local(Provider):
         self.tokenizer = f"hf:{name}"
 
     async def identify(self) -> dict[str, str]:
-        folder = model_folder(self.name, ["config.json"])
+        folder = model_file(self.name, "config.json").parent
         if not Path(self.name).expanduser().is_dir():
             return {"the weights' revision": folder.name}  # The hub's cache names a snapshot after its commit.
         files = sorted(file for pattern in _CHECKPOINT_FILES for file in folder.glob(pattern))

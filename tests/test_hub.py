@@ -1,0 +1,66 @@
+"""Downloads from a loopback mirror of the Hugging Face hub."""
+
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.conftest import UCURVE
+
+pytestmark = pytest.mark.slow
+
+HELD, NEWEST = "a" * 40, "b" * 40
+FILES = ("config.json", "model.safetensors")
+
+
+class LaggingMirror(BaseHTTPRequestHandler):
+    """It names the newest commit, and has the files of an earlier one."""
+
+    def do_GET(self):
+        path = self.path.partition("?")[0]
+        name = path.rpartition("/")[2]
+        if "/resolve/" in path and name in FILES and NEWEST not in path:
+            self.answer(200, name, {"ETag": name, "X-Repo-Commit": HELD})
+        elif path.endswith(f"/tree/{HELD}"):
+            listing = [{"type": "file", "path": file, "size": len(file), "oid": file} for file in FILES]
+            self.answer(200, json.dumps(listing), {})
+        elif path.endswith(("/owner/model", "/revision/main")):
+            self.answer(200, json.dumps({"id": "owner/model", "sha": NEWEST}), {})
+        else:
+            self.answer(404, "", {"X-Error-Code": "EntryNotFound"})
+
+    do_HEAD = do_GET
+
+    def answer(self, status, text, headers):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(text)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(text.encode())
+
+
+@pytest.fixture(autouse=True)
+def mirror(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), LaggingMirror) as server:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+        threading.Thread(target=server.serve_forever).start()
+        yield
+        server.shutdown()
+
+
+def test_a_checkpoint_comes_from_the_commit_that_the_mirror_holds(tmp_path):
+    download = "from harness.core.hub import model_folder; model_folder('owner/model', ['*.safetensors'])"
+    subprocess.run([sys.executable, "-c", download], check=True)
+    (weights,) = tmp_path.rglob("model.safetensors")
+    assert (weights.parent.name, weights.read_text()) == (HELD, "model.safetensors")
+
+
+def test_a_repository_with_no_tokenizer_is_bad_input():
+    command = "run --model sim --tokenizer hf:owner/model --dry-run"
+    result = subprocess.run([*UCURVE, *command.split()], capture_output=True, text=True, check=False)
+    assert (result.returncode, "tokenizer.json" in result.stderr) == (2, True)
