@@ -1,5 +1,6 @@
 """Downloads from a loopback mirror of the Hugging Face hub."""
 
+import hashlib
 import json
 import subprocess
 import sys
@@ -16,6 +17,10 @@ HELD, NEWEST = "a" * 40, "b" * 40
 FILES = ("config.json", "model.safetensors")
 
 
+def digest(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 class LaggingMirror(BaseHTTPRequestHandler):
     """It names the newest commit, and has the files of an earlier one."""
 
@@ -23,9 +28,9 @@ class LaggingMirror(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         name = path.rpartition("/")[2]
         if "/resolve/" in path and name in FILES and NEWEST not in path:
-            self.answer(200, name, {"ETag": name, "X-Repo-Commit": HELD})
+            self.answer(200, name, {"ETag": digest(name), "X-Repo-Commit": HELD})
         elif path.endswith(f"/tree/{HELD}"):
-            listing = [{"type": "file", "path": file, "size": len(file), "oid": file} for file in FILES]
+            listing = [{"type": "file", "path": file, "size": len(file), "oid": digest(file)} for file in FILES]
             self.answer(200, json.dumps(listing), {})
         elif path.endswith(("/owner/model", "/revision/main")):
             self.answer(200, json.dumps({"id": "owner/model", "sha": NEWEST}), {})
