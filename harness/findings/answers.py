@@ -149,9 +149,11 @@ def no_curve_fits(length: int | None, max_error: float) -> str:
 
 @answer
 def middle_against_closed_book(lead: Interval) -> str:
-    extent = "beyond noise" if lead.high < 0 or lead.low > 0 else "within noise"
+    difference = f"the difference is {phrases.points(lead)} points"
+    if lead.low <= 0 <= lead.high:
+        return f"These trials cannot tell the middle from closed-book accuracy: {difference}."
     side = "falls below" if lead.estimate < 0 else "does not fall below"
-    return f"The middle {side} closed-book accuracy: the difference is {phrases.points(lead)} points, {extent}."
+    return f"The middle {side} closed-book accuracy: {difference}, beyond noise."
 
 
 @answer

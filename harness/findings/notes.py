@@ -1,6 +1,7 @@
 """What a reader should know of a run, though it spoils nothing."""
 
 from harness.findings.finding import Stage, finding
+from harness.findings.phrases import count
 
 note = finding(Stage.NOTE)
 
@@ -13,22 +14,25 @@ def remark(remark: str) -> str:
 
 @note
 def unverified(trials: int) -> str:
-    return f"{trials:,} trials are not verified: no token count shows that their whole prompt was read."
+    subject = count(trials, "trial is", "trials are")
+    return f"{subject} not verified: no token count shows that the whole prompt was read."
 
 
 @note
 def no_finish_reason(replies: int) -> str:
-    return f"{replies:,} replies came with no finish reason, so nothing shows that the model had finished them."
+    subject = count(replies, "reply", "replies")
+    return f"{subject} came with no finish reason, so nothing shows that the model had finished."
 
 
 @note
 def misses_ran_on(misses: int) -> str:
-    return f"{misses:,} misses ran on to the output cap. Read one, to see whether the answer was still to come."
+    subject = count(misses, "miss", "misses")
+    return f"{subject} ran on to the output cap. Read one, to see whether the answer was still to come."
 
 
 @note
 def echoed(replies: int) -> str:
-    return f"{replies:,} replies copied a long stretch of the prompt."
+    return f"{count(replies, 'reply', 'replies')} copied a long stretch of the prompt."
 
 
 @note
