@@ -18,7 +18,7 @@ from harness.spec import Spec, values
 from harness.spec.catalogue import options_left_behind
 from harness.spec.study import as_a_study, specs_in_file, specs_of
 from harness.stats.effective import RULER_THRESHOLD
-from harness.store.folder import RunFolder
+from harness.store.folder import RunFolder, runs_in
 
 # Analysis needs pandas and scipy, which a run without a report should not wait for.
 if TYPE_CHECKING:
@@ -157,8 +157,6 @@ def effective_length(source: Results, *, threshold: float | str | None = None) -
 
 
 def _runs_of(source: "Results | Study") -> "Sequence[Results]":
-    from harness.formats import runs_in
-
     if isinstance(source, Study):
         return source.runs
     runs = runs_in(source) if isinstance(source, str | PathLike) else []

@@ -35,7 +35,7 @@ def findings_of(fit: "Fit") -> list[Finding]:
 
 
 def _of_a_group(fit: "Fit", group: "GroupFit") -> Iterator[Finding]:
-    covered = [curve for curve in group.curves if curve.is_covered]
+    covered = list(group.covered_curves.values())
     if not covered:
         yield answers.nothing_known()
         return

@@ -9,10 +9,10 @@ import pandas as pd
 from harness.analysis.fitting import Fit
 from harness.analysis.source import Source, distinct_names
 from harness.core.record import Outcome
+from harness.spec.study import TELL_MODELS_APART
 from harness.stats.clustering import Evidence, evidence_of
 
 PLACE = ["task", "condition", "length", "unit", "depth"]
-_OF_THE_MODEL = ("model", "label", "base_url", "param")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Entrant:
 
     @cached_property
     def scored(self) -> pd.DataFrame:
-        return pd.concat([_comparable(s.trials.dropna(subset="score")) for s in self.sources], ignore_index=True)
+        return pd.concat([_comparable(source.scored) for source in self.sources], ignore_index=True)
 
     @property
     def window_is_too_small(self) -> bool:
@@ -77,7 +77,7 @@ def is_past_the_window(cells: pd.DataFrame) -> bool:
 
 
 def _complement(first: Fit, second: Fit) -> bool:
-    is_one_model = all(first.source.option(name) == second.source.option(name) for name in _OF_THE_MODEL)
+    is_one_model = all(first.source.option(name) == second.source.option(name) for name in TELL_MODELS_APART)
     return is_one_model and not set(_tasks(first)) & set(_tasks(second))
 
 

@@ -83,8 +83,12 @@ class GroupFit:
     correlation: float
 
     @property
-    def covered_cells(self) -> pd.DataFrame:
+    def covered_curves(self) -> dict[int | None, Curve]:
         """Those of the lengths that have a verdict."""
+        return {curve.length: curve for curve in self.curves if curve.is_covered}
+
+    @property
+    def covered_cells(self) -> pd.DataFrame:
         return _covered_cells(self.cells, self.curves)
 
     @cached_property

@@ -101,7 +101,7 @@ def _usage(frame: pd.DataFrame, spent: Total) -> Usage:
 
 def _of_its_end(source: Source) -> Iterator[Finding]:
     if source.search and not search.is_finished(source):
-        scored = source.trials.dropna(subset="score")
+        scored = source.scored
         longest = int(scored["length"].max()) if len(scored) else None
         yield spoilers.unfinished_search(int(scored["weight"].sum()), longest)
     if source.manifest is None:
@@ -128,7 +128,7 @@ def _control_entries(references: pd.DataFrame) -> list[Entry]:
 
 
 def _too_easy(source: Source) -> Iterator[str]:
-    for task, scores in source.trials.dropna(subset="score").groupby("task")["score"]:
+    for task, scores in source.scored.groupby("task")["score"]:
         if scores.min() == 1:
             harder = source.traits(str(task)).harder or "chain --links 5 --decoys 10"
             yield f"Every {task} trial was a hit: the test is too easy for this model. Try --task {harder}, or longer."

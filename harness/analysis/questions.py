@@ -35,7 +35,7 @@ def review_questions(source: Source) -> QuestionReview | None:
         return None
     failed = oracles[oracles["score"] < 0.5]
     columns = ["id", "question", "expected", "reply", "evidence"]
-    trials = source.trials.dropna(subset="score")
+    trials = source.scored
     answerable = trials[~trials["item"].isin(failed["item"])]
     with_them, without = (mean_accuracy(rows, correlation=1) if len(rows) else None for rows in (trials, answerable))
     return QuestionReview(len(oracles), [Unanswered(**row) for row in plain_rows(failed[columns])], with_them, without)

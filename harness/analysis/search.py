@@ -9,7 +9,7 @@ from harness.store.progress import length_ceiling
 
 def searched_length(source: Source, threshold: float | None) -> Estimate:
     """The curves would go on beyond the trials, but nothing is claimed of a length that was not reached."""
-    scored = source.trials.dropna(subset="score")
+    scored = source.scored
     if scored.empty:
         return Estimate()
     return _posterior(source, threshold).effective_length(longest=int(scored["length"].max()))
@@ -27,7 +27,7 @@ def _posterior(source: Source, threshold: float | None) -> Posterior:
     assert search
     lengths = candidate_lengths(search.shortest, search.longest, search.precision)
     posterior = posterior_for(lengths, threshold, source.repeats_items)
-    scored = source.trials.dropna(subset="score")
+    scored = source.scored
     if source.manifest:
         posterior.observe_items(zip(scored["length"], scored["score"], scored["item"], strict=True))
     else:

@@ -29,6 +29,10 @@ class Group(NamedTuple):
     def __str__(self) -> str:
         return ", ".join(filter(None, self))
 
+    @property
+    def task_and_condition(self) -> str:
+        return ", ".join(filter(None, [self.task, self.condition]))
+
 
 @dataclass
 class Source:
@@ -124,6 +128,10 @@ class Source:
         return self.frame[~self.frame["condition"].isin(REFERENCES)]
 
     @cached_property
+    def scored(self) -> pd.DataFrame:
+        return self.trials.dropna(subset="score")
+
+    @cached_property
     def failures(self) -> list[Entry]:
         """The trials that were asked, and could not be scored."""
         rows = self.trials[self.trials["score"].isna() & self.trials["outcome"].isin(list(Outcome))]
@@ -168,7 +176,7 @@ class Source:
 
     def groups(self) -> Iterator[tuple[Group, pd.DataFrame, pd.DataFrame]]:
         """Each model, task and condition, with its cells and its scored trials."""
-        scored = {_group(key): rows for key, rows in self.trials.dropna(subset="score").groupby(GROUP, dropna=False)}
+        scored = {_group(key): rows for key, rows in self.scored.groupby(GROUP, dropna=False)}
         for key, cells in self.cells.groupby(GROUP, dropna=False):
             yield _group(key), cells, scored.get(_group(key), self.trials.iloc[:0])
 

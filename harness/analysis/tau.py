@@ -49,11 +49,11 @@ def _what_would_determine_it(curve: "Curve", unit: str, has_free_ends: bool) -> 
     if unit != "tokens" and curve.length:  # There are only so many places among pairs or documents.
         last = max(1, curve.length - 1)
         depths = np.unique(np.round(depths * last)) / last
-    needed = likely_trials_for_tau(depths, *curve.counts, has_free_ends)
     recall = [zone.estimate for zone in curve.recall.values() if zone.estimate is not None]
     is_sag_known = curve.shape != "undetermined"
     if not is_sag_known and max(recall) - min(recall) < FLAT_WITHIN:
         return answers.too_flat_for_tau(curve.length)
+    needed = likely_trials_for_tau(depths, *curve.counts, has_free_ends)
     if needed > _HOPELESS_TRIALS:
         return answers.tau_out_of_reach(curve.length, _HOPELESS_TRIALS)
     asked_there = [curve.counts.trials[np.isclose(curve.counts.depths, depth)].sum() for depth in depths]

@@ -67,7 +67,7 @@ def _print_list(records: list[Record], is_simulated: bool) -> None:
 
 
 def _in_brief(text: str) -> str:
-    return phrases.shortened(" ".join(text.split()), _BRIEF_CHARACTERS)
+    return phrases.in_brief(text, _BRIEF_CHARACTERS)
 
 
 def _print_whole(shown: Shown) -> None:

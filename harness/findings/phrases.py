@@ -107,6 +107,11 @@ def shortened(text: str, characters: int) -> str:
     return text if len(text) <= characters else text[:characters] + "…"
 
 
+def in_brief(text: str, characters: int) -> str:
+    """On one line."""
+    return shortened(" ".join(text.split()), characters)
+
+
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"

@@ -10,10 +10,10 @@ from harness.formats.frame import open_frame
 from harness.formats.kamradt import PASS_MARK, read_kamradt
 from harness.formats.run import read_run
 from harness.formats.table import read_table
-from harness.store.folder import RunFolder
+from harness.store.folder import RunFolder, runs_in
 from haystacks.text import kind_of
 
-__all__ = ["open_frame", "open_source", "published_curves", "runs_in"]
+__all__ = ["open_frame", "open_source", "published_curves"]
 
 
 def open_source(location: str | PathLike[str], pass_mark: float = PASS_MARK, encoding: str | None = None) -> Source:
@@ -28,15 +28,6 @@ def open_source(location: str | PathLike[str], pass_mark: float = PASS_MARK, enc
     if path.is_dir() or kind_of(path) in (".json", ".jsonl", ".tar", ".tgz"):
         return read_kamradt(path, pass_mark, encoding)
     return read_table(path, encoding)
-
-
-def runs_in(location: str | PathLike[str]) -> list[Path]:
-    """The run folders of a study. Anything else has none."""
-    path = Path(location)
-    if not path.is_dir() or RunFolder(path).exists():
-        return []
-    folders = map(RunFolder, sorted(path.iterdir()))
-    return [folder.path for folder in folders if folder.exists() and not folder.was_set_aside]
 
 
 def published_curves() -> Source:

@@ -41,11 +41,10 @@ def own_frame(rows: list[Row], columns: Columns) -> pd.DataFrame:
     has_depth = pd.Series(["depth" in row for row in rows])
     places = columns.places([row if "depth" in row else row | {"depth": 0} for row in rows])
     places["depth"] = places["depth"].where(has_depth)
-    parts = [
-        place | _stated(row, columns) | part
-        for row, place in zip(rows, places.to_dict("records"), strict=True)
-        for part in _outcomes(row, columns)
-    ]
+    parts = []
+    for row, place in zip(rows, places.to_dict("records"), strict=True):
+        of_the_cell = place | _stated(row, columns)
+        parts += [of_the_cell | part for part in _outcomes(row, columns)]
     return pd.DataFrame(parts).astype({"condition": "str", "score": float}).assign(item=math.nan)
 
 
@@ -72,7 +71,7 @@ def _of_the_search(source: Source) -> dict[str, Any]:
     if source.search is None:
         return {}
     stated = {f"search_{name}": value for name, value in source.search}
-    scored = source.trials.dropna(subset="score")
+    scored = source.scored
     if source.repeats_items and len(scored):
         return stated | {"trials_an_item": len(scored) / scored["item"].nunique()}
     return stated | {"trials_an_item": source.option("trials_an_item", 1)}

@@ -36,6 +36,11 @@ def read_kamradt(path: Path, pass_mark: float, encoding: str | None) -> Source:
     return Source(path.name, frame.assign(unit="tokens", weight=1, item=math.nan), remarks=remarks, path=path)
 
 
+def outcome_of(score: float | None) -> str:
+    """Another tool's score is all that is known of its trial."""
+    return _OUTCOME_OF_SCORE.get(score, Outcome.MISS).value
+
+
 def _files(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
     if kind_of(path) not in (".tar", ".tgz") or path.is_dir():
         found = sorted(file for file in path.rglob("*") if _is_result(file)) if path.is_dir() else [path]
@@ -74,7 +79,7 @@ def _trial(row: Row, name: str, pass_mark: float) -> Row:
         "length": int(row["token_limit" if "token_limit" in row else "context_length"]),
         "depth": depth,
         "score": score,
-        "outcome": _OUTCOME_OF_SCORE.get(score, Outcome.MISS).value,
+        "outcome": outcome_of(score),
         "reply": reply and well_formed(str(reply)),
         "judged": judged,
     }

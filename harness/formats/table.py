@@ -8,12 +8,11 @@ import pandas as pd
 
 from harness.analysis.source import Source
 from harness.core.errors import InputError
-from harness.core.record import Outcome
 from harness.core.rows import Row, read_rows
 from harness.formats.cells import is_own_table, own_frame
 from harness.formats.columns import Columns
 from harness.formats.frame import with_runs_apart
-from harness.formats.kamradt import FROM_ANOTHER_TOOL
+from harness.formats.kamradt import FROM_ANOTHER_TOOL, outcome_of
 from harness.store import released
 
 _ALIASES = {
@@ -25,7 +24,6 @@ _ALIASES = {
 _VERDICT_COLUMNS = ("score", "hits", "hit", "passed", "llm_judge_output")
 _REPLY_COLUMNS = ("reply", "output", "response")
 _SCORE_OF_WORD = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_OUTCOME_OF_SCORE = {None: Outcome.ERROR, 1.0: Outcome.HIT}
 _SUMMARY = re.compile(r"(grand )?total:?|sum|mean|average|overall", re.IGNORECASE)  # A row beneath the table.
 
 
@@ -68,7 +66,7 @@ def _of_trials(rows: list[Row], verdict: str, columns: Columns) -> pd.DataFrame:
     scores = [_score(str(row[verdict]), verdict, columns) if verdict in row else None for row in rows]
     return columns.places(rows).assign(
         score=pd.array(scores, dtype=float),
-        outcome=[_OUTCOME_OF_SCORE.get(score, Outcome.MISS).value for score in scores],
+        outcome=list(map(outcome_of, scores)),
         reply=[next((str(row[name]) for name in _REPLY_COLUMNS if name in row), "") for row in rows],
         expected=[str(row.get("expected", row.get("answer", ""))) for row in rows],
         weight=1,

@@ -18,6 +18,7 @@ from harness.core.trial import CLOSED_BOOK, ORACLE
 from harness.findings import phrases
 from harness.formats import published_curves
 from harness.report.chart import Axis, Chart, Line, Mark, Panel, Style
+from harness.report.choosing import evenly_spread
 from harness.stats.intervals import Estimate
 from harness.stats.models import MODELS
 
@@ -36,22 +37,17 @@ class Series(NamedTuple):
     fit: Fit
     group: GroupFit | Levels
 
-    @property
-    def task(self) -> str:
-        return ", ".join(filter(None, self.group.group[1:]))
-
 
 def depth_curves(title: str, group: GroupFit) -> Chart:
     """The measured points over the fitted curves, in a panel for each length."""
-    cells_at, curves = by_length(group.cells), {curve.length: curve for curve in group.curves}
-    lengths = list(cells_at)
-    picks = np.unique(np.linspace(0, len(lengths) - 1, _MOST_PANELS).round().astype(int))
-    if len(picks) < len(lengths):
-        title += f" ({len(picks)} of its {len(lengths)} lengths)"
+    cells_at, curves = by_length(group.cells), group.covered_curves
+    lengths = evenly_spread(list(cells_at), _MOST_PANELS)
+    if len(lengths) < len(cells_at):
+        title += f" ({len(lengths)} of its {len(cells_at)} lengths)"
     panels = []
-    for length in (lengths[pick] for pick in picks):
+    for length in lengths:
         size, cells, curve = phrases.size(length, group.unit), cells_at[length], curves.get(length)
-        if curve and curve.is_covered:
+        if curve:
             name = "measured" if len(curve.points) == cells["accuracy"].count() else "measured, near depths pooled"
             lines = [*_fitted_lines(curve), _by_depth(name, _MEASURED, curve.points)]
             panels.append(Panel(f"{size}, {curve.trials:,} trials", Axis.of_depths(), lines))
@@ -114,7 +110,7 @@ def against_paper(title: str, fit: Fit, group: GroupFit) -> Chart:
     for number, ((model, length), cells) in enumerate(paper.groupby(["model", "length"])):
         name = f"{model}, {length} {group.unit} (published)"
         lines.append(Line(name, Style.numbered(number), cells["depth"].tolist(), cells["accuracy"].tolist()))
-    for number, (size, curve) in enumerate(_covered_curves(group).items()):
+    for number, (size, curve) in enumerate(group.covered_curves.items()):
         style = replace(Style.numbered(number), colour="#000000")
         lines.append(_by_depth(f"measured, {phrases.size(size, group.unit)}", style, curve.points))
     for control in (control for control in fit.health.controls if control.condition in _BASELINES):
@@ -141,13 +137,12 @@ def _at_its_cost(row: Standing, style: Style) -> Line:
 def _by_task(all_series: Sequence[Series]) -> dict[str, list[Series]]:
     tasks = defaultdict(list)
     for series in all_series:
-        tasks[series.task].append(series)
+        tasks[series.group.group.task_and_condition].append(series)
     return tasks
 
 
 def _covered_curves(group: GroupFit | Levels) -> dict[int | None, Curve]:
-    curves = group.curves if isinstance(group, GroupFit) else []
-    return {curve.length: curve for curve in curves if curve.is_covered}
+    return group.covered_curves if isinstance(group, GroupFit) else {}
 
 
 def _fitted_lines(curve: Curve) -> Iterator[Line]:

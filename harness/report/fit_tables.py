@@ -28,7 +28,7 @@ _FIFTHS = ["0–20%", "20–40%", "40–60%", "60–80%", "80–100%"]
 def grid_table(group: GroupFit) -> Table:
     """Accuracy at a glance."""
     depths = sorted(group.cells["depth"].unique())
-    curves = {curve.length: curve for curve in group.curves if curve.is_covered}
+    curves = group.covered_curves
     rows = []
     for length, cells in by_length(group.cells).items():
         if length in curves:
@@ -54,8 +54,7 @@ def cell_table(group: GroupFit) -> Table:
 def shape_table(group: GroupFit) -> Table:
     rows = [
         [_length(group, curve.length), *map(percent, [curve.accuracy, *curve.recall.values(), curve.gap]), curve.shape]
-        for curve in group.curves
-        if curve.is_covered
+        for curve in group.covered_curves.values()
     ]
     return Table("Shape", [group.unit, "mean", "start", "middle", "end", "best − worst", "shape"], rows)
 
@@ -104,7 +103,7 @@ def levels_table(levels: Levels) -> Table:
         [phrases.size(at.length, levels.unit), percent(at.accuracy) if at.is_covered else "no verdict"]
         for at in levels.lengths
     ]
-    return Table(f"Accuracy by length on {', '.join(filter(None, levels.group[1:]))}", [], rows)
+    return Table(f"Accuracy by length on {levels.group.task_and_condition}", [], rows)
 
 
 def retrieval_table(study: RetrievalStudy) -> Table:
@@ -126,7 +125,7 @@ def unanswered_table(review: QuestionReview, most: int, characters: int) -> Tabl
     rows = []
     for entry in review.unanswered[:most]:
         texts = entry.question, phrases.answers(entry.expected), entry.reply, entry.evidence
-        rows.append([entry.id, *(phrases.shortened(" ".join(text.split()), characters) for text in texts)])
+        rows.append([entry.id, *(phrases.in_brief(text, characters) for text in texts)])
     title = "Not answered even from the evidence. The evidence, the reference or the scorer may be at fault"
     if len(review.unanswered) > most:
         title += f" (the first {most} of {len(review.unanswered):,})"

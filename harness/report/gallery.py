@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harness.analysis.entrants import Entrant
 from harness.analysis.fitting import Fit, GroupFit
 from harness.analysis.ranking import Ranking
+from harness.analysis.retrieval import is_arranged
 from harness.report import charts
 from harness.report.chart import Chart, Style
 from harness.report.charts import Series
@@ -30,14 +31,14 @@ def sections_of(entrant: Entrant) -> Iterator[Section]:
     for fit in entrant.fits:
         source = fit.source
         for group in fit.groups:
-            title = ", ".join(filter(None, [name, *group.group[1:]]))
+            title = f"{name}, {group.group.task_and_condition}"
             heat_map = HeatMap.of(source, group.cells, source.trials_of(group.group))
             yield Section(title, fit, group, heat_map, dict(_charts_of_a_group(title, fit, group)))
         for task, cells in source.cells[source.cells["depth"].isna()].groupby("task"):
             title = f"{name}, {task}"
             trials = source.trials[(source.trials["task"] == task) & source.trials["depth"].isna()]
-            is_arranged = fit.retrieval and source.traits(str(task)).usual_arrangement
-            own = {"rag": charts.retrieval(title, fit.retrieval)} if fit.retrieval and is_arranged else {}
+            study = fit.retrieval if is_arranged(source, str(task)) else None
+            own = {"rag": charts.retrieval(title, study)} if study else {}
             yield Section(title, fit, None, HeatMap.of(source, cells, trials), own)
 
 

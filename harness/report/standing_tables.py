@@ -2,12 +2,11 @@
 
 from itertools import groupby
 
-import numpy as np
-
 from harness.analysis.comparison import Comparison, Slice
 from harness.analysis.ranking import Ranking
 from harness.analysis.standing import Standing
 from harness.findings import phrases
+from harness.report.choosing import evenly_spread
 from harness.report.table import Table, in_two_lines
 from harness.stats.intervals import Estimate
 
@@ -97,7 +96,7 @@ def _is_known(value: Estimate) -> bool:
 
 
 def _in_brief(text: str | None) -> str:
-    return phrases.shortened(" ".join((text or "").split()), _REPLY_CHARACTERS)
+    return phrases.in_brief(text or "", _REPLY_CHARACTERS)
 
 
 def _score(score: float) -> str:
@@ -105,12 +104,10 @@ def _score(score: float) -> str:
 
 
 def _lengths_to_show(standings: list[Standing]) -> list[tuple[str, int]]:
-    """Of many lengths, a few that are evenly spread."""
     places = sorted({(at.unit, at.length) for row in standings for at in row.by_length if at.length})
     if len(places) < 2:
         return []
-    picks = np.linspace(0, len(places) - 1, _MOST_LENGTHS).round().astype(int)
-    return [places[pick] for pick in np.unique(picks)]
+    return evenly_spread(places, _MOST_LENGTHS)
 
 
 def _marked_name(row: Standing) -> str:

@@ -18,7 +18,7 @@ from harness.runner.observer import Observer
 from harness.runner.summary import Run
 from harness.spec import Spec
 from harness.spec.study import identity_of
-from harness.store.folder import RunFolder
+from harness.store.folder import RunFolder, runs_in
 from harness.store.manifest import OF_THE_PROMPTS
 from harness.store.spending import Total, total_of
 
@@ -126,10 +126,9 @@ def _digest_of_the_prompts(spec: Spec) -> str:
 
 def _folder_for(spec: Spec, study: Path, taken: list[Path]) -> Path:
     """The folder that already holds this model, or else a free one that is named after it."""
-    for folder in map(RunFolder, sorted(study.glob("*/"))):
-        holds_a_run = folder.exists() and not folder.was_set_aside
-        if holds_a_run and identity_of(folder.manifest().spec) == identity_of(spec.stored()):
-            return folder.path
+    for run in runs_in(study):
+        if identity_of(RunFolder(run).manifest().spec) == identity_of(spec.stored()):
+            return run
     name = re.sub(r"[^\w.]+", "-", spec.label or spec.model).lower()[-60:].strip("-.") or "model"
     paths = (study / (name if number == 1 else f"{name}-{number}") for number in count(1))
     return next(path for path in paths if path not in taken and not RunFolder(path).exists())

@@ -11,9 +11,9 @@ from harness.spec.spec import MODELS, Spec, overridden, read_toml
 
 ONE_FOR_EACH_MODEL = ("model", "label", "base_url", "api_key_env", "price", "window")
 """The flags that may be given once for each --model."""
+TELL_MODELS_APART = ("model", "label", "base_url", "param")
 
 _USUAL_TOKENIZER = "o200k_base"
-_IDENTITY = ("model", "label", "base_url", "param")
 _SHARED_ALL_THE_SAME = ("shard",)
 
 
@@ -72,7 +72,7 @@ def as_a_study(specs: Sequence[Spec], usual_threshold: float) -> list[Spec]:
 
 
 def identity_of(stored: Mapping[str, Any]) -> list[Any]:
-    return [stored.get(name) for name in _IDENTITY]
+    return [stored.get(name) for name in TELL_MODELS_APART]
 
 
 def _refuse_shared_options_that_differ(first: Spec, other: Spec) -> None:

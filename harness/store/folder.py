@@ -44,10 +44,6 @@ class RunFolder:
     def exists(self) -> bool:
         return self._manifest.is_file()
 
-    @property
-    def was_set_aside(self) -> bool:
-        return _SET_ASIDE in self.path.name
-
     def manifest(self) -> Manifest:
         if not self.exists():
             raise InputError(f"{self.path} is not a run folder: it has no run.json.")
@@ -193,3 +189,11 @@ class RunFolder:
         with writing_to(self.path):
             partial.write_text(json.dumps(document, indent=1) + "\n")
             partial.replace(path)
+
+
+def runs_in(location: str | PathLike[str]) -> list[Path]:
+    """The run folders of a study, but for those that were set aside. Anything else has none."""
+    path = Path(location)
+    if not path.is_dir() or RunFolder(path).exists():
+        return []
+    return [child for child in sorted(path.iterdir()) if RunFolder(child).exists() and _SET_ASIDE not in child.name]
