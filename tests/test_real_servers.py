@@ -98,4 +98,5 @@ def test_a_sound_run_and_then_one_past_the_window(command, cli):
     assert (past.code, past.json["scored"]) == (3, 4), past.text
     assert outcomes(length=3000) <= {"overflow", "truncated"}
     page = Path("run/report.html").read_text()
-    assert re.search(r"at 3,000 tokens.*\((overflow|truncated), not scored\).*(OLLAMA_CONTEXT_LENGTH|-c, which)", page)
+    named = r"\d prompts? at 3,000 tokens \((overflow|truncated), not scored\)"
+    assert re.search(rf"{named}.*(OLLAMA_CONTEXT_LENGTH|-c, which)", page)

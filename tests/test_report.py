@@ -144,7 +144,8 @@ def test_a_length_with_no_verdict_is_drawn_as_such(visit):
     assert page.locator(".overview .panels .marker").count() == 1
 
     page.locator("#quality").fill("0.99")
-    page.goto("about:blank") or page.go_back()
+    page.goto("about:blank")
+    page.go_back()
     page.wait_for_function("document.querySelector('#quality-shown').textContent === quality.valueAsNumber.toFixed(2)")
     page.click("#reset")
     assert page.inner_text("#quality-shown") == f"{harness.fit(trials).groups[0].quality['quality'].estimate:.2f}"
