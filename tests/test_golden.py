@@ -68,7 +68,11 @@ def test_fit_json(cli, name):
 
 @pytest.mark.parametrize("pair", cases.COMPARISONS)
 def test_compare_json(cli, pair):
-    assert_kept(expected("compare")[pair], cli(f"compare {pair} --json").json)
+    """The release's advice on more trials overshot, and has been corrected."""
+    released, current = dict(expected("compare")[pair]), cli(f"compare {pair} --json").json
+    assert 0 < current["more_trials"] < released.pop("more_trials")
+    assert current["reason"].startswith(released.pop("reason").partition(" About ")[0])
+    assert_kept(released, current)
 
 
 @pytest.mark.parametrize("name", cases.FOLDERS)

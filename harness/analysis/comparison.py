@@ -1,42 +1,25 @@
 """Whether a new run is worse than a base run: pass, regression or inconclusive."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 import pandas as pd
 
 from harness.analysis.fitting import Curve, Fit, fit_source
+from harness.analysis.gate_looks import GateLooks
+from harness.analysis.judging import Judging, OneLook
 from harness.analysis.pairing import pair_up
-from harness.analysis.source import Source, by_length, distinct_names, plain_rows
+from harness.analysis.settling import ToSettle
+from harness.analysis.slices import Margins, Slice
+from harness.analysis.source import Source, distinct_names, plain_rows
 from harness.core.display import Displayed
 from harness.core.trial import MIN_COVERAGE
-from harness.findings import Finding, standings
-from harness.stats.clustering import mean_accuracy
-from harness.stats.intervals import Estimate, Interval, Z, minus, z_for
-from harness.stats.paired import Paired
-from harness.stats.shape import zones
+from harness.findings import Finding, Stage, in_order, standings
+from harness.stats.intervals import Estimate
 
 Verdict = Literal["pass", "regression", "inconclusive"]
-
-# The chance of a false regression is split between the overall test and all the slices together.
-_OVERALL_TAIL = _SLICES_TAIL = 0.025
-_POWER_Z = z_for(0.2)
-
-
-@dataclass(frozen=True)
-class Slice:
-    name: str
-    kind: Literal["overall", "length", "depth", "zone"]
-    trials: int
-    base: float
-    new: float
-    difference: Interval
-    regression: bool
-    cleared: bool
-    """Whether its drop is shown to be under its margin."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +49,13 @@ class Comparison(Displayed):
     """The cells that only one of the runs has."""
     caveats: list[Finding]
     sources: tuple[Source, Source] = field(compare=False)
+    to_settle: ToSettle | None = None
+    sequential: bool = False
+    """Whether a gate stopped the runs on what it saw, and the intervals allow for that."""
 
     @property
     def warnings(self) -> list[str]:
-        return [caveat.text for caveat in self.caveats]
+        return [caveat.text for caveat in self.caveats if caveat.stage is Stage.SPOILER]
 
     @property
     def names(self) -> list[str]:
@@ -79,7 +65,7 @@ class Comparison(Displayed):
     @property
     def findings(self) -> list[Finding]:
         base, new = self.names
-        return [*self.caveats, standings.verdict(base, new, self.verdict, self.reason, self.paired)]
+        return in_order([*self.caveats, standings.verdict(base, new, self.verdict, self.reason, self.paired)])
 
     @cached_property
     def fits(self) -> list[Fit]:
@@ -107,108 +93,74 @@ class Comparison(Displayed):
 def compare_sources(
     base: Source,
     new: Source,
-    margin: float = 0.05,
-    slice_margin: float = 0.20,
+    margin: float | None = None,
+    slice_margin: float | None = None,
     *,
     unpaired: bool = False,
     vary_prompt: bool = False,
 ) -> Comparison:
-    """The margins are fractions."""
+    """The margins are fractions. Those that are not given are the gate's, if one made the runs."""
     pairing = pair_up(base, new, unpaired=unpaired, vary_prompt=vary_prompt)
-    parts = list(_slices(pairing.rows)) if len(pairing.rows) else []
-    # The same trials under two names are one test.
-    tests = max(1, len({rows.index.to_numpy().tobytes() for _, _, rows in parts}) - 1)
-    slices = []
-    for name, kind, rows in parts:
-        before, after, interval = (_independent if unpaired else _paired)(rows, base)
-        difference = interval(Z)
-        strict = interval(z_for(_OVERALL_TAIL if kind == "overall" else _SLICES_TAIL / tests))
-        regression = strict.high < 0 and -difference.estimate > margin + 1e-9
-        cleared = -difference.low < (margin if kind == "overall" else slice_margin)
-        size = int(rows["weight"].sum()) // (2 if unpaired else 1)
-        slices.append(Slice(name, kind, size, before, after, difference, regression, cleared))
+    gate = new.gate or base.gate
+    usual = Margins(gate.margin, gate.slice_margin) if gate else Margins()
+    margins = Margins(margin or usual.overall, slice_margin or usual.slice)
+    caveats = list(pairing.caveats)
+    judging: Judging
+    if gate and not unpaired:
+        judging = GateLooks(base, new, pairing, margins)
+        caveats.append(standings.looked_as_it_went(judging.items, len(pairing.rows) - len(judging.rows)))
+    else:
+        judging = OneLook(base, new, pairing, margins, is_paired=not unpaired)
+        caveats += [standings.stopping_not_allowed_for()] if gate else []
 
-    verdict, reason, more = _verdict(slices, pairing.coverage, margin, slice_margin)
+    verdict, reason, to_settle = _verdict(judging)
     if verdict == "pass" and pairing.left_out:
         verdict = "inconclusive"
         reason = f"The shared cells show no regression, but a pass needs both runs to have every cell. {reason}"
     if base.name == new.name and base.place != new.place:
         base, new = replace(base, name=base.place), replace(new, name=new.place)
+    overall = judging.slices[0].difference if judging.slices else None
     return Comparison(
         verdict,
         reason,
-        slices[0].difference if slices else Estimate(),
-        max(0.0, -slices[0].difference.low) if slices else None,
-        more,
-        not unpaired,
-        slices,
-        [] if unpaired else _flipped(pairing.rows),
-        base.label,
-        new.label,
-        base.simulated or new.simulated,
-        pairing.left_out,
-        pairing.caveats,
-        (base, new),
+        difference=overall or Estimate(),
+        largest_drop_not_ruled_out=max(0.0, -overall.low) if overall else None,
+        more_trials=to_settle.more_trials if to_settle else None,
+        paired=not unpaired,
+        slices=judging.slices,
+        flipped=[] if unpaired else _flipped(judging.rows),
+        base=base.label,
+        new=new.label,
+        simulated=base.simulated or new.simulated,
+        left_out=pairing.left_out,
+        caveats=caveats,
+        sources=(base, new),
+        to_settle=to_settle,
+        sequential=isinstance(judging, GateLooks),
     )
 
 
-def _slices(rows: pd.DataFrame) -> Iterator[tuple[str, Any, pd.DataFrame]]:
-    yield "overall", "overall", rows
-    for task, trials in rows.groupby("task"):
-        prefix = f"{task}, " if rows["task"].nunique() > 1 else ""
-        for length, at_length in by_length(trials).items():
-            name = f"{prefix}length {length:,}" if length else f"{prefix}every length"
-            yield name, "length", at_length
-            if at_length["depth"].notna().all():
-                for zone, mask in zones(at_length["depth"].to_numpy()).items():
-                    if mask.any():
-                        yield f"{name}, {zone}", "zone", at_length[mask]
-        for depth, at_depth in trials.groupby(trials["depth"] * 100):
-            yield f"{prefix}depth {depth:.4g}%", "depth", at_depth
-
-
-def _paired(rows: pd.DataFrame, source: Source) -> tuple[float, float, Callable[[float], Interval]]:
-    paired = Paired.of(rows["new"] - rows["base"], rows["item"], item_counts_once=source.repeats_items)
-    return float(rows["base"].mean()), float(rows["new"].mean()), paired.interval
-
-
-def _independent(rows: pd.DataFrame, source: Source) -> tuple[float, float, Callable[[float], Interval]]:
-    sides = (rows[rows["side"] == side] for side in ("base", "new"))
-    base, new = (partial(mean_accuracy, trials, source.correlation(trials)) for trials in sides)
-    return base().estimate, new().estimate, lambda z: minus(new(z), base(z))
-
-
-def _verdict(
-    slices: list[Slice], coverage: float, margin: float, slice_margin: float
-) -> tuple[Verdict, str, int | None]:
+def _verdict(judging: Judging) -> tuple[Verdict, str, ToSettle | None]:
+    slices = judging.slices
     if worse := [part for part in slices if part.regression]:
         worst = min(worse, key=lambda part: part.difference.high)
         return "regression", f"Accuracy fell from {worst.base:.0%} to {worst.new:.0%} ({worst.name}).", None
-    if not slices or coverage < MIN_COVERAGE:
-        return "inconclusive", f"At one length only {coverage:.0%} of the trials were scored in both runs.", None
+    if judging.coverage < MIN_COVERAGE:
+        reason = f"At one length only {judging.coverage:.0%} of the trials were scored in both runs."
+        return "inconclusive", reason, None
+    doubt = _doubt(slices) if slices else "Too few trials were asked for a first look."
+    if slices and all(part.cleared for part in slices):
+        return "pass", doubt, None
+    advice, to_settle = judging.advice()
+    return "inconclusive", f"{doubt} {advice}", to_settle
+
+
+def _doubt(slices: list[Slice]) -> str:
     overall, widest = slices[0], min(slices, key=lambda part: part.difference.low)
-    doubt = (
+    return (
         f"The largest drop that cannot be ruled out is {max(0, -overall.difference.low) * 100:.1f} points overall, "
         f"and {max(0, -widest.difference.low) * 100:.1f} in a slice ({widest.name})."
     )
-    if all(part.cleared for part in slices):
-        return "pass", doubt, None
-    growth = max(_growth(part, margin if part is overall else slice_margin) for part in slices if not part.cleared)
-    more = math.ceil(overall.trials * (growth - 1) / 10) * 10
-    visible = max(margin, overall.difference.high - overall.difference.estimate)
-    return (
-        "inconclusive",
-        f"{doubt} The smallest overall drop that these runs could have shown is about {visible * 100:.0f} points. "
-        f"About {more:,} more trials in each run would settle it.",
-        more,
-    )
-
-
-def _growth(part: Slice, margin: float) -> float:
-    """By what factor the trials must grow for four chances in five of a verdict, if the estimate holds."""
-    drop, reach = -part.difference.estimate, part.difference.estimate - part.difference.low
-    room = max(margin - drop if drop < margin else drop, margin / 4)
-    return max(1.2, (reach * (1 + _POWER_Z / Z) / max(room, 0.005)) ** 2)
 
 
 def _flipped(pairs: pd.DataFrame) -> list[dict[str, Any]]:

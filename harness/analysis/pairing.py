@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from harness.analysis.slices import PLACE, by_arm
 from harness.analysis.source import Source, plain_rows
 from harness.core.errors import InputError
 from harness.core.trial import REFERENCES
@@ -13,13 +14,11 @@ from harness.findings import Finding, standings
 from harness.spec import Role
 from harness.store.manifest import OF_THE_PROMPTS
 
-_PLACE = ["task", "length", "depth"]
-
 
 @dataclass(frozen=True)
 class Pairing:
     rows: pd.DataFrame
-    """Paired: a row a pair, with scores `base` and `new`. Unpaired: a row a trial, with its `side` and `score`."""
+    """Paired: a row a pair, with `base`, `new` and `difference`. Unpaired: a row a trial, with `side` and `score`."""
     coverage: float
     """The share of the trials due that can be used, at the length where it is lowest."""
     caveats: list[Finding]
@@ -32,12 +31,11 @@ def pair_up(base: Source, new: Source, *, unpaired: bool, vary_prompt: bool) -> 
         raise InputError("Each side of a comparison must hold one model.")
     if not unpaired:
         _refuse_different_tests(base, new, vary_prompt)
-    # Trials with no depth differ by their arrangement instead, which then stands in for the task.
-    (old, old_cells), (fresh, fresh_cells) = ((_by_arm(s.trials), _by_arm(s.cells)) for s in (base, new))
-    cells = old_cells.merge(fresh_cells, on=_PLACE, how="outer", indicator="side")
+    (old, old_cells), (fresh, fresh_cells) = ((by_arm(s.trials), by_arm(s.cells)) for s in (base, new))
+    cells = old_cells.merge(fresh_cells, on=PLACE, how="outer", indicator="side")
     due, lone = cells[cells["side"] == "both"], cells[cells["side"] != "both"]
     only_in = lone["side"].astype(str).map({"left_only": "base", "right_only": "new"})
-    left_out = plain_rows(lone[_PLACE].assign(unit=lone["unit_x"].fillna(lone["unit_y"]), only_in=only_in))
+    left_out = plain_rows(lone[PLACE].assign(unit=lone["unit_x"].fillna(lone["unit_y"]), only_in=only_in))
     if due.empty:
         raise InputError("The runs differ in their tasks, lengths or depths, and share no cell. Extend one of them.")
     caveats = list(_caveats(base, new, vary_prompt))
@@ -45,27 +43,21 @@ def pair_up(base: Source, new: Source, *, unpaired: bool, vary_prompt: bool) -> 
         caveats.insert(0, standings.cells_left_out(left_out))
 
     if unpaired:
-        both = due.loc[(due["scored_x"] > 0) & (due["scored_y"] > 0), _PLACE]
+        both = due.loc[(due["scored_x"] > 0) & (due["scored_y"] > 0), PLACE]
         rows = pd.concat([old.assign(side="base"), fresh.assign(side="new")]).dropna(subset="score").merge(both)
-        totals = due.groupby(_PLACE[:2], dropna=False)[["scored_x", "planned_x", "scored_y", "planned_y"]].sum()
+        totals = due.groupby(PLACE[:2], dropna=False)[["scored_x", "planned_x", "scored_y", "planned_y"]].sum()
         coverage = min((totals[f"scored_{side}"] / totals[f"planned_{side}"]).min() for side in "xy")
         return Pairing(rows, float(coverage), caveats, left_out)
 
-    columns = [*_PLACE, "item", "prompt_sha256", "score", "reply"]
+    columns = [*PLACE, "item", "prompt_sha256", "score", "reply"]
     old, fresh = old.reindex(columns=[*columns, "id", "expected"]), fresh.reindex(columns=columns)
-    pairs = old.merge(fresh, on=[*_PLACE, "item"])
+    pairs = old.merge(fresh, on=[*PLACE, "item"])
     if not vary_prompt and (changed := int((pairs["prompt_sha256_x"] != pairs["prompt_sha256_y"]).sum())):
         raise InputError(f"The runs differ in {changed:,} of their prompts. Use --unpaired to compare them anyway.")
     pairs = pairs.rename(columns={"score_x": "base", "score_y": "new"}).dropna(subset=["base", "new"])
-    planned = due.assign(planned=due[["planned_x", "planned_y"]].min(axis=1)).groupby(_PLACE[:2])["planned"].sum()
-    coverage = (pairs.groupby(_PLACE[:2]).size().reindex(planned.index, fill_value=0) / planned).min()
-    return Pairing(pairs.assign(weight=1), float(coverage), caveats, left_out)
-
-
-def _by_arm(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(
-        task=frame["task"].where(frame["depth"].notna() | frame["condition"].isna(), frame["condition"])
-    )
+    planned = due.assign(planned=due[["planned_x", "planned_y"]].min(axis=1)).groupby(PLACE[:2])["planned"].sum()
+    coverage = (pairs.groupby(PLACE[:2]).size().reindex(planned.index, fill_value=0) / planned).min()
+    return Pairing(pairs.assign(weight=1, difference=pairs["new"] - pairs["base"]), float(coverage), caveats, left_out)
 
 
 def _refuse_different_tests(base: Source, new: Source, vary_prompt: bool) -> None:

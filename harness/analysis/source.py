@@ -13,7 +13,7 @@ from harness.core.trial import REFERENCES, Point
 from harness.stats.clustering import item_correlation
 from harness.stats.intervals import wilson
 from harness.store import released
-from harness.store.manifest import Manifest, SearchRange, TaskTraits
+from harness.store.manifest import GateTraits, Manifest, SearchRange, TaskTraits
 from harness.store.progress import Entry
 from harness.store.spending import Total
 
@@ -107,6 +107,11 @@ class Source:
             return self.manifest.plan.search
         stated = {name: self.option(f"search_{name}") for name in SearchRange.model_fields}
         return SearchRange(**stated) if all(stated.values()) else None
+
+    @property
+    def gate(self) -> GateTraits | None:
+        """Set if a gate decided, from the scores, how many trials each cell got."""
+        return self.manifest.plan.gate if self.manifest else None
 
     def title(self, group: Group) -> str:
         label = self.option("label")

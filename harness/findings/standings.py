@@ -25,6 +25,21 @@ def output_caps_differ(base: int, new: int) -> str:
     return f"The output caps differ: {base:,} tokens against {new:,}."
 
 
+@note
+def looked_as_it_went(items: int, pairs_after_the_last_look: int) -> str:
+    text = "A gate stopped these runs on what it saw, and the intervals are wider to allow for that."
+    if items:
+        text += f" Its last look was at up to {count(items, 'trial')} a cell."
+    if pairs_after_the_last_look:
+        text += f" {count(pairs_after_the_last_look, 'later pair is', 'later pairs are')} not counted yet."
+    return text
+
+
+@spoiler
+def stopping_not_allowed_for() -> str:
+    return "A gate stopped a run on what it saw. An unpaired test cannot allow for that, so it errs more often."
+
+
 @answer
 def verdict(base: str, new: str, verdict: str, reason: str, paired: bool) -> str:
     pairing = "" if paired else ", unpaired"

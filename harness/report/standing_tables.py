@@ -2,8 +2,9 @@
 
 from itertools import groupby
 
-from harness.analysis.comparison import Comparison, Slice
+from harness.analysis.comparison import Comparison
 from harness.analysis.ranking import Ranking
+from harness.analysis.slices import Slice
 from harness.analysis.standing import Standing
 from harness.findings import phrases
 from harness.report.choosing import evenly_spread

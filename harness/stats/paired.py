@@ -1,15 +1,17 @@
 """The difference between two sets of scores on the same prompts."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
+from scipy.special import ndtr, stdtrit
 
 from harness.stats.clustering import size_of_the_mean
+from harness.stats.curves import Array
 from harness.stats.intervals import Interval, Z
 
 
@@ -23,18 +25,13 @@ class Paired:
 
     @classmethod
     def of(cls, differences: pd.Series, items: pd.Series, *, item_counts_once: bool = False) -> "Paired":
-        values = differences.to_numpy(float)
-        centred = values - values.mean()
-        sums = np.bincount(pd.factorize(items)[0], centred)
-        effect = 1.0
-        if len(sums) == 1 or item_counts_once:
-            effect = len(values) / len(sums)
-        elif (spread := float(centred @ centred)) > 1e-12:
-            # An item that flips at every depth is one piece of evidence, not several.
-            effect = max(1.0, float(sums @ sums) * len(sums) / (len(sums) - 1) / spread * (1 - 1 / len(values)))
-        elif values[0]:
-            effect = len(values) / len(sums)
-        return cls(float(values.clip(0).mean()), float((-values).clip(0).mean()), len(values) / effect)
+        """Every pair has the same weight."""
+        columns = pd.factorize(items)[0]
+        rows = pd.Series(columns).groupby(columns).cumcount().to_numpy()
+        table = np.full((rows.max() + 1, columns.max() + 1), np.nan)
+        table[rows, columns] = differences.to_numpy(float)
+        weights = np.full((1, len(table)), 1 / len(differences))
+        return PairedMeans.of(table, weights, item_counts_once).at(0)
 
     @classmethod
     def weighted_alike(cls, parts: Sequence["Paired"]) -> "Paired":
@@ -46,11 +43,81 @@ class Paired:
         estimate = self.gained - self.lost
 
         def score(difference: float) -> float:
-            linear = (2 - self.gained + self.lost) * difference - self.gained - self.lost
-            lost = (math.sqrt(max(0, linear**2 + 8 * self.lost * difference * (1 - difference))) - linear) / 4
-            variance = (2 * lost + difference * (1 - difference)) / self.size
-            return (estimate - difference) / math.sqrt(max(variance, 1e-18))
+            return float(_score(self.gained, self.lost, self.size, difference))
 
         low = -1.0 if score(-1) <= z else brentq(lambda d: score(d) - z, -1, estimate)
         high = 1.0 if score(1) >= -z else brentq(lambda d: score(d) + z, estimate, 1)
         return Interval(estimate, low, high)
+
+
+class PairedMeans(NamedTuple):
+    """Several means of one table of differences. Each field has an entry for each mean."""
+
+    gained: Array
+    lost: Array
+    items: Array
+    size_by_pairs: Array
+    size_by_items: Array
+    """The independent pairs that a mean is worth: if its own are independent, and going by how its items differ."""
+
+    @classmethod
+    def of(cls, differences: Array, weights: Array, item_counts_once: bool) -> "PairedMeans":
+        """`differences` has a row a cell and a column an item, and NaN where there is no pair.
+
+        `weights` has a row a mean, with the weight of one pair in each cell. A mean of no pairs has a size of 0.
+        """
+        is_paired = ~np.isnan(differences)
+        values = np.nan_to_num(differences)
+        pairs = is_paired.sum(axis=1)
+        gained = weights @ values.clip(0).sum(axis=1)
+        lost = weights @ (-values).clip(0).sum(axis=1)
+        mean = gained - lost
+
+        # Were the pairs independent, the variance of a mean would be the sum of their own squared residuals.
+        squared = weights**2
+        unit_variance = squared @ pairs
+        by_pair = squared @ (values**2).sum(axis=1) - 2 * mean * (squared @ values.sum(axis=1))
+        by_pair += mean**2 * unit_variance
+        # But an item that flips at every depth is one piece of evidence, so its residuals are added up first.
+        item_weights = weights @ is_paired
+        by_item = ((weights @ values - mean[:, None] * item_weights) ** 2).sum(axis=1)
+
+        items = (item_weights > 0).sum(axis=1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            effect = by_item * items / (items - 1) / by_pair * (1 - unit_variance)
+            varies = by_pair > 1e-12 * unit_variance
+            size_by_pairs = 1 / unit_variance
+            size_by_items = np.where(varies, size_by_pairs / effect, np.inf)
+        all_flip_alike = ~varies & (mean != 0)
+        counts_items = item_counts_once | (items <= 1) | all_flip_alike
+        return cls(
+            gained,
+            lost,
+            items,
+            np.where(counts_items, items, size_by_pairs),
+            np.where(counts_items, items, size_by_items),
+        )
+
+    @property
+    def size(self) -> Array:
+        return np.minimum(self.size_by_pairs, self.size_by_items)
+
+    def allowing_for_few_items(self, z: Array) -> "PairedMeans":
+        """A few items may agree by luck, so their spread is held to Student's t. An item is worth a pair at least."""
+        t = -stdtrit(np.maximum(1, self.items - 1), ndtr(-z))
+        return self._replace(size_by_items=np.maximum(self.items, self.size_by_items * (z / t) ** 2))
+
+    def at(self, index: int) -> Paired:
+        return Paired(float(self.gained[index]), float(self.lost[index]), float(self.size[index]))
+
+    def standard_errors_above(self, difference: Array | float) -> Array:
+        return np.asarray(_score(self.gained, self.lost, self.size, difference))
+
+
+def _score(gained: Any, lost: Any, size: Any, difference: Any) -> Any:
+    """Tango's statistic, of numbers or of arrays: how many standard errors the estimate is above `difference`."""
+    linear = (2 - gained + lost) * difference - gained - lost
+    discriminant = linear**2 + 8 * lost * difference * (1 - difference)
+    likeliest_lost = (np.sqrt(np.maximum(0, discriminant)) - linear) / 4
+    variance = 2 * likeliest_lost + difference * (1 - difference)
+    return (gained - lost - difference) * np.sqrt(size / np.maximum(variance, 1e-18))

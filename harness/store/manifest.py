@@ -1,6 +1,6 @@
 """run.json: what a run is. docs/run-format.md describes the fields."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -45,20 +45,6 @@ class Conclusion(Stored):
     reason: str
 
 
-class PlanTraits(Stored):
-    name: str = "grid"
-    command: str = "run"
-    search: SearchRange | None = None
-    conclusion: Conclusion | None = None
-    stopped_at_cap: Literal["max_cost", "max_input_tokens"] | None = None
-    """The option whose cap ended the last command, if one did."""
-
-    @property
-    def has_its_answer(self) -> bool:
-        """Then what it had no need to ask is not missing."""
-        return bool(self.conclusion and self.conclusion.reached)
-
-
 class PlannedCell(Stored):
     task: str
     condition: str | None
@@ -67,10 +53,40 @@ class PlannedCell(Stored):
     depth: Fraction | None
     trials: Natural
 
+    @classmethod
+    def listed(cls, cells: Mapping[Point, int]) -> list["PlannedCell"]:
+        return [cls.model_validate(point._asdict() | {"trials": trials}) for point, trials in cells.items()]
+
     @property
     def point(self) -> Point:
         """That of item 0."""
         return Point(self.task, self.condition, self.length, self.unit, self.depth, 0)
+
+
+class GateTraits(Stored):
+    """With these and the scores, a gate's looks can be taken again."""
+
+    margin: Fraction
+    slice_margin: Fraction
+    ceilings: list[PlannedCell]
+    """The most trials that each cell can have."""
+    asks_both: bool
+    side: Literal["base", "new"] = "new"
+
+
+class PlanTraits(Stored):
+    name: str = "grid"
+    command: str = "run"
+    search: SearchRange | None = None
+    gate: GateTraits | None = None
+    conclusion: Conclusion | None = None
+    stopped_at_cap: Literal["max_cost", "max_input_tokens"] | None = None
+    """The option whose cap ended the last command, if one did."""
+
+    @property
+    def has_its_answer(self) -> bool:
+        """Then what it had no need to ask is not missing."""
+        return bool(self.conclusion and self.conclusion.reached)
 
 
 class StoredScale(Stored):

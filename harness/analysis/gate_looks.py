@@ -1,0 +1,118 @@
+"""The test for runs that a gate stopped: its looks are taken again, for as far as their trials were asked."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from harness.analysis.judging import OUT_OF_REACH, Judging
+from harness.analysis.pairing import Pairing
+from harness.analysis.settling import Expense, ToSettle, expense_of, tokens_a_trial, trials_held
+from harness.analysis.slices import Margins, Slice, by_arm, slicing_of
+from harness.analysis.source import Source
+from harness.spec import flag
+from harness.stats.futures import due_to_settle
+from harness.stats.sequential import SequentialTest
+from harness.store.spending import Total
+
+_ROOM_IN_A_CAP = 1.25
+
+
+class GateLooks(Judging):
+    def __init__(self, base: Source, new: Source, pairing: Pairing, margins: Margins) -> None:
+        self._base, self._new = base, new
+        self._gated = new if new.gate else base
+        assert self._gated.gate
+        self._gate = self._gated.gate
+        self._slicing = slicing_of(cell.point for cell in self._gate.ceilings)
+        self._ceilings = np.array([cell.trials for cell in self._gate.ceilings])
+        self._differences = self._table(pairing.rows, "difference")
+
+        was_asked = ~np.isnan(self._table(by_arm(self._gated.trials), "weight"))
+        at_hand = was_asked.cumprod(axis=1).sum(axis=1)
+        criteria = self._slicing.criteria(margins, base.repeats_items)
+        self._test = SequentialTest(criteria, self._ceilings).run_on(self._differences, at_hand)
+
+        rows = self._slicing.numbered(pairing.rows)
+        self.rows = rows[rows["item"] < self._test.due[rows["cell"]]]
+        self.coverage = self._coverage()
+        self.slices = self._slices()
+
+    @property
+    def items(self) -> int:
+        """Those of the last look that was finished."""
+        return self._test.items
+
+    def advice(self) -> tuple[str, ToSettle | None]:
+        slicing = self._slicing
+        costs = np.nan_to_num(tokens_a_trial(self._new, slicing), nan=1)
+        asked = int((~np.isnan(self._differences)).any(axis=0).sum())
+        due = due_to_settle(self._test.criteria, self._differences[:, :asked], costs)
+        if due is None:
+            return OUT_OF_REACH, None
+        trials = int(due.max())
+        needs_more_items = bool((due > self._ceilings).any())
+        # A stored base is a grid, which grows in every cell alike.
+        due_of_the_base = trials if needs_more_items and not self._gate.asks_both else due.astype(float)
+        of_the_base = expense_of(self._base, slicing, due_of_the_base)
+        of_the_new = expense_of(self._new, slicing, due.astype(float))
+        both = of_the_base.joined(of_the_new)
+        more = round((due - trials_held(self._new, slicing)).clip(0).sum())
+
+        caps = self._higher_cap(both if self._gate.asks_both else of_the_new)
+        items = f"{'--max-trials' if self._gate.asks_both else '--trials'} {trials}" if needs_more_items else ""
+        needed = ToSettle(trials, f"{items} {caps}".strip(), more, *both)
+        if items and not self._gate.asks_both:
+            action = f"Raising the base to {items}, and then gating again{f' with {caps}' if caps else ''},"
+        else:
+            action = f"Gating again with {needed.flags}" if needed.flags else "Gating again, which resumes,"
+        return f"{action} would likely settle it: {needed.expense}.", needed
+
+    def _higher_cap(self, expense: Expense) -> str:
+        """The flag of the cap that stopped the gate, if one did, with room for the expense."""
+        assert self._gated.manifest
+        option = self._gated.manifest.plan.stopped_at_cap
+        if option is None:
+            return ""
+        payers = (self._base, self._new) if self._gate.asks_both else (self._new,)
+        spent = Total()
+        for source in payers:
+            spent = spent.joined(source.spent or Total())
+        if option == "max_cost":
+            used, more = spent.cost + spent.reserved_cost, expense.cost
+        else:
+            used, more = spent.input_tokens + spent.reserved_tokens, expense.input_tokens
+        cap = float(f"{_ROOM_IN_A_CAP * max(used + (more or used), self._gated.option(option)):.2g}")
+        return f"{flag(option)} {math.ceil(cap) if cap >= 10 else f'{cap:g}'}"
+
+    def _table(self, rows: pd.DataFrame, column: str) -> np.ndarray:
+        return self._slicing.table(rows, column, int(self._ceilings.max()))
+
+    def _coverage(self) -> float:
+        pairs = np.bincount(self.rows["cell"], minlength=len(self._ceilings))
+        cells = self._slicing.cells.assign(pairs=pairs, due=self._test.due)
+        totals = cells.groupby(["task", "length"])[["pairs", "due"]].sum()
+        return float((totals["pairs"] / totals["due"]).fillna(1).min())
+
+    def _slices(self) -> list[Slice]:
+        test, judgement = self._test, self._test.judgement
+        if judgement is None:
+            return []
+        differences = self._table(self.rows, "difference")
+        trials = test.criteria.members @ (~np.isnan(differences)).sum(axis=1)
+        weights = test.criteria.weights(differences)
+        base, new = (weights @ np.nansum(self._table(self.rows, side), axis=1) for side in ("base", "new"))
+        return [
+            Slice(
+                part.name,
+                part.kind,
+                int(trials[index]),
+                float(base[index]),
+                float(new[index]),
+                judgement.means.at(index).interval(test.clearing_z[index]),
+                regression=bool(judgement.regressed[index]),
+                cleared=bool(judgement.cleared[index]),
+            )
+            for index, part in enumerate(self._slicing.parts)
+            if trials[index]
+        ]

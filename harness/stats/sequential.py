@@ -1,0 +1,139 @@
+"""A paired test of several slices at once, which asks for more pairs only where it is still in doubt.
+
+The data are a table of differences, with a row for each cell and a column for each item. A slice is a set of cells.
+
+1. Raise the cells of every slice that is in doubt to the next look's number of items.
+2. Judge each slice by the boundary of the last look at which all its cells were raised.
+3. Stop when a slice has regressed, when none is in doubt, or when the items have run out.
+
+A slice is first cleared on cells that were all asked alike, so stopping some cells early cannot flatter it.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.stats.boundaries import boundary, looks_up_to
+from harness.stats.curves import Array
+from harness.stats.intervals import Z
+from harness.stats.paired import PairedMeans
+
+Mask = NDArray[np.bool]
+Counts = NDArray[np.int64]
+
+CLEARING_TAIL = 0.025
+_PAIRS_TIMES_MARGIN = 6
+"""An equal model takes about this many pairs, divided by the margin, to be cleared. The looks are mildest there."""
+_LEAST_MIDPOINT = 4
+
+
+class Judgement(NamedTuple):
+    """Each field has an entry for each slice."""
+
+    means: PairedMeans
+    regressed: Mask
+    cleared: Mask
+
+    @property
+    def in_doubt(self) -> Mask:
+        """More trials would not help a slice in which nothing can be scored."""
+        return ~self.cleared & (self.means.size > 0)
+
+    @property
+    def is_decisive(self) -> bool:
+        return bool(self.regressed.any() or not self.in_doubt.any())
+
+
+@dataclass(frozen=True)
+class Criteria:
+    members: Mask
+    """A row a slice, and a column a cell."""
+    margins: Array
+    """The drop that must be ruled out for each slice to be cleared."""
+    tails: Array
+    """The chance of a false regression that each slice is allowed."""
+    least_drop: float
+    """A smaller one is no regression, however sure."""
+    item_counts_once: bool = False
+
+    def weights(self, differences: Array) -> Array:
+        """Of one pair, such that all of a slice's cells count alike however many pairs each has."""
+        pairs = (~np.isnan(differences)).sum(axis=1)
+        used = self.members & (pairs > 0)
+        return np.asarray(used / np.maximum(1, pairs * used.sum(axis=1, keepdims=True)))
+
+    def means(self, differences: Array) -> PairedMeans:
+        return PairedMeans.of(differences, self.weights(differences), self.item_counts_once)
+
+    def regressed(self, means: PairedMeans, z: Array) -> Mask:
+        is_large = means.lost - means.gained > self.least_drop + 1e-9
+        return is_large & (means.standard_errors_above(0) < -z)
+
+    def cleared(self, means: PairedMeans, z: Array | float) -> Mask:
+        return means.standard_errors_above(-self.margins) > z
+
+
+class SequentialTest:
+    def __init__(self, criteria: Criteria, ceilings: Counts) -> None:
+        """`ceilings` are the most items that each cell can have."""
+        self.criteria = criteria
+        self.due: Counts = np.zeros_like(ceilings)
+        self.looks: tuple[int, ...] = ()
+        self.judgement: Judgement | None = None
+        self.clearing_z = np.full(len(criteria.members), Z)
+        self._regression_z = self.clearing_z.copy()
+        self._ceilings = ceilings
+        self._schedule = tuple(looks_up_to(int(ceilings.max())))
+        cells = 1 if criteria.item_counts_once else criteria.members.sum(axis=1)
+        self._midpoints = np.maximum(_LEAST_MIDPOINT, _PAIRS_TIMES_MARGIN / criteria.margins / cells)
+
+    @property
+    def items(self) -> int:
+        return self.looks[-1] if self.looks else 0
+
+    def advance(self, at_hand: Counts | None = None) -> bool:
+        """Raise what is due for the next look. False if there is none, or if it needs more items than are at hand."""
+        if self.judgement and self.judgement.is_decisive:
+            return False
+        members = self.criteria.members
+        in_doubt = self.judgement.in_doubt if self.judgement else members.any(axis=1)
+        # The last look may be taken twice, if a slice is in doubt again and some of its cells must catch up.
+        looks = self._schedule[: len(self.looks) + 1]
+        level = np.minimum(looks[-1], self._ceilings)
+        rising = members[in_doubt].any(axis=0) & (self.due < level)
+        due = np.where(rising, level, self.due)
+        if not rising.any() or (at_hand is not None and (due > at_hand).any()):
+            return False
+        self.looks, self.due = looks, due
+        has_risen = members[:, rising].any(axis=1) & ~members[:, due < level].any(axis=1)
+        for index in np.flatnonzero(has_risen):
+            midpoint = self._midpoints[index]
+            self.clearing_z[index] = boundary(looks, midpoint, CLEARING_TAIL)
+            self._regression_z[index] = boundary(looks, midpoint, self.criteria.tails[index])
+        return True
+
+    def look(self, differences: Array) -> None:
+        means = self.criteria.means(self.part_due(differences))
+        regressed = self.criteria.regressed(means.allowing_for_few_items(self._regression_z), self._regression_z)
+        means = means.allowing_for_few_items(self.clearing_z)
+        cleared = self.criteria.cleared(means, self.clearing_z) & (self.items >= self._fewest_items)
+        self.judgement = Judgement(means, regressed, cleared)
+
+    def run_on(self, differences: Array, at_hand: Counts | None = None) -> "SequentialTest":
+        """Take every look, on a table that is already known."""
+        while self.advance(at_hand):
+            self.look(differences)
+        return self
+
+    def part_due(self, table: Array) -> Array:
+        table = table[:, : self.items]
+        return np.where(np.arange(table.shape[1]) < self.due[:, None], table, np.nan)
+
+    @property
+    def _fewest_items(self) -> int:
+        """Fewer could all miss a fault that spoils whole items, and their trials would then look independent."""
+        sound_share = 1 - self.criteria.margins.max()
+        return math.ceil(math.log(2 * CLEARING_TAIL) / math.log(sound_share)) if sound_share > 0 else 1
