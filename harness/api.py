@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from harness.core.errors import InputError
-from harness.runner import rescoring, session
+from harness.runner import measuring, rescoring
 from harness.runner import study as studies
 from harness.runner.forecast import Forecast
 from harness.runner.observer import Observer
@@ -45,7 +45,7 @@ def run(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **
 
 async def run_async(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> Run:
     chosen = spec.replace(**changes) if isinstance(spec, Spec) else Spec(model=spec, **changes)
-    return await session.measure(chosen, observer or Observer())
+    return await measuring.measure(chosen, observer or Observer())
 
 
 def study(models: Location | Sequence[Any], *, observer: Observer | None = None, **options: Any) -> Study:
@@ -61,7 +61,7 @@ def study(models: Location | Sequence[Any], *, observer: Observer | None = None,
 def forecast(spec: Spec | Sequence[Spec]) -> Forecast:
     """The trials, tokens and cost that `run`, or a `study` of several specs, would still need. Nothing is sent."""
     if isinstance(spec, Spec):
-        return _wait_for(session.forecast(spec))
+        return _wait_for(measuring.forecast(spec))
     return _wait_for(studies.forecast(as_a_study(spec, RULER_THRESHOLD)))
 
 

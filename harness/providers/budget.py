@@ -3,6 +3,7 @@
 import asyncio
 import math
 import secrets
+from collections.abc import Callable
 from itertools import count
 from typing import Literal
 
@@ -20,10 +21,10 @@ class BudgetError(MeasurementError):
 
 
 class Budget:
-    def __init__(self, spec: Spec, spending: Spending, elsewhere: Total | None = None) -> None:
-        """`elsewhere` is what other runs have used of the same caps."""
+    def __init__(self, spec: Spec, spending: Spending, elsewhere: Callable[[], Total] = Total) -> None:
+        """`elsewhere` gives what other runs have used of the same caps."""
         self.spending = spending
-        self._elsewhere = elsewhere or Total()
+        self._elsewhere = elsewhere
         self._max_tokens = math.inf if spec.max_input_tokens is None else spec.max_input_tokens
         self._max_cost = math.inf if spec.max_cost is None else spec.max_cost
         self._in_flight = 0
@@ -37,7 +38,7 @@ class Budget:
 
     def refusal(self, tokens: int, cost: float) -> BudgetError | None:
         """Why so much more cannot be reserved, if it cannot."""
-        total = self.spending.total.joined(self._elsewhere)
+        total = self.spending.total.joined(self._elsewhere())
         if total.input_tokens + total.reserved_tokens + tokens > self._max_tokens:
             return BudgetError(_explanation(f"--max-input-tokens {self._max_tokens:,}", total), "max_input_tokens")
         if total.cost + total.reserved_cost + cost > self._max_cost:

@@ -1,5 +1,6 @@
 """A spec made concrete: its four kinds of part, and the manifest that says what the run is. Nothing is sent."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,12 @@ from harness.store.manifest import Manifest, PlannedCell, Preflight
 from harness.tasks import Task
 from haystacks.text import reading
 
+PlanMaker = Callable[[Spec, list[Task]], Plan]
+
 
 class Experiment:
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, make_plan: PlanMaker | None = None) -> None:
+        """`make_plan` is for a plan that needs more than a spec can say."""
         self.spec = spec
         self.provider = make_provider(spec)
         self.batch_service = self.provider.batch_service() if spec.is_batched else None
@@ -26,7 +30,7 @@ class Experiment:
         self.prompts = Prompts(spec, self.provider.tokenizer)
         self.tokenizer = self.prompts.tokenizer
         self.tasks = self.prompts.tasks
-        self.plan: Plan = spec.plan_class()(spec, list(self.tasks.values()))
+        self.plan: Plan = (make_plan or spec.plan_class())(spec, list(self.tasks.values()))
         self.controls = [point for task in self.tasks.values() for point in task.control_points]
         self._scorers: dict[str, Scorer] = {}
 
@@ -62,14 +66,13 @@ class Experiment:
             scoring |= scorer.identify()
             for key in task.answer_keys():
                 scorer.check(key.answers, key.wants_all)
-        cells = self.plan.cells().items()
         return Manifest(
             spec=self.spec.stored(),
             given=sorted(self.spec.model_fields_set & self.spec.stored().keys()),
             fingerprint=self._fingerprint(),
             roles=self._roles(),
             digests={name: digest for task in tasks for name, digest in task.digests.items()},
-            planned=[PlannedCell.model_validate(point._asdict() | {"trials": trials}) for point, trials in cells],
+            planned=PlannedCell.listed(self.plan.cells()),
             preflight=Preflight(output_cap=self.output_cap(tasks[0]), advertised_window=self.prices.window),
             remarks=list(dict.fromkeys(remark for task in tasks for remark in task.remarks())),
             simulated=self.provider.is_simulated,

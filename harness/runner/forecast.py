@@ -1,7 +1,7 @@
 """What is still to be asked, and what it will cost."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.core.trial import Point
@@ -40,12 +40,16 @@ class Forecast:
 
 
 def make_forecast(
-    experiment: Experiment, progress: Progress, scales: Mapping[str, CountScale] | None = None
+    experiment: Experiment,
+    progress: Progress,
+    scales: Mapping[str, CountScale] | None = None,
+    points: Iterable[Point] | None = None,
 ) -> Forecast:
-    """With `scales`, the tokens are the server's, as the controls have shown them."""
+    """With `scales`, the tokens are the server's, as the controls show them. `points` replace the plan's own."""
     controls = [point for point in experiment.controls if not progress.is_settled(point)]
     unasked = set(controls)
-    points = [] if experiment.manifest.plan.has_its_answer else experiment.plan.forecast(progress)
+    if points is None:
+        points = [] if experiment.manifest.plan.has_its_answer else experiment.plan.forecast(progress)
     cells = Counter(point._replace(depth=None, item=0) for point in points if point not in unasked)
     sizes = [(cell.task, _typical_tokens(experiment, cell), trials) for cell, trials in cells.items()]
     sizes += [(point.task, experiment.build(point).prompt_tokens, 1) for point in controls]

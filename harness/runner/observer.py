@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from harness.core.errors import MeasurementError
 from harness.core.record import Record
-from harness.runner.forecast import Forecast
+from harness.runner.forecast import Forecast, total_of_forecasts
 
 
 class Observer:
@@ -20,3 +21,26 @@ class Observer:
 
     def recorded(self, record: Record) -> None:
         pass
+
+
+class Relay(Observer):
+    """Tells an observer of one run among several. `later` are the forecasts of those still to come."""
+
+    def __init__(self, observer: Observer, name: str, later: list[Forecast]) -> None:
+        self._observer = observer
+        self._name = name
+        self._later = later
+        self.was_called_off = False
+
+    def starting(self, path: Path, forecast: Forecast) -> None:
+        self._observer.turning_to(self._name)
+
+    def revised(self, forecast: Forecast) -> None:
+        try:
+            self._observer.revised(total_of_forecasts([forecast, *self._later]))
+        except MeasurementError:
+            self.was_called_off = True
+            raise
+
+    def recorded(self, record: Record) -> None:
+        self._observer.recorded(record)

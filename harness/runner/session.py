@@ -1,15 +1,7 @@
-"""The one loop behind every measuring command.
-
-1. Find out what the model is, find the run's folder, and check that the folder holds this experiment.
-2. Score what is stored but not yet scored, and collect batches that are already paid for.
-3. Ask the controls, and learn from them how the server counts. Ask the baselines that can save the long prompts.
-4. Ask the plan's rounds, one after the other.
-
-The model is opened only when there is something to ask it.
-"""
+"""One command's work on one run folder. The model is opened only when there is something to ask it."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -27,132 +19,83 @@ from harness.runner.batch_files import BatchFiles
 from harness.runner.batching import Batches
 from harness.runner.clients import Clients
 from harness.runner.experiment import Experiment
-from harness.runner.forecast import Forecast, make_forecast
-from harness.runner.inventory import inputs_of
+from harness.runner.forecast import make_forecast
 from harness.runner.observer import Observer
 from harness.runner.recorder import Recorder
 from harness.runner.rescoring import switch_scorer
 from harness.runner.scorers import Scorers
 from harness.runner.summary import Run, Tally
-from harness.scoring.base import ScoringRun, refuse_options_of_other_scorers
-from harness.spec import Spec
+from harness.scoring.base import ScoringRun
 from harness.store.folder import RunFolder
-from harness.store.manifest import Conclusion
+from harness.store.manifest import Conclusion, PlannedCell
 from harness.store.progress import Progress
 from harness.store.spending import MODEL, Total
 
 log = logging.getLogger(__name__)
 
 
-async def measure(spec: Spec, observer: Observer, spent_elsewhere: Total | None = None) -> Run:
-    async with _located(spec, may_contact=not spec.uses_batch_files) as (experiment, folder):
-        with folder.writing():
-            if spec.fresh and folder.exists():
-                log.warning("The earlier results are now in %s.", folder.set_aside())
-            return await Session(experiment, folder, observer).run(spent_elsewhere)
-
-
-async def forecast(spec: Spec) -> Forecast:
-    """Nothing is sent or written."""
-    async with _located(spec, may_contact=False) as (experiment, folder):
-        progress = Progress()
-        if not spec.fresh:
-            progress = Progress(folder.records().values())
-            resuming.take_over(experiment, folder, progress)
-        return replace(make_forecast(experiment, progress), inputs=tuple(inputs_of(experiment)))
-
-
-@asynccontextmanager
-async def _located(spec: Spec, may_contact: bool) -> AsyncIterator[tuple[Experiment, RunFolder]]:
-    first = experiment = Experiment(spec)
-    try:
-        if may_contact:
-            experiment.provider.check()
-        manifest = experiment.manifest  # Bad input is refused before anything is contacted.
-        if may_contact or not experiment.provider.is_remote:
-            await experiment.identify_model()
-        folder = resuming.folder_for(experiment)
-        resumed = resuming.spec_with_the_folders_scorer(spec, folder)
-        if resumed is not spec:
-            experiment = Experiment(resumed)
-            experiment.manifest.revision = manifest.revision
-            if may_contact:
-                experiment.provider.check()
-        refuse_options_of_other_scorers(experiment.spec)
-        yield experiment, folder
-    finally:
-        for provider in {first.provider, experiment.provider}:
-            await provider.close()
-
-
 class Session:
-    """One command's work on one folder, whose lock it holds."""
-
-    def __init__(self, experiment: Experiment, folder: RunFolder, observer: Observer) -> None:
-        self._experiment = experiment
+    def __init__(self, experiment: Experiment, folder: RunFolder) -> None:
+        """The caller holds the folder's lock."""
+        if experiment.spec.fresh and folder.exists():
+            log.warning("The earlier results are now in %s.", folder.set_aside())
+        self.experiment = experiment
         self._spec = experiment.spec
         self._folder = folder
-        self._observer = observer
         self._manifest = experiment.manifest
         self._stored: dict[str, Record] = folder.records()
-        self._progress = Progress(self._stored.values())
-        self._earlier = resuming.take_over(experiment, folder, self._progress)
+        self.progress = Progress(self._stored.values())
+        self._earlier = resuming.take_over(experiment, folder, self.progress)
         self._model_confirmed = resuming.adopt_revision(self._earlier, self._manifest, folder)
         experiment.provider.learned = self._manifest.learned
         self._asker: Asker | None = None
         self._requests_written = 0
+        self._stopped: str | None = None
 
-    async def run(self, spent_elsewhere: Total | None) -> Run:
-        self._observer.starting(self._folder.path, make_forecast(self._experiment, self._progress))
+    @asynccontextmanager
+    async def opened(self, observer: Observer, spent_elsewhere: Callable[[], Total]) -> AsyncIterator[None]:
+        """From here on the folder is written to."""
+        self._observer = observer
         if not self._earlier:
             self._folder.save(self._manifest)
         spending = self._folder.open_spending(self._stored.values())
         self._clients = Clients(Budget(self._spec, spending, spent_elsewhere))
-        keys = self._experiment.answer_keys()
+        keys = self.experiment.answer_keys()
         scoring = ScoringRun(self._clients.connect_for_scorer, self._folder, self._manifest, keys)
-        scorers = Scorers(self._experiment.scorer, scoring)
-        self._recorder = Recorder(self._folder, self._manifest, self._progress, spending, scorers, self._observer)
+        scorers = Scorers(self.experiment.scorer, scoring)
+        self._recorder = Recorder(self._folder, self._manifest, self.progress, spending, scorers, observer)
         try:
             await self._adopt_scorer()
-            return self._summary(stopped=await self._measure())
+            yield
         finally:
             await self._clients.close()
+
+    def spent(self) -> Total:
+        return self._recorder.spending.total
+
+    @property
+    def has_scores(self) -> bool:
+        return any(entry.score is not None for entry in self.progress.entries.values())
 
     async def _adopt_scorer(self) -> None:
         if self._earlier and self._earlier.scorer_differences(self._manifest):
             rescored = await switch_scorer(self._folder, self._manifest, self._stored, self._recorder.scorers)
             log.warning("The scorer has changed, so %d stored replies were scored again.", len(rescored))
             for record in rescored:
-                self._progress.add(record)
+                self.progress.add(record)
         else:
             self._recorder.save_manifest()
 
-    async def _measure(self) -> str | None:
-        """Gives the reason for which the run stopped short, if it did."""
-        awaiting = [record for record in self._stored.values() if self._progress.entries[record.id].awaits_scorer]
+    async def catch_up(self) -> None:
+        awaiting = [record for record in self._stored.values() if self.progress.entries[record.id].awaits_scorer]
         self._stored.clear()
-        try:
-            await self._recorder.scorers.score_each(awaiting, then=self._recorder.store)
-            await self._recorder.reconsider_cut_replies()
-            self._recorder.failed.clear()  # What has turned out to be no fair attempt is asked again now.
-            if self._spec.uses_batch_files:
-                await self._use_batch_files()
-                await self._recorder.reconsider_cut_replies()
-            else:
-                await self._follow_the_plan()
-        except MeasurementError as error:
-            if isinstance(error, BudgetError):
-                self._manifest.plan.stopped_at_cap = error.option
-                self._recorder.save_manifest()
-            if not any(entry.score is not None for entry in self._progress.entries.values()):
-                raise
-            return str(error)
-        conclusion = self._manifest.plan.conclusion
-        return conclusion.reason if conclusion and not conclusion.reached else None
+        await self._recorder.scorers.score_each(awaiting, then=self._recorder.store)
+        await self._recorder.reconsider_cut_replies()
+        self._recorder.failed.clear()  # What has turned out to be no fair attempt is asked again now.
 
-    async def _use_batch_files(self) -> None:
-        assert self._experiment.batch_service
-        files = BatchFiles(self._make_asker(Server()), self._experiment.batch_service)
+    async def use_batch_files(self) -> None:
+        assert self.experiment.batch_service
+        files = BatchFiles(self._make_asker(Server()), self.experiment.batch_service)
         try:
             if self._spec.batch_requests:
                 await files.write(self._spec.batch_requests)
@@ -160,36 +103,43 @@ class Session:
                 await files.read(self._spec.batch_results)
         finally:
             self._requests_written = files.written
+        await self._recorder.reconsider_cut_replies()
 
-    async def _follow_the_plan(self) -> None:
-        plan = self._experiment.plan
+    async def ask_the_opening(self) -> str | None:
+        """The controls and first baselines, live even in a batched run. Gives a task's reason not to go on, if any."""
         has_batches = bool(self._manifest.submissions) or self._folder.submitting.exists()
-        if has_batches or not all(map(self._progress.is_settled, self._experiment.controls)):
+        if has_batches or not all(map(self.progress.is_settled, self.experiment.controls)):
             await self._connect()
-        if objection := await self._ask_the_opening_baselines():
-            plan.conclusion = Conclusion(reached=False, reason=objection)
-        else:
-            await self._ask_the_rounds()
-        self._manifest.plan.conclusion = plan.conclusion
+        if self._spec.shard:  # A shard sees too few of the baselines, and must not ask those of the others.
+            return None
+        tasks = self.experiment.tasks.values()
+        await self._ask(([point] for task in tasks for point in task.opening_points()), in_batches=False)
+        return next(filter(None, (task.objection(self.progress) for task in tasks)), None)
+
+    def note_what_is_due(self) -> None:
+        """For a plan whose cells grow as it goes."""
+        plan = self.experiment.plan
+        if not plan.knows_its_trials and (cells := plan.cells()):
+            self._manifest.planned = PlannedCell.listed(cells)
+            self._recorder.save_manifest()
+
+    async def ask_a_round(self, families: Round) -> bool:
+        """True if it has shown that some replies of an earlier command must be asked for again."""
+        await self._ask(families, in_batches=self._spec.batch)
+        reconsidered = await self._recorder.reconsider_cut_replies()
+        reopened = reconsidered.difference(self._asker.sent if self._asker else ())
+        self._recorder.failed -= reopened
+        return bool(reopened)
+
+    def conclude(self, conclusion: Conclusion | None) -> None:
+        self._manifest.plan.conclusion = conclusion
         self._recorder.save_manifest()
 
-    async def _ask_the_rounds(self) -> None:
-        """A round may show that an earlier command's replies were no fair attempts. The plan then starts again."""
-        for families in self._experiment.plan.rounds(self._progress):
-            await self._ask(families, in_batches=self._spec.batch)
-            reconsidered = await self._recorder.reconsider_cut_replies()
-            if reopened := reconsidered.difference(self._asker.sent if self._asker else ()):
-                self._recorder.failed -= reopened
-                await self._ask_the_rounds()
-                return
-
-    async def _ask_the_opening_baselines(self) -> str | None:
-        """They are short, so they go live even in a batched run. Gives a task's reason not to go on, if it has one."""
-        if self._spec.shard:  # A shard sees too few of them, and must not ask those of the others.
-            return None
-        tasks = self._experiment.tasks.values()
-        await self._ask(([point] for task in tasks for point in task.opening_points()), in_batches=False)
-        return next(filter(None, (task.objection(self._progress) for task in tasks)), None)
+    def note_stop(self, error: MeasurementError) -> None:
+        self._stopped = str(error)
+        if isinstance(error, BudgetError):
+            self._manifest.plan.stopped_at_cap = error.option
+            self._recorder.save_manifest()
 
     async def _ask(self, families: Round, in_batches: bool) -> None:
         outstanding = iter(self._recorder.outstanding(families))
@@ -200,11 +150,11 @@ class Session:
         if self._manifest.plan.conclusion:
             self._manifest.plan.conclusion = None
             self._recorder.save_manifest()
-        service = self._experiment.batch_service if in_batches else None
+        service = self.experiment.batch_service if in_batches else None
         await (Batches(asker, service) if service else asker).ask_all(chain([first], outstanding))
 
     async def _connect(self) -> Asker:
-        experiment, learned = self._experiment, self._manifest.learned
+        experiment, learned = self.experiment, self._manifest.learned
         if not self._model_confirmed:
             raise MeasurementError(
                 "The server does not say which model it has loaded, though it did before. Check that it is running "
@@ -221,11 +171,11 @@ class Session:
             await Batches(asker, experiment.provider.batch_service()).collect_earlier()
         if asker.sent and hasattr(self._observer, "revised"):  # An observer need not be a subclass of Observer.
             scales = {task: window.scale for task, window in asker.windows.items()}
-            self._observer.revised(make_forecast(experiment, self._progress, scales))
+            self._observer.revised(make_forecast(experiment, self.progress, scales))
         return asker
 
     def _make_asker(self, server: Server) -> Asker:
-        experiment, preflight = self._experiment, self._manifest.preflight
+        experiment, preflight = self.experiment, self._manifest.preflight
         server = replace(server, window=self._spec.window or server.window)
         if not self._spec.uses_batch_files:
             preflight.engine, preflight.window, preflight.slots = server.engine, server.window, server.slots
@@ -235,25 +185,26 @@ class Session:
 
     async def _ask_the_controls(self, asker: Asker) -> None:
         """The first goes alone, so that a bad key or setting costs one call."""
-        first, *others = self._experiment.controls
+        first, *others = self.experiment.controls
         await asker.ask_all([[first]])
         await asker.ask_all([point] for point in others)
-        entries = [self._progress.entries[point.id] for point in self._experiment.controls]
-        were_answered = any(self._progress.is_settled(entry.point) or entry.input_tokens for entry in entries)
+        entries = [self.progress.entries[point.id] for point in self.experiment.controls]
+        were_answered = any(self.progress.is_settled(entry.point) or entry.input_tokens for entry in entries)
         if not were_answered:
             raise MeasurementError(f"Not even the short control prompts were answered. {self._recorder.last_error}")
         if any(entry.awaits_scorer for entry in entries) and not any(entry.score for entry in entries):
             raise MeasurementError(f"The controls could not be scored. {self._recorder.last_error}")
         asker.calibrate()
 
-    def _summary(self, stopped: str | None) -> Run:
-        progress, manifest = self._progress, self._manifest
+    def summary(self) -> Run:
+        progress, manifest = self.progress, self._manifest
         conclusion = manifest.plan.conclusion
-        points = self._experiment.plan.points(progress)
+        stopped = self._stopped or (conclusion.reason if conclusion and not conclusion.reached else None)
+        points = self.experiment.plan.points(progress)
         if manifest.plan.has_its_answer:
             points = (point for point in points if point.id in progress.entries)
         tally = Tally(points, progress)
-        total = self._recorder.spending.total
+        total = self.spent()
         return Run(
             self._folder.path,
             tally.planned,
@@ -276,6 +227,6 @@ class Session:
 
     def _last_written(self) -> str | None:
         """For old records, which do not say when they were answered."""
-        if not self._progress.has_replies:
+        if not self.progress.has_replies:
             return None
         return datetime.fromtimestamp(self._folder.trials.path.stat().st_mtime, UTC).isoformat(timespec="seconds")

@@ -11,10 +11,9 @@ from itertools import count
 from pathlib import Path
 
 from harness.core.errors import InputError, MeasurementError
-from harness.core.record import Record
-from harness.runner import session
+from harness.runner import measuring
 from harness.runner.forecast import Forecast, total_of_forecasts
-from harness.runner.observer import Observer
+from harness.runner.observer import Observer, Relay
 from harness.runner.summary import Run
 from harness.spec import Spec
 from harness.spec.study import identity_of
@@ -41,18 +40,18 @@ class Study:
 
 
 async def forecast(specs: Sequence[Spec]) -> Forecast:
-    _, placed = _placed(specs)
-    return total_of_forecasts([await session.forecast(spec) for spec in placed])
+    _, placed = placed_in_a_study(specs)
+    return total_of_forecasts([await measuring.forecast(spec) for spec in placed])
 
 
 async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
     """Bad input for any model stops it before anything is sent. After that, a failure stops only its own model."""
-    path, placed = _placed(specs)
-    names = _names(placed)
+    path, placed = placed_in_a_study(specs)
+    names = names_of(placed)
     forecasts, failures = {}, {}
     for name, spec in zip(names, placed, strict=True):
         try:
-            forecasts[name] = await session.forecast(spec)
+            forecasts[name] = await measuring.forecast(spec)
         except MeasurementError as error:
             failures[name] = str(error)
     observer.starting(path, total_of_forecasts(list(forecasts.values())))
@@ -65,10 +64,10 @@ async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
     for name, spec in zip(names, placed, strict=True):
         if forecasts.pop(name, None) is None:
             continue
-        relay = _Relay(observer, name, list(forecasts.values()))
+        relay = Relay(observer, name, list(forecasts.values()))
         elsewhere = reduce(Total.joined, (total for other, total in spent.items() if other != name), Total())
         try:
-            runs.append(await session.measure(spec.replace(fresh=False), relay, elsewhere))
+            runs.append(await measuring.measure(spec.replace(fresh=False), relay, elsewhere))
         except (InputError, MeasurementError) as error:
             if relay.was_called_off:
                 raise
@@ -77,32 +76,9 @@ async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
     return Study(path, runs, failures)
 
 
-class _Relay(Observer):
-    """Tells the study's observer of one run, as a part of the whole."""
-
-    def __init__(self, observer: Observer, name: str, later: list[Forecast]) -> None:
-        self._observer = observer
-        self._name = name
-        self._later = later
-        self.was_called_off = False
-
-    def starting(self, path: Path, forecast: Forecast) -> None:
-        self._observer.turning_to(self._name)
-
-    def revised(self, forecast: Forecast) -> None:
-        try:
-            self._observer.revised(total_of_forecasts([forecast, *self._later]))
-        except MeasurementError:
-            self.was_called_off = True
-            raise
-
-    def recorded(self, record: Record) -> None:
-        self._observer.recorded(record)
-
-
-def _placed(specs: Sequence[Spec]) -> tuple[Path, list[Spec]]:
+def placed_in_a_study(specs: Sequence[Spec], kind: str = "study") -> tuple[Path, list[Spec]]:
     """The study's folder, and each spec with its own folder in there."""
-    path = specs[0].out or Path("runs", f"study-{_digest_of_the_prompts(specs[0])}")
+    path = specs[0].out or Path("runs", f"{kind}-{_digest_of_the_prompts(specs[0])}")
     if RunFolder(path).exists():
         raise InputError(f"{path} holds a single run. Give the study another --out.")
     folders: list[Path] = []
@@ -134,7 +110,7 @@ def _folder_for(spec: Spec, study: Path, taken: list[Path]) -> Path:
     return next(path for path in paths if path not in taken and not RunFolder(path).exists())
 
 
-def _names(specs: Sequence[Spec]) -> list[str]:
+def names_of(specs: Sequence[Spec]) -> list[str]:
     plain = [spec.label or spec.model for spec in specs]
     return [
         name if plain.count(name) == 1 else f"{name} in {spec.out}" for name, spec in zip(plain, specs, strict=True)

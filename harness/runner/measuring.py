@@ -1,0 +1,119 @@
+"""The one loop behind every measuring command.
+
+1. Find out what the model is, find the run's folder, and check that the folder holds this experiment.
+2. Score what is stored but not yet scored, and collect batches that are already paid for.
+3. Ask the controls, and learn from them how the server counts. Ask the baselines that can save the long prompts.
+4. Ask the plan's rounds, one after the other.
+
+Several runs may follow one plan in step. Each step is then taken for all of them before the next.
+"""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from harness.core.errors import MeasurementError
+from harness.runner import resuming
+from harness.runner.experiment import Experiment, PlanMaker
+from harness.runner.forecast import Forecast, make_forecast
+from harness.runner.inventory import inputs_of
+from harness.runner.observer import Observer
+from harness.runner.session import Session
+from harness.runner.summary import Run
+from harness.scoring.base import refuse_options_of_other_scorers
+from harness.spec import Spec
+from harness.store.folder import RunFolder
+from harness.store.manifest import Conclusion
+from harness.store.progress import Progress
+from harness.store.spending import Total
+
+
+async def measure(spec: Spec, observer: Observer, spent_elsewhere: Total | None = None) -> Run:
+    async with located(spec, may_contact=not spec.uses_batch_files) as (experiment, folder):
+        with folder.writing():
+            session = Session(experiment, folder)
+            observer.starting(folder.path, make_forecast(experiment, session.progress))
+            async with session.opened(observer, lambda: spent_elsewhere or Total()):
+                (run,) = await follow_the_plan([session])
+                return run
+
+
+async def forecast(spec: Spec) -> Forecast:
+    """Nothing is sent or written."""
+    async with located(spec, may_contact=False) as (experiment, folder):
+        progress = progress_so_far(experiment, folder)
+        return replace(make_forecast(experiment, progress), inputs=tuple(inputs_of(experiment)))
+
+
+def progress_so_far(experiment: Experiment, folder: RunFolder) -> Progress:
+    """That from which a command would go on."""
+    if experiment.spec.fresh:
+        return Progress()
+    progress = Progress(folder.records().values())
+    resuming.take_over(experiment, folder, progress)
+    return progress
+
+
+@asynccontextmanager
+async def located(
+    spec: Spec, may_contact: bool, make_plan: PlanMaker | None = None
+) -> AsyncIterator[tuple[Experiment, RunFolder]]:
+    first = experiment = Experiment(spec, make_plan)
+    try:
+        if may_contact:
+            experiment.provider.check()
+        manifest = experiment.manifest  # Bad input is refused before anything is contacted.
+        if may_contact or not experiment.provider.is_remote:
+            await experiment.identify_model()
+        folder = resuming.folder_for(experiment)
+        resumed = resuming.spec_with_the_folders_scorer(spec, folder)
+        if resumed is not spec:
+            experiment = Experiment(resumed, make_plan)
+            experiment.manifest.revision = manifest.revision
+            if may_contact:
+                experiment.provider.check()
+        refuse_options_of_other_scorers(experiment.spec)
+        yield experiment, folder
+    finally:
+        for provider in {first.provider, experiment.provider}:
+            await provider.close()
+
+
+async def follow_the_plan(sessions: Sequence[Session]) -> list[Run]:
+    """It is the last session's plan."""
+    try:
+        for session in sessions:
+            await session.catch_up()
+        if sessions[-1].experiment.spec.uses_batch_files:
+            await sessions[-1].use_batch_files()
+        else:
+            conclusion = await _objection(sessions) or await _ask_the_rounds(sessions)
+            for session in sessions:
+                session.conclude(conclusion)
+    except MeasurementError as error:
+        for session in sessions:
+            session.note_stop(error)
+        if not any(session.has_scores for session in sessions):
+            raise
+    return [session.summary() for session in sessions]
+
+
+async def _objection(sessions: Sequence[Session]) -> Conclusion | None:
+    """Only the first session can object. A model that is compared with it may fail, and that is a result."""
+    objections = [await session.ask_the_opening() for session in sessions]
+    return Conclusion(reached=False, reason=objections[0]) if objections[0] else None
+
+
+async def _ask_the_rounds(sessions: Sequence[Session]) -> Conclusion | None:
+    """A round may show that an earlier command's replies were no fair attempts. The plan then starts again."""
+    lead = sessions[-1]
+    plan = lead.experiment.plan
+    for families in plan.rounds(lead.progress):
+        if len(sessions) > 1:
+            families = list(families)
+        for session in sessions:
+            session.note_what_is_due()
+        reopened = [await session.ask_a_round(families) for session in sessions]
+        if any(reopened):
+            return await _ask_the_rounds(sessions)
+    return plan.conclusion
