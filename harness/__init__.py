@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from harness.api import effective_length as effective_length
     from harness.api import fit as fit
     from harness.api import forecast as forecast
+    from harness.api import gate as gate
+    from harness.api import gate_forecast as gate_forecast
     from harness.api import like as like
     from harness.api import load as load
     from harness.api import rank as rank
@@ -32,7 +34,10 @@ if TYPE_CHECKING:
     from harness.tasks.documents.retrieval import edges_first as edges_first
 
 _NAMES_BY_MODULE = {
-    "api": "compare effective_length fit forecast like load rank rescore run run_async study write_report",
+    "api": (
+        "compare effective_length fit forecast gate gate_forecast like load rank rescore run run_async study "
+        "write_report"
+    ),
     "core.errors": "InputError MeasurementError",
     "core.trial": "Reply",
     "runner.observer": "Observer",

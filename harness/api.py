@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from harness.analysis.fitting import Fit
     from harness.analysis.ranking import Ranking
     from harness.analysis.source import Source
+    from harness.runner.gating import Contest, GateForecast, GateResult
     from harness.stats.intervals import Estimate
 
 T = TypeVar("T")
@@ -105,18 +106,34 @@ def compare(
     base: Results,
     new: Results,
     *,
-    margin: float = 5,
-    slice_margin: float = 20,
+    margin: float | None = None,
+    slice_margin: float | None = None,
     unpaired: bool = False,
     vary_prompt: bool = False,
 ) -> "Comparison":
-    """The margins are in percentage points."""
+    """The margins are in percentage points: 5 and 20, or those of the gate that made the runs."""
     from harness.analysis.comparison import compare_sources
 
-    if not (0 < margin < 100 and 0 < slice_margin <= 100):
-        raise InputError("--margin and --slice-margin are in points, above 0 and up to 100.")
-    sources = _open(base), _open(new)
-    return compare_sources(*sources, margin / 100, slice_margin / 100, unpaired=unpaired, vary_prompt=vary_prompt)
+    margins = _as_fractions(margin, slice_margin)
+    return compare_sources(_open(base), _open(new), *margins, unpaired=unpaired, vary_prompt=vary_prompt)
+
+
+def gate(base: Any, new: Any, *, observer: Observer | None = None, **options: Any) -> "GateResult":
+    """Ask `new` until it is known whether it is worse than `base`.
+
+    `base` is a stored run, or a model that is then asked in step. A model is given as in `study`. The keywords are
+    `margin` and `slice_margin` as in `compare`, `max_trials`, and any option of a spec.
+    """
+    from harness.runner import gating
+
+    return _wait_for(gating.measure(_contest(base, new, **options), observer or Observer()))
+
+
+def gate_forecast(base: Any, new: Any, **options: Any) -> "GateForecast":
+    """What `gate` would likely still need, for an equal model and for a worse one. Nothing is sent."""
+    from harness.runner import gating
+
+    return _wait_for(gating.forecast(_contest(base, new, **options)))
 
 
 def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":
@@ -154,6 +171,40 @@ def effective_length(source: Results, *, threshold: float | str | None = None) -
     if not groups:
         raise InputError("This source has no trials at a depth. See harness.fit(source).")
     return groups[0].effective["effective_length"]
+
+
+def _as_fractions(margin: float | None, slice_margin: float | None) -> tuple[float | None, float | None]:
+    if not ((margin is None or 0 < margin < 100) and (slice_margin is None or 0 < slice_margin <= 100)):
+        raise InputError("--margin and --slice-margin are in points, above 0 and up to 100.")
+    return margin and margin / 100, slice_margin and slice_margin / 100
+
+
+def _contest(
+    base: Any,
+    new: Any,
+    margin: float | None = None,
+    slice_margin: float | None = None,
+    max_trials: int | str | None = None,
+    **options: Any,
+) -> "Contest":
+    from harness.analysis.slices import Margins
+    from harness.runner.gating import Contest
+
+    margins = Margins().unless_given(*_as_fractions(margin, slice_margin))
+    most = values.parse(values.Size, max_trials, "--max-trials")
+    if most is not None and most < 1:
+        raise InputError("--max-trials must be at least 1.")
+    is_stored = isinstance(base, PathLike) or (isinstance(base, str) and Path(base).is_dir())
+    if not is_stored:
+        old, fresh = as_a_study(specs_of([base, new], options), RULER_THRESHOLD)
+        return Contest(old, fresh, margins, most)
+    folder = RunFolder(base)
+    manifest = folder.manifest()
+    if not isinstance(new, Spec):
+        new, options = like(base, **options | (new if isinstance(new, dict) else {"model": new})), {}
+    # The base's lengths were counted in its own model's tokenizer, whatever the new one's is.
+    tokenizer = new.tokenizer or manifest.default_tokenizer
+    return Contest(folder, new.replace(**{"tokenizer": tokenizer} | options), margins, most)
 
 
 def _runs_of(source: "Results | Study") -> "Sequence[Results]":

@@ -1,11 +1,12 @@
 """Whether a new run is worse than a base run: pass, regression or inconclusive."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import pandas as pd
+from pydantic_core import to_jsonable_python
 
 from harness.analysis.fitting import Curve, Fit, fit_source
 from harness.analysis.gate_looks import GateLooks
@@ -78,8 +79,8 @@ class Comparison(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """What `ucurve compare --json` prints."""
-        document = asdict(replace(self, sources=None, caveats=[]))  # type: ignore[arg-type]
-        del document["sources"], document["caveats"]
+        names = [known.name for known in fields(Comparison) if known.name not in ("sources", "caveats")]
+        document: dict[str, Any] = to_jsonable_python({name: getattr(self, name) for name in names})
         base, new = self.sources
         return document | {
             "base_model": base.model,
@@ -103,7 +104,7 @@ def compare_sources(
     pairing = pair_up(base, new, unpaired=unpaired, vary_prompt=vary_prompt)
     gate = new.gate or base.gate
     usual = Margins(gate.margin, gate.slice_margin) if gate else Margins()
-    margins = Margins(margin or usual.overall, slice_margin or usual.slice)
+    margins = usual.unless_given(margin, slice_margin)
     caveats = list(pairing.caveats)
     judging: Judging
     if gate and not unpaired:

@@ -7,10 +7,11 @@ import pandas as pd
 
 from harness.analysis.judging import OUT_OF_REACH, Judging
 from harness.analysis.pairing import Pairing
-from harness.analysis.settling import Expense, ToSettle, expense_of, tokens_a_trial, trials_held
+from harness.analysis.settling import Expense, ToSettle, expense_of, if_the_file_allows, tokens_a_trial, trials_held
 from harness.analysis.slices import Margins, Slice, by_arm, slicing_of
 from harness.analysis.source import Source
 from harness.spec import flag
+from harness.stats.curves import Array
 from harness.stats.futures import due_to_settle
 from harness.stats.sequential import SequentialTest
 from harness.store.spending import Total
@@ -52,21 +53,23 @@ class GateLooks(Judging):
             return OUT_OF_REACH, None
         trials = int(due.max())
         needs_more_items = bool((due > self._ceilings).any())
+        base_is_short = needs_more_items and not self._gate.asks_both and (due > trials_held(self._base, slicing)).any()
         # A stored base is a grid, which grows in every cell alike.
-        due_of_the_base = trials if needs_more_items and not self._gate.asks_both else due.astype(float)
-        of_the_base = expense_of(self._base, slicing, due_of_the_base)
-        of_the_new = expense_of(self._new, slicing, due.astype(float))
+        of_the_base = expense_of(self._base, slicing, trials if base_is_short else due)
+        of_the_new = expense_of(self._new, slicing, due)
         both = of_the_base.joined(of_the_new)
         more = round((due - trials_held(self._new, slicing)).clip(0).sum())
 
-        caps = self._higher_cap(both if self._gate.asks_both else of_the_new)
-        items = f"{'--max-trials' if self._gate.asks_both else '--trials'} {trials}" if needs_more_items else ""
-        needed = ToSettle(trials, f"{items} {caps}".strip(), more, *both)
-        if items and not self._gate.asks_both:
-            action = f"Raising the base to {items}, and then gating again{f' with {caps}' if caps else ''},"
-        else:
-            action = f"Gating again with {needed.flags}" if needed.flags else "Gating again, which resumes,"
-        return f"{action} would likely settle it: {needed.expense}.", needed
+        flags = self._higher_cap(both if self._gate.asks_both else of_the_new)
+        if needs_more_items and not base_is_short:
+            flags = f"--max-trials {trials} {flags}".strip()
+        action = f"Gating again with {flags}" if flags else "Gating again"
+        if base_is_short:
+            action = f"Raising the base to --trials {trials}, and {action.lower()},"
+            flags = f"--trials {trials} {flags}".strip()
+        needed = ToSettle(trials, flags, more, *both)
+        text = f"{action} would likely settle it: {needed.expense}."
+        return text + (if_the_file_allows(self._new) if needs_more_items else ""), needed
 
     def _higher_cap(self, expense: Expense) -> str:
         """The flag of the cap that stopped the gate, if one did, with room for the expense."""
@@ -85,7 +88,7 @@ class GateLooks(Judging):
         cap = float(f"{_ROOM_IN_A_CAP * max(used + (more or used), self._gated.option(option)):.2g}")
         return f"{flag(option)} {math.ceil(cap) if cap >= 10 else f'{cap:g}'}"
 
-    def _table(self, rows: pd.DataFrame, column: str) -> np.ndarray:
+    def _table(self, rows: pd.DataFrame, column: str) -> Array:
         return self._slicing.table(rows, column, int(self._ceilings.max()))
 
     def _coverage(self) -> float:

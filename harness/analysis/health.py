@@ -107,6 +107,8 @@ def _of_its_end(source: Source) -> Iterator[Finding]:
     if source.manifest is None:
         return
     plan = source.manifest.plan
+    if plan.gate:
+        yield notes.stopped_by_a_gate()
     if plan.stopped_at_cap:
         yield spoilers.stopped_at_budget(flag(plan.stopped_at_cap))
     elif plan.conclusion and not plan.conclusion.reached:

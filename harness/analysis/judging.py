@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from harness.analysis.pairing import Pairing
-from harness.analysis.settling import ToSettle, expense_of, trials_held
+from harness.analysis.settling import ToSettle, expense_of, if_the_file_allows, trials_held
 from harness.analysis.slices import Margins, Slice, Slicing
 from harness.analysis.source import Source
 from harness.stats.clustering import mean_accuracy
@@ -61,7 +61,8 @@ class OneLook(Judging):
         more = round((trials - trials_held(self._new, slicing)).clip(0).sum())
         expense = expense_of(self._base, slicing, trials).joined(expense_of(self._new, slicing, trials))
         needed = ToSettle(trials, f"--trials {trials}", more, *expense)
-        return f"{text} Raising both runs to {needed.flags} would likely settle it: {needed.expense}.", needed
+        text += f" Raising both runs to {needed.flags} would likely settle it: {needed.expense}."
+        return text + if_the_file_allows(self._new), needed
 
     def _paired_trials_needed(self) -> int | None:
         items = int(self.rows["item"].max()) + 1

@@ -35,7 +35,7 @@ def read_the_failures(source: Source) -> Iterator[Finding]:
 
 def to_finish(fit: "Fit") -> Iterator[Finding]:
     source = fit.source
-    if fit.health.complete or not source.manifest:
+    if fit.health.complete or not source.manifest or source.gate:  # A gate's own verdict says how to go on.
         return
     kinds = {finding.kind for finding in fit.caveats}
     outcomes = {entry.outcome for entry in source.failures}
@@ -52,7 +52,7 @@ def to_finish(fit: "Fit") -> Iterator[Finding]:
 
 def _to_learn_more(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
     source = fit.source
-    if not fit.health.complete or any(finding.kind == "fails_with_no_filler" for finding in found):
+    if not fit.health.complete or source.gate or any(finding.kind == "fails_with_no_filler" for finding in found):
         return
     if source.trials["score"].min() == 1:
         yield from _a_harder_test(source)

@@ -21,7 +21,7 @@ from harness.analysis.health import LEAVE_IT_INCOMPLETE
 from harness.analysis.next_step import read_the_failures, to_finish
 from harness.analysis.source import plain_rows
 from harness.analysis.standing import Standing, standing_of_a_search, standing_on_shared_cells
-from harness.analysis.ties import Showing, Ties, ties_by_accuracy, ties_by_length
+from harness.analysis.ties import Showing, Ties, ties_by_accuracy, ties_by_difference, ties_by_length
 from harness.core.display import Displayed
 from harness.core.errors import InputError
 from harness.findings import Finding, Stage, in_order, standings
@@ -74,8 +74,10 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
     threshold = (thresholds.pop() if len(thresholds) == 1 else None) or RULER_THRESHOLD
     measured = [entrant for entrant in entrants if len(entrant.scored)]
     is_by_length = any(source.search for entrant in measured for source in entrant.sources)
-    order = (_by_length if is_by_length else _by_accuracy)(measured, threshold) if measured else _Order([], [])
     comparison = _compared(entrants)
+    order = _Order([], [])
+    if measured:
+        order = _by_length(measured, threshold) if is_by_length else _by_accuracy(measured, threshold, comparison)
 
     ranks = {standing.name: standing.rank for standing in order.standings}
     entrants.sort(key=lambda entrant: ranks.get(entrant.name, len(entrants) + 1))
@@ -87,7 +89,7 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
     return Ranking(order.standings, in_order(found), threshold, is_by_length, comparison, entrants, list(fits))
 
 
-def _by_accuracy(entrants: list[Entrant], threshold: float) -> _Order:
+def _by_accuracy(entrants: list[Entrant], threshold: float, comparison: Comparison | None) -> _Order:
     shared = reduce(pd.merge, (entrant.cells.loc[entrant.cells["scored"] > 0, PLACE] for entrant in entrants))
     if shared.empty:
         return _Order([], [standings.nothing_shared()])
@@ -96,7 +98,8 @@ def _by_accuracy(entrants: list[Entrant], threshold: float) -> _Order:
         trials = entrant.scored.merge(shared)
         showings.append(Showing(entrant, trials, entrant.evidence(trials)))
     showings.sort(key=lambda showing: (-round(showing.evidence.accuracy, 9), not showing.entrant.is_complete))
-    ties = ties_by_accuracy(showings)
+    is_sequential = comparison is not None and comparison.sequential and len(showings) == 2
+    ties = ties_by_difference(comparison.difference) if comparison and is_sequential else ties_by_accuracy(showings)
     rows = [standing_on_shared_cells(showing, threshold) for showing in showings]
     rows = _with_ranks(rows, [round(showing.evidence.accuracy, 9) for showing in showings], ties)
 
@@ -105,6 +108,9 @@ def _by_accuracy(entrants: list[Entrant], threshold: float) -> _Order:
     left_out = pd.concat([every_cell, shared]).drop_duplicates(keep=False)
     if len(left_out):
         found.append(standings.ranked_on_a_part(len(shared), plain_rows(left_out)))
+    gated = [entrant.name for entrant in entrants if any(source.gate for source in entrant.sources)]
+    if gated and len(entrants) > 1 and not is_sequential:
+        found.append(standings.ranked_after_a_gate(gated))
     if not ties.are_all_paired:
         found.append(standings.not_paired())
     if len(rows) > 1:
@@ -151,6 +157,7 @@ def _compared(entrants: list[Entrant]) -> Comparison | None:
     sources = [source for entrant in entrants for source in entrant.sources]
     if not len(entrants) == len(sources) == 2 or any(source.search for source in sources):
         return None
+    sources.sort(key=lambda source: bool(source.gate and source.gate.side == "new"))
     for unpaired in (False, True):
         with suppress(InputError):
             return compare_sources(sources[0], sources[1], unpaired=unpaired)

@@ -10,6 +10,7 @@ from harness.analysis.slices import Slicing, by_arm
 from harness.analysis.source import Source
 from harness.findings import phrases
 from harness.stats.curves import Array
+from harness.stats.sequential import Counts
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ class ToSettle:
 
     @property
     def expense(self) -> str:
-        text = f"{self.more_trials:,} more trials"
+        text = f"{self.more_trials:,} more trials of the new model"
         if self.input_tokens is not None:
-            text += f", and {self.input_tokens:,} input tokens for both models together"
+            text += f", and {self.input_tokens:,} more input tokens for the two together"
         return text if self.cost is None else f"{text} ({phrases.dollars(self.cost)})"
 
 
@@ -43,6 +44,12 @@ class Expense(NamedTuple):
         )
         cost = None if self.cost is None or other.cost is None else self.cost + other.cost
         return Expense(tokens, cost)
+
+
+def if_the_file_allows(source: Source) -> str:
+    """A sentence to follow advice to ask more items, where those cannot simply be drawn."""
+    tasks = source.manifest.tasks.values() if source.manifest else ()
+    return "" if all(task.has_endless_items for task in tasks) else " The task's file must have that many questions."
 
 
 def trials_held(source: Source, slicing: Slicing) -> Array:
@@ -60,7 +67,7 @@ def tokens_a_trial(source: Source, slicing: Slicing) -> Array:
     return means.fillna(slicing.cells["length"] if is_in_tokens else means.mean()).to_numpy(float)
 
 
-def expense_of(source: Source, slicing: Slicing, due: Array | int) -> Expense:
+def expense_of(source: Source, slicing: Slicing, due: Counts | int) -> Expense:
     """Of raising each cell to the trials due, at the price that the run has paid for a token so far."""
     missing = (due - trials_held(source, slicing)).clip(0)
     if not missing.any():

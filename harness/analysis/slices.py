@@ -28,6 +28,9 @@ class Margins(NamedTuple):
     overall: float = 0.05
     slice: float = 0.20
 
+    def unless_given(self, overall: float | None, in_a_slice: float | None) -> "Margins":
+        return Margins(overall or self.overall, in_a_slice or self.slice)
+
 
 @dataclass(frozen=True)
 class Slice:
@@ -60,7 +63,7 @@ class Slicing:
 
     def numbered(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows that lie in these cells, each with the number of its `cell`."""
-        return rows.merge(self.cells.reset_index(names="cell"), on=PLACE)
+        return rows.drop(columns="cell", errors="ignore").merge(self.cells.reset_index(names="cell"), on=PLACE)
 
     def table(self, rows: pd.DataFrame, column: str, items: int) -> Array:
         """A row a cell and a column an item, with NaN where `rows` has nothing."""

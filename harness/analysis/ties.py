@@ -49,6 +49,12 @@ def ties_by_accuracy(ranked: Sequence[Showing]) -> Ties:
     return Ties(tied, are_all_paired)
 
 
+def ties_by_difference(difference: Estimate) -> Ties:
+    """Of just two models, whose comparison already has the interval."""
+    is_tied = (difference.low or 0) <= 0 <= (difference.high or 0)
+    return Ties([(0, 1)] if is_tied else [], True)
+
+
 def ties_by_length(ranked: Sequence[Estimate]) -> Ties:
     """Searches ask different trials, so they cannot be paired. They are tied if their intervals overlap."""
     pairs = combinations(range(len(ranked)), 2)

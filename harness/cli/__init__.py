@@ -5,7 +5,8 @@ import gc
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import typer
 
@@ -15,9 +16,9 @@ from harness.cli.switches import WithOptions
 from harness.core.errors import InputError, MeasurementError
 from harness.core.secrets import Redactor, keys_in_environment
 
-MEASURING = (measure.demo, measure.run, measure.limit, measure.liu, measure.rag)
+MEASURING = (measure.demo, measure.run, measure.limit, measure.gate, measure.liu, measure.rag)
 READING = (results.fit, results.compare, results.report, results.show, results.rescore, results.merge)
-PANELS = {"Measure": MEASURING, "Read the results": READING, "Explore": (results.simulate,)}
+PANELS: dict[str, Sequence[Any]] = {"Measure": MEASURING, "Read the results": READING, "Explore": (results.simulate,)}
 
 
 def make_app(arguments: list[str]) -> typer.Typer:

@@ -24,20 +24,20 @@ from harness.store.folder import RunFolder
 def with_flags(command: WithOptions, arguments: list[str]) -> Callable[..., None]:
     options = _options_of(command, arguments)
     own = inspect.signature(command.function).parameters
-    switch_types = get_type_hints(Switches, include_extras=True) if "switches" in own else {}
+    switches = [switch for switch in fields(Switches) if "switches" in own and switch.name not in command.without]
+    switch_types = get_type_hints(Switches, include_extras=True)
 
     @wraps(command.function)
     def invoke(**flags: Any) -> None:
         chosen = {option.name: flags.pop(option.name) for option in options}
         flags["options"] = {name: value for name, value in chosen.items() if value is not None and value != []}
-        if switch_types:
-            flags["switches"] = Switches(**{name: flags.pop(name) for name in switch_types})
+        if switches:
+            flags["switches"] = Switches(**{switch.name: flags.pop(switch.name) for switch in switches})
         command.function(**flags)
 
     parameters = [parameter for parameter in own.values() if parameter.name not in ("options", "switches")]
     parameters += map(_parameter, options)
-    if switch_types:
-        parameters += (_keyword(switch.name, switch_types[switch.name], switch.default) for switch in fields(Switches))
+    parameters += (_keyword(switch.name, switch_types[switch.name], switch.default) for switch in switches)
     names = [parameter.name for parameter in parameters]
     if taken := [name for name in names if names.count(name) > 1]:
         raise InputError(f"A part declares the option {taken[0]!r}, which this command already has. Rename it.")

@@ -1,11 +1,13 @@
 """The commands that ask a model."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 import harness
-from harness.cli.switches import Options, SpecFile, Switches, with_options
+from harness.cli.switches import AsMarkdown, Margin, Options, SliceMargin, SpecFile, Switches, with_options
 from harness.core.errors import InputError
 from harness.core.headings import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SCORING, SEARCH, TASKS
 
@@ -81,6 +83,45 @@ def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
     if not specs[0].max_length:
         raise InputError("limit needs --max-length, the longest length to try.")
     _carry_out(specs, switches)
+
+
+@with_options(
+    *EVERY_RUN,
+    GRID,
+    PROMPT,
+    TASKS,
+    DOCUMENTS,
+    without=("plan", "batch_requests", "batch_results", "shard", "min_accuracy", "details"),
+)
+def gate(
+    options: Options,
+    switches: Switches,
+    source: Annotated[
+        Path | None,
+        typer.Argument(metavar="[BASE_RUN|SPEC.toml]", help="The run to measure against, or a spec for two models"),
+    ] = None,
+    margin: Margin = None,
+    slice_margin: SliceMargin = None,
+    max_trials: Annotated[
+        str | None, typer.Option(metavar="N", help="The most trials in a cell: the base's, or three times --trials")
+    ] = None,
+    markdown: AsMarkdown = False,
+) -> None:
+    """Ask until it is known whether the new model is worse. Exit 0 is a pass, 1 a regression and 3 inconclusive.
+
+    Example: ucurve gate --model sim:quality=0.9 --model sim:quality=0.1 --lengths 8k,32k
+    """
+    from harness.cli.gating import carry_out_a_gate
+
+    has_a_base = source is not None and not source.is_file() and source.suffix.lower() != ".toml"
+    if has_a_base and switches.like:
+        raise InputError("The spec is the base's, so leave --like out.")
+    specs = _specs(options, replace(switches, like=source)) if has_a_base else _specs(options, switches, source)
+    sides = [source, *specs] if has_a_base else specs
+    if len(sides) != 2:
+        raise InputError("Give a base run and one --model, or two models: the old one, and then the new one.")
+    terms = {"margin": margin, "slice_margin": slice_margin, "max_trials": max_trials}
+    carry_out_a_gate(sides[0], specs[-1], terms, switches, markdown)
 
 
 @with_options(

@@ -21,6 +21,9 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+EXIT_OF_VERDICT = {"pass": Exit.DONE, "regression": Exit.MISSED, "inconclusive": Exit.INCOMPLETE}
+
+
 @cache
 def side_console() -> Console:
     """One console, so that notes print above the progress bar and not through it."""

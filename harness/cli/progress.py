@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import typer
@@ -57,10 +58,17 @@ class ProgressBar(Observer):
         self.path: Path | None = None
         self._may_ask = may_ask and sys.stdin is not None and sys.stdin.isatty()
         self._first_forecast: Forecast | None = None
-        self._asked = self._scored = self._tokens = 0
-        self._credit = 0.0
+        self._asked = self._tokens = 0
+        self._model = ""
+        self._scored: Counter[str] = Counter()
+        self._credit: dict[str, float] = {"": 0.0}
         self._last_logged = time.monotonic()
-        columns = BarColumn(24), MofNCompleteColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
+        columns = (
+            BarColumn(24),
+            MofNCompleteColumn(),
+            TextColumn("{task.description}", markup=False),
+            TimeRemainingColumn(),
+        )
         self._bar = Progress(*columns, console=side_console(), transient=True, speed_estimate_period=300)
 
     def starting(self, path: Path, forecast: Forecast) -> None:
@@ -73,8 +81,10 @@ class ProgressBar(Observer):
         self._show_bar()
 
     def turning_to(self, name: str) -> None:
-        tell(f"Asking {name}")
-        self._scored, self._credit = 0, 0.0
+        if name not in self._credit:
+            tell(f"Asking {name}")
+            self._credit[name] = 0.0
+        self._model = name
 
     def revised(self, forecast: Forecast) -> None:
         first = self._first_forecast
@@ -95,11 +105,12 @@ class ProgressBar(Observer):
     def recorded(self, record: Record) -> None:
         self._asked += 1
         self._tokens += record.input_tokens or record.spent_tokens
+        model = self._model
         if record.score is not None and record.condition not in REFERENCES:
-            self._scored += 1
-            self._credit += record.score
-        accuracy = f"{self._credit / self._scored:.0%}" if self._scored else "–"
-        status = f"accuracy {accuracy}, {self._tokens:,} tokens"
+            self._scored[model] += 1
+            self._credit[model] += record.score
+        accuracy = f"{self._credit[model] / self._scored[model]:.0%}" if self._scored[model] else "–"
+        status = f"accuracy {accuracy}{f' for {model}' if model else ''}, {self._tokens:,} tokens"
         if side_console().is_terminal:
             self._bar.update(self._job, completed=self._asked, description=status)
         elif time.monotonic() - self._last_logged > _LOG_EVERY_SECONDS:

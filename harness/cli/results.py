@@ -9,20 +9,19 @@ import typer
 from typer import Argument, Option
 
 import harness
-from harness.cli.output import Exit, print_json, side_console, tell
-from harness.cli.switches import DETAILS, Options, with_options
+from harness.cli.output import EXIT_OF_VERDICT, print_json, side_console, tell
+from harness.cli.switches import DETAILS, AsMarkdown, Margin, Options, SliceMargin, with_options
 from harness.core.headings import SCORING
 from harness.report.console import make_console, say
 
 if TYPE_CHECKING:
+    from harness.analysis.comparison import Comparison
     from harness.report.summary import Summary
 
 _SOURCE = "A run folder, a CSV table, or results of Kamradt's tool"
-_EXIT_OF_VERDICT = {"pass": Exit.DONE, "regression": Exit.MISSED, "inconclusive": Exit.INCOMPLETE}
 
 RunPath = Annotated[Path, Argument(help="A run folder")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document")]
-AsMarkdown = Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request")]
 Threshold = Annotated[
     str | None, Option(metavar="P", help="Accuracy to keep, in place of 85% of the shortest length's")
 ]
@@ -79,8 +78,8 @@ def _print(summary: "Summary", markdown: bool, heading: str | None = None) -> No
 def compare(
     base: Annotated[Path, Argument(help="The run to measure against")],
     new: Annotated[Path, Argument(help="The run on trial")],
-    margin: Annotated[float, Option(metavar="POINTS", help="The drop that counts as a regression")] = 5,
-    slice_margin: Annotated[float, Option(metavar="POINTS", help="The drop that a pass rules out in every slice")] = 20,
+    margin: Margin = None,
+    slice_margin: SliceMargin = None,
     unpaired: Annotated[bool, Option("--unpaired", help="Compare runs whose prompts or scorers differ")] = False,
     vary: Annotated[
         Literal["model", "prompt"], Option(metavar="model|prompt", help="With prompt, trials are paired by item")
@@ -92,16 +91,20 @@ def compare(
 
     Example: ucurve compare runs/example-360m runs/example-135m
     """
-    from harness.report.summary import summary_of_comparison
-
     result = harness.compare(
         base, new, margin=margin, slice_margin=slice_margin, unpaired=unpaired, vary_prompt=vary == "prompt"
     )
+    print_comparison(result, markdown, as_json)
+    sys.exit(EXIT_OF_VERDICT[result.verdict])
+
+
+def print_comparison(result: "Comparison", markdown: bool, as_json: bool) -> None:
+    from harness.report.summary import summary_of_comparison
+
     if as_json:
         print_json(result.to_dict())
     else:
         _print(summary_of_comparison(result), markdown, heading=result.verdict)
-    sys.exit(_EXIT_OF_VERDICT[result.verdict])
 
 
 def report(

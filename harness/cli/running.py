@@ -36,10 +36,10 @@ def carry_out(specs: list[Spec], switches: Switches) -> NoReturn:
 
 
 def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | None) -> NoReturn:
-    with _progress_bar(spec, switches) as bar:
+    with progress_bar(spec, switches) as bar:
         run = harness.run(spec, observer=bar)
     console = make_console(stderr=switches.as_json)
-    document = _as_json(run)
+    document = run.to_dict()
     if spec.batch_requests and not run.stopped:
         _tell_of_requests(spec, run)
         fault = None
@@ -54,7 +54,7 @@ def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | Non
     if fault and switches.no_report and _would_gain_by_a_resume(run):  # A report ends with its own next step.
         tell(_RESUME, "red")
     if not spec.uses_batch_files:
-        _say_if_nothing_was_asked(console, [run])
+        say_if_nothing_was_asked(console, [run])
     sys.exit(fault[1] if fault else Exit.DONE)
 
 
@@ -62,7 +62,7 @@ def _carry_out_a_study(specs: list[Spec], switches: Switches, least_accuracy: fl
     from harness.report.summary import summary_of_fit, summary_of_ranking
     from harness.report.terminal import print_summary
 
-    with _progress_bar(specs[0], switches) as bar:
+    with progress_bar(specs[0], switches) as bar:
         study = harness.study(specs, observer=bar)
     console = make_console(stderr=switches.as_json)
     ranking = harness.rank(study)
@@ -74,7 +74,9 @@ def _carry_out_a_study(specs: list[Spec], switches: Switches, least_accuracy: fl
         say(console, f"\nReport: {harness.write_report(ranking, out=study)}")
     if switches.as_json:
         own = {"path": str(study.path), "complete": study.complete, "asked": sum(run.asked for run in study.runs)}
-        print_json(ranking.to_dict() | own | {"runs": list(map(_as_json, study.runs)), "failures": study.failures})
+        print_json(
+            ranking.to_dict() | own | {"runs": [run.to_dict() for run in study.runs], "failures": study.failures}
+        )
 
     faults = {f"{run.path}: {fault[0]}": fault[1] for run in study.runs if (fault := _fault(run, least_accuracy))}
     if study.failures:
@@ -83,12 +85,8 @@ def _carry_out_a_study(specs: list[Spec], switches: Switches, least_accuracy: fl
         tell(fault_text, "red")
     if study.failures or any(map(_would_gain_by_a_resume, study.runs)):
         tell(_RESUME, "red")
-    _say_if_nothing_was_asked(console, study.runs)
+    say_if_nothing_was_asked(console, study.runs)
     sys.exit(max(faults.values(), default=Exit.DONE))
-
-
-def _as_json(run: Run) -> dict[str, Any]:
-    return asdict(run) | {"path": str(run.path)}
 
 
 def _print_forecast(forecast: Forecast, switches: Switches) -> None:
@@ -96,6 +94,11 @@ def _print_forecast(forecast: Forecast, switches: Switches) -> None:
         print_json(asdict(forecast))
         return
     console = make_console()
+    print_inputs(console, forecast)
+    say(console, f"Dry run: {describe(forecast)}")
+
+
+def print_inputs(console: Console, forecast: Forecast) -> None:
     for given in forecast.inputs:
         say(console, f"From {given.option}, this would be sent:", "bold")
         for kind in given.kinds:
@@ -108,7 +111,6 @@ def _print_forecast(forecast: Forecast, switches: Switches) -> None:
                 console,
                 f"  Skipped ({reason}): {_some_of([file.path for file in given.skipped if file.reason == reason])}",
             )
-    say(console, f"Dry run: {describe(forecast)}")
 
 
 def _some_of(names: list[str]) -> str:
@@ -117,7 +119,7 @@ def _some_of(names: list[str]) -> str:
 
 
 @contextmanager
-def _progress_bar(spec: Spec, switches: Switches) -> Iterator[ProgressBar]:
+def progress_bar(spec: Spec, switches: Switches) -> Iterator[ProgressBar]:
     bar = ProgressBar(may_ask=not switches.yes)
     try:
         yield bar
@@ -186,7 +188,7 @@ def _fault(run: Run, least_accuracy: float | None) -> tuple[str, Exit] | None:
     return None
 
 
-def _say_if_nothing_was_asked(console: Console, runs: list[Run]) -> None:
+def say_if_nothing_was_asked(console: Console, runs: list[Run]) -> None:
     times = [datetime.fromisoformat(run.answered_at) for run in runs if run.answered_at]
     if any(run.asked for run in runs) or not times:
         return

@@ -15,6 +15,14 @@ Options = dict[str, Any]
 """The options of the spec that the user gave as flags."""
 
 SpecFile = Annotated[Path | None, typer.Argument(metavar="[SPEC.toml]", help="Options by the same names. Flags win")]
+AsMarkdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request")]
+Margin = Annotated[
+    float | None, typer.Option(metavar="POINTS", help="The drop that counts as a regression", show_default="5")
+]
+SliceMargin = Annotated[
+    float | None,
+    typer.Option(metavar="POINTS", help="The drop that a pass rules out in every slice", show_default="20"),
+]
 
 
 def _switch(name: str, text: str, metavar: str | None = None) -> Any:
@@ -41,6 +49,7 @@ class WithOptions:
     headings: Collection[str]
     also: Collection[str] = ()
     without: Collection[str] = ()
+    """Options, and switches too."""
 
 
 def with_options(

@@ -13,6 +13,14 @@ def remark(remark: str) -> str:
 
 
 @note
+def stopped_by_a_gate() -> str:
+    return (
+        "A gate stopped this run on what it saw, so its cells differ in their number of trials. "
+        "The intervals of `compare` allow for that. Those of this one run do not, and may be too narrow."
+    )
+
+
+@note
 def unverified(trials: int) -> str:
     subject = count(trials, "trial is", "trials are")
     return f"{subject} not verified: no token count shows that the whole prompt was read."

@@ -36,6 +36,20 @@ def looked_as_it_went(items: int, pairs_after_the_last_look: int) -> str:
 
 
 @spoiler
+def too_small_to_pass(trials: int, needed: int, base_is_the_limit: bool) -> str:
+    cure = f"Raise the base to --trials {needed}" if base_is_the_limit else f"Give --max-trials {needed}"
+    return (
+        f"With {count(trials, 'trial')} a cell, the gate is too small to pass even a model that gives the base's very "
+        f"answers. It can still find a regression. {cure} at the least, or widen the margins."
+    )
+
+
+@spoiler
+def ranked_after_a_gate(names: list[str]) -> str:
+    return f"A gate stopped {listed(names)} on what it saw. The ranking's intervals and ties do not allow for that."
+
+
+@spoiler
 def stopping_not_allowed_for() -> str:
     return "A gate stopped a run on what it saw. An unpaired test cannot allow for that, so it errs more often."
 

@@ -60,6 +60,20 @@ def refuse_another_experiment(experiment: Experiment, earlier: Manifest, progres
         )
 
 
+def refuse_another_test(experiment: Experiment, base: Manifest, progress: Progress, place: str) -> None:
+    """Before anything is spent on trials that could not be paired with the base's."""
+    current = experiment.manifest
+    if experiment.prompts.sized_by_server:
+        current.preflight.sizing = dict(base.preflight.sizing)
+        experiment.prompts.size_by(base.preflight.sizing)
+    causes = base.scorer_differences(current) + base.input_differences(current)
+    if not causes and (changed := _changed_prompt(experiment.prompts, progress)):
+        options = base.option_differences(current, OF_THE_PROMPTS)
+        causes = list(options.values()) or [f"its prompts (that of {changed} no longer matches its stored hash)"]
+    if causes:
+        raise InputError(f"The new model would not take the test of {place}, which differs in {'; '.join(causes)}.")
+
+
 def reads_files_differently(experiment: Experiment) -> bool:
     inventories = (inventory for task in experiment.tasks.values() for inventory in task.inventories.values())
     return any(inventory.was_once_read_differently for inventory in inventories)

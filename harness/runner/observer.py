@@ -14,7 +14,7 @@ class Observer:
         """May raise, to call the run off."""
 
     def turning_to(self, name: str) -> None:
-        """A study starts on one of its models."""
+        """The records that follow are of this model, which is one of several."""
 
     def revised(self, forecast: Forecast) -> None:
         """The controls have shown how the server counts tokens. This too may raise."""
@@ -44,3 +44,11 @@ class Relay(Observer):
 
     def recorded(self, record: Record) -> None:
         self._observer.recorded(record)
+
+
+class TakingTurns(Relay):
+    """For a run whose records come in turns with another's."""
+
+    def recorded(self, record: Record) -> None:
+        self._observer.turning_to(self._name)
+        super().recorded(record)

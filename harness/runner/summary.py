@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from harness.core.display import Displayed
 from harness.core.trial import MIN_COVERAGE, REFERENCES, Point
@@ -43,6 +44,9 @@ class Run(Displayed):
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"path": str(self.path)}
 
 
 class Tally:

@@ -27,6 +27,7 @@ class TaskTraits(Stored):
     version: int = 1
     has_depth: bool = True
     repeats_items: bool = False
+    has_endless_items: bool = True
     scorer: str = "match"
     published_curves: str | None = None
     usual_arrangement: str | None = None

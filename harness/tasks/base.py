@@ -36,6 +36,8 @@ class Task(Part, ABC):
     has_depth = True
     repeats_items = False
     """Whether it has only so many items, so that more trials ask the same ones again and count as no more."""
+    has_endless_items = False
+    """Whether it draws its items, so that there is always another."""
     scorer = "match"
     max_output_tokens: int | None = None
     runs_alone = False

@@ -68,6 +68,7 @@ class PlantedTask(Task):
 
     options: Options
     instruction = "Read the text, then answer the question that follows it. Give only the answer."
+    has_endless_items = True
     default_decoys = 0
     kinds_of_item = 1
     """How many items it takes to see every template of the task."""

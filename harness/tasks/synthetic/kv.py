@@ -37,6 +37,7 @@ class KeyValue(Task):
 
     options: Options
     name = "kv"
+    has_endless_items = True
     instruction = "Here is a JSON object."
     harder = "paraphrase"
 

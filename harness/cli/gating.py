@@ -1,0 +1,48 @@
+"""What `ucurve gate` shows, and its exit code."""
+
+import sys
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import harness
+from harness.cli.output import EXIT_OF_VERDICT, Exit, print_json, side_console, tell
+from harness.cli.progress import describe
+from harness.cli.results import print_comparison
+from harness.cli.running import print_inputs, progress_bar, say_if_nothing_was_asked
+from harness.cli.switches import Switches
+from harness.report.console import make_console, say
+from harness.runner.gating import LARGE_DROP, GateForecast
+from harness.spec import Spec
+from harness.stats.futures import USUAL_FLIPS
+
+
+def carry_out_a_gate(base: Any, new: Spec, terms: dict[str, Any], switches: Switches, markdown: bool) -> NoReturn:
+    if switches.dry_run:
+        _print_forecast(harness.gate_forecast(base, new, **terms), switches)
+        sys.exit(Exit.DONE)
+    with progress_bar(new, switches) as bar:
+        result = harness.gate(base, new, observer=bar, **terms)
+    print_comparison(result, markdown, switches.as_json)
+    tell(f"The gate has used {result.input_tokens:,} input tokens.")
+    if not switches.no_report:
+        tell(f"Report: {harness.write_report(*result.fits, out=result.path)}")
+    say_if_nothing_was_asked(side_console(), result.runs)
+    sys.exit(EXIT_OF_VERDICT[result.verdict])
+
+
+def _print_forecast(forecast: GateForecast, switches: Switches) -> None:
+    if switches.as_json:
+        print_json(forecast.to_dict())
+        return
+    console = make_console()
+    print_inputs(console, forecast.if_equal)
+    cases = {
+        f"Likely for an equal model, which differs on {USUAL_FLIPS:.0%} of the trials": forecast.if_equal,
+        f"Likely for a model that is {LARGE_DROP * 100:.0f} points worse": forecast.if_worse,
+        "At most": forecast.at_most,
+    }
+    say(console, "Dry run.")
+    for case, needs in cases.items():
+        say(console, f"{case}: {describe(replace(needs, rough=False))}")
+    for warning in forecast.warnings:
+        say(console, f"Warning: {warning}", "bold yellow")

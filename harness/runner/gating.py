@@ -1,0 +1,208 @@
+"""A gate: the new model is asked beside a stored run, or in step with the base model, until the verdict is known."""
+
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.analysis.caveats import of_controls, of_failures
+from harness.analysis.comparison import Comparison, compare_sources
+from harness.analysis.slices import Margins
+from harness.core.errors import InputError
+from harness.findings import spoilers, standings
+from harness.formats import open_source
+from harness.plans.gate import Gate
+from harness.runner.experiment import Experiment
+from harness.runner.forecast import Forecast, make_forecast, total_of_forecasts
+from harness.runner.identity import refuse_another_test
+from harness.runner.inventory import inputs_of
+from harness.runner.measuring import follow_the_plan, located, progress_so_far
+from harness.runner.observer import Observer, TakingTurns
+from harness.runner.session import Session
+from harness.runner.study import names_of, placed_in_a_study
+from harness.runner.summary import Run
+from harness.spec import Spec
+from harness.stats.sequential import Counts
+from harness.store.folder import RunFolder
+from harness.store.progress import Progress
+from harness.store.spending import Total
+
+LARGE_DROP = 0.2
+_TIMES_THE_TRIALS = 3
+
+log = logging.getLogger(__name__)
+
+
+class Contest(NamedTuple):
+    """What a gate is asked to decide."""
+
+    base: Spec | RunFolder
+    new: Spec
+    margins: Margins
+    max_trials: int | None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class GateResult(Comparison):
+    path: Path
+    """The new model's run folder, or the folder that holds the runs of both models."""
+    runs: list[Run] = field(compare=False)
+    """Those that the gate asked. The new model's is the last."""
+
+    @property
+    def input_tokens(self) -> int:
+        return sum(run.input_tokens for run in self.runs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `ucurve gate --json` prints."""
+        base, new = self.sources
+        return super().to_dict() | {
+            "path": str(self.path),
+            "runs": [run.to_dict() for run in self.runs],
+            "base_run": str(base.folder),
+            "new_run": str(new.folder),
+            "input_tokens": self.input_tokens,
+            "asked": sum(run.asked for run in self.runs),
+        }
+
+
+@dataclass(frozen=True)
+class GateForecast:
+    if_equal: Forecast
+    if_worse: Forecast
+    """By LARGE_DROP, everywhere."""
+    at_most: Forecast
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `ucurve gate --dry-run --json` prints. At its top it is a run's forecast, for an equal model."""
+        return asdict(self.if_equal) | asdict(self)
+
+
+class _Sides(NamedTuple):
+    """Those that are asked. The new model's is the last."""
+
+    plan: Gate
+    experiments: list[Experiment]
+    folders: list[RunFolder]
+    path: Path
+
+    def start_from(self, progress: Sequence[Progress]) -> None:
+        self.plan.new = progress[-1]
+        if len(progress) > 1:
+            self.plan.base = progress[0]
+
+    def forecasts(self, due: Counts) -> list[Forecast]:
+        sides = zip(reversed(self.experiments), (self.plan.new, self.plan.base), strict=False)
+        forecasts: list[Forecast] = []
+        for experiment, progress in sides:
+            points = (point for point in self.plan.points_up_to(due) if not progress.is_settled(point))
+            forecasts.insert(0, make_forecast(experiment, progress, points=points))
+        return forecasts
+
+    def warnings(self, contest: Contest) -> list[str]:
+        needed = self.plan.items_lacking_for_a_pass()
+        if needed is None:
+            return []
+        trials = int(self.plan.ceilings.min())
+        base_is_the_limit = isinstance(contest.base, RunFolder) and contest.max_trials != trials
+        return [standings.too_small_to_pass(trials, needed, base_is_the_limit).text]
+
+
+async def forecast(contest: Contest) -> GateForecast:
+    """Nothing is sent or written."""
+    async with _located(contest, may_contact=False) as sides:
+        sides.start_from(list(map(progress_so_far, sides.experiments, sides.folders)))
+        ends = sides.plan.likely_due(drop=0), sides.plan.likely_due(LARGE_DROP), sides.plan.ceilings
+        equal, worse, most = (_in_all(sides.forecasts(due)) for due in ends)
+        equal = replace(equal, inputs=tuple(inputs_of(sides.experiments[-1])))
+        return GateForecast(equal, worse, replace(most, rough=False), sides.warnings(contest))
+
+
+async def measure(contest: Contest, observer: Observer) -> GateResult:
+    async with _located(contest, may_contact=True) as sides, AsyncExitStack() as stack:
+        for folder in sides.folders:
+            stack.enter_context(folder.writing())
+        sessions = list(map(Session, sides.experiments, sides.folders))
+        sides.start_from([session.progress for session in sessions])
+        for warning in sides.warnings(contest):
+            log.warning("%s", warning)
+        forecasts = sides.forecasts(sides.plan.likely_due(drop=0))
+        observer.starting(sides.path, _in_all(forecasts))
+
+        names = names_of([experiment.spec for experiment in sides.experiments])
+        for index, session in enumerate(sessions):
+            session.experiment.manifest.plan.conclusion = None  # It may have been reached under other margins.
+            others = [other for other in sessions if other is not session]
+            relay = TakingTurns(observer, names[index], later=forecasts[:index] + forecasts[index + 1 :])
+            await stack.enter_async_context(session.opened(relay if others else observer, partial(_spent_by, others)))
+        runs = await follow_the_plan(sessions)
+    base = contest.base if isinstance(contest.base, RunFolder) else sides.folders[0]
+    return _result(compare_sources(open_source(base.path), open_source(runs[-1].path)), sides.path, runs)
+
+
+def _result(comparison: Comparison, path: Path, runs: list[Run]) -> GateResult:
+    stopped = runs[-1].stopped
+    caveats = [spoilers.stopped_early(stopped)] if stopped else []
+    for name, source in zip(comparison.names, comparison.sources, strict=True):
+        own = [*of_failures(source.failures), *of_controls(source.entries)]
+        caveats += [replace(caveat, text=f"{name}: {caveat.text}") for caveat in own]
+    comparison = replace(comparison, caveats=[*caveats, *comparison.caveats])
+    if comparison.verdict == "pass" and not all(run.model_confirmed for run in runs):
+        reason = "The stored trials would pass, but the server does not say which model it has loaded now."
+        comparison = replace(comparison, verdict="inconclusive", reason=reason)
+    return GateResult(**vars(comparison), path=path, runs=runs)
+
+
+@asynccontextmanager
+async def _located(contest: Contest, may_contact: bool) -> AsyncIterator[_Sides]:
+    base, new = contest.base, contest.new
+    if new.max_length or new.plan or new.shard or new.uses_batch_files:
+        raise InputError("A gate picks its own trials, so it takes no search, plan, shard or batch file.")
+    if isinstance(base, RunFolder):
+        stored = Progress(base.records().values())
+        make_plan = partial(Gate, margins=contest.margins, stored_base=stored)
+        new = new.replace(trials=contest.max_trials) if contest.max_trials else new
+        async with located(new, may_contact, make_plan) as (experiment, folder):
+            if folder.path.resolve() == base.path.resolve():
+                raise InputError(f"{base.path} is the base. Give the new model another --out.")
+            refuse_another_test(experiment, base.manifest(), stored, str(base.path))
+            yield _Sides(_plan_of(experiment), [experiment], [folder], folder.path)
+        return
+
+    path, placed = placed_in_a_study([base, new], kind="gate")
+    trials = contest.max_trials or _usual_ceiling(new)
+    base, new = (spec.replace(trials=trials) for spec in placed)
+    make_plan = partial(Gate, margins=contest.margins, stored_base=None)
+    async with located(new, may_contact, make_plan) as (of_the_new, new_folder):
+        plan = _plan_of(of_the_new)
+        async with located(base, may_contact, lambda *_: plan) as (of_the_base, base_folder):
+            assert of_the_base.manifest.plan.gate
+            of_the_base.manifest.plan.gate.side = "base"
+            yield _Sides(plan, [of_the_base, of_the_new], [base_folder, new_folder], path)
+
+
+def _usual_ceiling(spec: Spec) -> int | None:
+    """None if the tasks' items come from a file, all of which they use already."""
+    if spec.trials:
+        return _TIMES_THE_TRIALS * spec.trials
+    tasks = Experiment(spec).tasks.values()
+    return (
+        _TIMES_THE_TRIALS * max(task.items for task in tasks) if all(task.has_endless_items for task in tasks) else None
+    )
+
+
+def _plan_of(experiment: Experiment) -> Gate:
+    assert isinstance(experiment.plan, Gate)
+    return experiment.plan
+
+
+def _in_all(forecasts: list[Forecast]) -> Forecast:
+    return total_of_forecasts(forecasts) if len(forecasts) > 1 else forecasts[0]
+
+
+def _spent_by(sessions: Sequence[Session]) -> Total:
+    return reduce(Total.joined, (session.spent() for session in sessions), Total())
