@@ -24,7 +24,7 @@ from harness import Spec
 from harness.core.record import Outcome
 from harness.core.trial import Point
 from harness.plans.search import Search
-from harness.stats.posterior import Posterior
+from harness.stats.posterior import Posterior, candidate_lengths
 from harness.stats.repeated_items import RepeatedItemsPosterior
 from harness.store.progress import Entry, Progress
 from harness.tasks.documents.evidence import Corpus, count_words
@@ -102,7 +102,7 @@ def search_on_questions(truth, questions, correlation, seed):
     trials = [(entry.point.length, entry.score, entry.point.item) for entry in progress.entries.values()]
     found = []
     for kind in (RepeatedItemsPosterior, Posterior):
-        posterior = kind([SHORTEST, LONGEST], None)
+        posterior = kind(candidate_lengths(SHORTEST, LONGEST, 0.15), None)
         posterior.observe_items(trials)
         found.append(covers(posterior.effective_length(), truth.limit))
     return *found, not plan.conclusion.reached

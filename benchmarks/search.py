@@ -2,24 +2,28 @@
 
 import argparse
 import math
+from bisect import bisect_right
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
-from benchmarks.common import covers, met, print_table
+from benchmarks.common import covers, print_table
 from harness import Spec
+from harness.analysis.search import dip_in, searched_length
+from harness.analysis.source import Source
 from harness.core.record import Outcome
 from harness.core.trial import Point
 from harness.plans.search import Search
 from harness.stats.effective import KEEP, effective_length
 from harness.stats.intervals import wilson
 from harness.stats.likelihood import deviance
-from harness.stats.posterior import Posterior
+from harness.store.manifest import Manifest
 from harness.store.progress import Entry, Progress
 
 SHORTEST, LONGEST = 1000, 128_000
@@ -52,18 +56,41 @@ class Truth:
         return logistic(length, TOP, self.slope, self.centre)
 
 
+class Steps:
+    """Level shelves. Each of `levels` after the first holds from its place in `places` on."""
+
+    def __init__(self, places, levels):
+        self.places, self.levels = list(places), list(levels)
+        failing = (place for place, level in zip(places, levels[1:], strict=True) if level < KEEP * levels[0])
+        self.limit = next(failing, 10 * LONGEST)
+
+    def __call__(self, length):
+        return self.levels[bisect_right(self.places, length)]
+
+    @classmethod
+    def at_random(cls, seed):
+        """One to three steps. Each but the last costs up to a fifth of the accuracy, and the last up to nine tenths."""
+        rng = np.random.default_rng([7, seed])
+        places = np.sort(np.exp(rng.uniform(math.log(2000), math.log(110_000), rng.integers(1, 4))))
+        losses = [*rng.uniform(0.02, 0.2, len(places) - 1), rng.uniform(0.1, 0.9)]
+        return cls(places, rng.uniform(0.85, 0.99) * np.cumprod([1, *(1 - loss for loss in losses)]))
+
+
 class Result(NamedTuple):
     error: float
     covers: bool
     tokens: int
+    names_a_dip: bool
 
 
-def result_of(trials, truth):
-    posterior = Posterior([SHORTEST, LONGEST], None)
-    posterior.observe(trials)
-    found = posterior.effective_length()
+def result_of(plan, progress, truth):
+    """By the code that reads a real search."""
+    trials = pd.DataFrame(entry.point._asdict() | {"score": entry.score} for entry in progress.entries.values())
+    traits = {"spec": plan.spec.stored(), "plan": plan.traits(), "preflight": {"output_cap": 1}}
+    source = Source("", trials.assign(outcome="hit", weight=1), Manifest(fingerprint={}, digests={}, **traits))
+    found = searched_length(source, None)
     error = math.log((found.estimate or SHORTEST) / truth.limit)
-    return Result(error, covers(found, truth.limit), sum(length for length, _ in trials))
+    return Result(error, covers(found, truth.limit), trials["length"].sum(), dip_in(source, None) is not None)
 
 
 def grid(truth, seed):
@@ -95,12 +122,13 @@ def adaptive(truth, seed, budget=math.inf, precision=0.15):
         depths=lambda _: [0, 0.25, 0.5, 0.75, 1],
     )
     task.point = lambda condition, length, depth, item: Point("needle", condition, length, "tokens", depth, item)
-    for [point] in (family for families in Search(spec, [task]).rounds(progress) for family in families):
+    plan = Search(spec, [task])
+    for [point] in (family for families in plan.rounds(progress) for family in families):
         if tokens + point.length > budget:
             break
         tokens += point.length
         progress.entries[point.id] = Entry(point, Outcome.HIT, float(rng.random() < truth(point.length)))
-    return result_of([(entry.point.length, entry.score) for entry in progress.entries.values()], truth)
+    return result_of(plan, progress, truth)
 
 
 def root_mean_square(errors):
@@ -117,16 +145,26 @@ def saving_rows(pool, runs):
             f"{limit:,}",
             f"1/{divisor}",
             f"{ours:.1%}",
-            *(f"{error:.1%}: {met(ours <= error)}" for error in classic),
+            *(f"{error:.1%}" for error in classic),
         ]
 
 
+def on_random_steps(seed):
+    return adaptive(Steps.at_random(seed), seed)
+
+
 def coverage_rows(pool, runs):
-    truths = [Truth(limit, slope=3) for limit in TARGETS] + [Truth(20_500, kind="cliff"), Truth(20_500, kind="slide")]
-    for truth in truths:
-        results = list(pool.map(partial(adaptive, truth), range(runs)))
-        covered, tokens = np.mean([r.covers for r in results]), np.median([r.tokens for r in results])
-        yield [f"{truth.kind}, {truth.limit:,}", f"{tokens / 1e6:.1f}M", f"{covered:.0%}", met(covered >= 0.9)]
+    truths = {f"Logistic, limit {limit // 1000}k": Truth(limit, slope=3) for limit in TARGETS} | {
+        "A cliff at 20.5k": Truth(20_500, kind="cliff"),
+        "A steady slide in log length, limit 20.5k": Truth(20_500, kind="slide"),
+        "97%, then 88% from 4k, then 45% from 40k": Steps([4000, 40_000], [TOP, 0.88, 0.45]),
+        "A dip to 60% between 12k and 24k": Steps([12_000, 24_000], [TOP, 0.6, TOP]),
+    }
+    cases = {name: (partial(adaptive, truth), runs) for name, truth in truths.items()}
+    cases["Steps and shelves drawn at random"] = on_random_steps, 3 * runs
+    for name, (search, count) in cases.items():
+        _, covered, tokens, dips = zip(*pool.map(search, range(count)), strict=True)
+        yield [name, f"{np.median(tokens) / 1e6:.1f}M", f"{np.mean(covered):.0%}", f"{np.mean(dips):.0%}"]
 
 
 if __name__ == "__main__":
@@ -136,5 +174,5 @@ if __name__ == "__main__":
     with ProcessPoolExecutor(2) as pool:
         header = ["True limit", "Search's share of the tokens", "Search", "Grid, by the rule", "Grid, logistic fit"]
         print_table(f"RMS error of the log limit, {runs} simulated runs a case", header, saving_rows(pool, runs))
-        header = ["True curve", "Median tokens", "Interval covers (≥ 90%)", ""]
+        header = ["True curve", "Median tokens", "The interval covers the truth", "A dip is named"]
         print_table("Stopping at the default ±15%", header, coverage_rows(pool, runs))

@@ -92,6 +92,42 @@ def test_quick_search_coverage():
     assert sum(result.covers for result in results) >= 17
 
 
+@pytest.mark.slow
+def test_a_shelf_before_the_fall_does_not_fool_the_search():
+    shelves = search.Steps([4000, 40_000], [0.97, 0.88, 0.45])
+    assert sum(search.adaptive(shelves, seed, precision=0.3).covers for seed in range(12)) >= 10
+
+
+@pytest.mark.slow
+def test_a_dip_is_shown_and_ends_the_effective_length(server, cli):
+    server.behave = lambda call: Say("?") if 1000 < call.tokens < 4000 else perfect(call)
+    short = limit(cli, server, "--min-length 5000")
+    assert short.json["effective_length"]["low"] == 20_000
+
+    reach = limit(cli, server).json["effective_length"]
+    assert reach["low"] <= 1008 and 1000 <= reach["high"] < 1400
+    (dip,) = (found.evidence for found in harness.fit("run").findings if found.kind == "does_not_fall")
+    assert (dip["low"].hits, dip["recovered"].accuracy) == (0, 1)
+    assert dip["low"].longest < 4000 < dip["recovered"].shortest
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("earlier", ["--max-length 1500", "--depths 100"])
+def test_an_earlier_search_counts_only_for_what_it_shows(server, cli, earlier):
+    def behave(call):
+        is_at_the_end = call.prompt.rindex("The berth number") > 0.9 * len(call.prompt) if not call.is_control else True
+        return perfect(call) if call.tokens < 2000 or is_at_the_end else Say("?")
+
+    server.behave = behave
+    assert limit(cli, server, earlier).json["effective_length"]["high"] is None
+    reach = limit(cli, server, "--depths 0,50").json["effective_length"]
+    assert reach["low"] <= 2008 and 2000 <= reach["high"] < 2800
+
+    above_the_cliff = limit(cli, server, "--depths 0,50 --min-length 2500")
+    assert above_the_cliff.json["effective_length"]["estimate"] is None
+    assert "of_an_earlier_search" in [found.kind for found in harness.fit("run").findings]
+
+
 def test_batches_are_split_checked_and_half_price(server, protocol, monkeypatch):
     monkeypatch.setattr(OpenAIBatches if protocol == "openai" else AnthropicBatches, "max_requests", 5)
     fates = iter([DROP, error(500, "boom", type="api_error")])

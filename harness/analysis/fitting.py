@@ -239,7 +239,9 @@ def _fit_group(
     unbroken = curves if source.search else takewhile(lambda n: n in curves and curves[n].is_covered, cells_at)
     sound = [length for length in unbroken if length is not None]
     means = {length: curves[length].accuracy for length in sound}
-    base = means[sound[0]] if sound else None
+    if source.search:
+        means = {length: mean for length, mean in means.items() if source.search.holds(length)}
+    base = next(iter(means.values()), None)
     worst = {length: _worst_depth(curves[length].counts) for length in sound}
 
     def by_rule(level: float | None) -> Estimate:

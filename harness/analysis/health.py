@@ -104,6 +104,10 @@ def _of_its_end(source: Source) -> Iterator[Finding]:
         scored = source.scored
         longest = int(scored["length"].max()) if len(scored) else None
         yield spoilers.unfinished_search(int(scored["weight"].sum()), longest)
+    if source.search and (dip := search.dip_in(source, source.option("threshold"))):
+        yield spoilers.does_not_fall(dip.low, dip.recovered, dip.fails)
+    if source.search and (others := len(source.scored) - len(search.trials_of_the_search(source))):
+        yield notes.of_an_earlier_search(others)
     if source.manifest is None:
         return
     plan = source.manifest.plan

@@ -21,6 +21,12 @@ def stopped_by_a_gate() -> str:
 
 
 @note
+def of_an_earlier_search(trials: int) -> str:
+    subject = count(trials, "trial of an earlier search lies", "trials of an earlier search lie")
+    return f"{subject} at other lengths or depths than this one's. The effective length does not go by those."
+
+
+@note
 def unverified(trials: int) -> str:
     subject = count(trials, "trial is", "trials are")
     return f"{subject} not verified: no token count shows that the whole prompt was read."

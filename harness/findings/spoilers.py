@@ -3,6 +3,7 @@
 from harness.core.record import Outcome
 from harness.findings import phrases
 from harness.findings.finding import Stage, finding
+from harness.stats.intervals import Band
 
 spoiler = finding(Stage.SPOILER)
 
@@ -33,6 +34,22 @@ def unfinished_search(trials: int, longest: int | None) -> str:
     if longest is None:
         return "The search is unfinished: none of its trials has been scored."
     return f"The search is unfinished: it has scored {phrases.count(trials, 'trial')}, none above {longest:,} tokens."
+
+
+@spoiler
+def does_not_fall(low: Band, recovered: Band, low_fails: bool) -> str:
+    upshot = (
+        "The effective length goes by the trials up to the dip." if low_fails else "The interval may be too narrow."
+    )
+    return (
+        "The search expects accuracy to fall with length, and these trials contradict that: "
+        f"it is {_in_a_band(low)}, but {_in_a_band(recovered)}. {upshot} A grid of lengths would map the curve."
+    )
+
+
+def _in_a_band(band: Band) -> str:
+    lengths = f"{band.shortest:,}" + ("" if band.shortest == band.longest else f" to {band.longest:,}")
+    return f"{band.accuracy:.0%} over {phrases.count(round(band.trials), 'trial')} at {lengths} tokens"
 
 
 @spoiler

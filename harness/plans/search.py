@@ -1,7 +1,7 @@
 """The search for the effective length.
 
-1. Tell the posterior every trial that it has not yet seen.
-2. Stop if it is sure enough and the upper end of its interval has been asked, or if the search cannot go on.
+1. Tell the posterior every trial that it has not yet seen. Past a dip, where no falling curve holds, none counts.
+2. Stop if it is sure enough and has seen the lengths that it vouches for, or if the search cannot go on.
 3. Ask the length that would tell the most for its tokens, at every depth, on the items that have been seen least.
 """
 
@@ -60,6 +60,12 @@ class Search(Plan):
     def traits(self) -> PlanTraits:
         return PlanTraits(name=self.name, command="limit", search=self._range)
 
+    def points(self, progress: Progress) -> Iterable[Point]:
+        """An earlier search in the folder may have asked other lengths or depths, which show nothing of these."""
+        depths = set(self._task.depths(self._range.shortest))
+        asked = super().points(progress)
+        return [point for point in asked if self._range.holds(point.length) and point.depth in depths]
+
     def forecast(self, progress: Progress) -> Iterable[Point]:
         baselines = [point for point in self._task.opening_points() if not progress.is_settled(point)]
         if self.points(progress):
@@ -69,6 +75,7 @@ class Search(Plan):
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
         # A grid need not wait for numpy.
+        from harness.stats.dips import find_dip
         from harness.stats.posterior import candidate_lengths
         from harness.stats.repeated_items import posterior_for
 
@@ -76,30 +83,34 @@ class Search(Plan):
         lengths = candidate_lengths(self._range.shortest, self._range.longest, self._range.precision)
         posterior = posterior_for(lengths, self.spec.threshold, self._task.repeats_items)
         seen: set[Point] = set()
-        ceiling = None
+        ceiling = end_of_a_dip = None
         barren_rounds = 0
         while True:
             trials = [progress.entries[point.id] for point in self.points(progress)]
-            scores = _scores(entry for entry in trials if entry.point not in seen)
+            scores = unseen = _scores(entry for entry in trials if entry.point not in seen)
             seen.update(entry.point for entry in trials)
-            posterior.observe_items(scores)
+            dip = find_dip(((length, score, 1) for length, score, _ in _scores(trials)), self.spec.threshold)
+            earlier_end, end_of_a_dip = end_of_a_dip, dip.low.longest if dip and dip.fails else None
+            if end_of_a_dip != earlier_end:
+                posterior.forget()
+                unseen = _scores(trials)
+            posterior.observe_items(trial for trial in unseen if trial[0] <= (end_of_a_dip or math.inf))
 
             earlier_ceiling, ceiling = ceiling, length_ceiling(trials)
-            posterior.restrict(ceiling)
+            posterior.restrict(end_of_a_dip + 1 if end_of_a_dip else ceiling)
             has_learned = bool(scores) or ceiling != earlier_ceiling
             barren_rounds = 0 if has_learned else barren_rounds + 1
 
             is_settled = posterior.is_settled(self._range.precision)
-            bound = posterior.length_that_bounds_it()
-            longest_scored = max((entry.point.length for entry in trials if entry.score is not None), default=0)
-            if is_settled and (bound <= longest_scored or len(seen) >= self._most_trials):
+            still_to_see = posterior.length_still_to_see() if is_settled else None
+            if is_settled and (still_to_see is None or len(seen) >= self._most_trials):
                 self.conclusion = Conclusion(reached=True, reason="The search reached its precision.")
                 return
             if barren_rounds > _MAX_BARREN_ROUNDS or ceiling == lengths[0]:
                 reason = "The search stopped, because its trials are not being scored."
                 self.conclusion = Conclusion(reached=False, reason=reason)
                 return
-            length = bound if is_settled else posterior.next_length(self._exhausted_lengths(seen))
+            length = still_to_see or posterior.next_length(self._exhausted_lengths(seen))
             points = self._next_points(length, seen) if len(seen) < self._most_trials else []
             if not points:
                 reason = self._shortfall(len(seen), posterior.excess_width(self._range.precision))

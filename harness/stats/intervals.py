@@ -25,6 +25,20 @@ class Interval(Estimate):
     high: float = 0.0
 
 
+@dataclass(frozen=True)
+class Band:
+    """The trials of a stretch of lengths."""
+
+    shortest: int
+    longest: int
+    hits: float
+    trials: float
+
+    @property
+    def accuracy(self) -> float:
+        return self.hits / self.trials
+
+
 def z_for(tail: float) -> float:
     return NormalDist().inv_cdf(1 - tail)
 

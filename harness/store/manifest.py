@@ -39,6 +39,9 @@ class SearchRange(Stored):
     longest: int = Field(ge=2)
     precision: float = Field(gt=0, le=1)
 
+    def holds(self, length: int) -> bool:
+        return self.shortest <= length <= self.longest
+
 
 class Conclusion(Stored):
     reached: bool
