@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harness.api import audit as audit
     from harness.api import compare as compare
     from harness.api import effective_length as effective_length
     from harness.api import fit as fit
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE = {
     "api": (
-        "compare effective_length fit forecast gate gate_forecast like load rank rescore run run_async study "
+        "audit compare effective_length fit forecast gate gate_forecast like load rank rescore run run_async study "
         "write_report"
     ),
     "core.errors": "InputError MeasurementError",

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from harness.core.errors import InputError
+from harness.plans.audit import as_an_audit
 from harness.runner import measuring, rescoring
 from harness.runner import study as studies
 from harness.runner.forecast import Forecast
@@ -24,6 +25,7 @@ from harness.store.folder import RunFolder, runs_in
 if TYPE_CHECKING:
     import pandas as pd
 
+    from harness.analysis.audit import AuditReview
     from harness.analysis.comparison import Comparison
     from harness.analysis.fitting import Fit
     from harness.analysis.ranking import Ranking
@@ -134,6 +136,17 @@ def gate_forecast(base: Any, new: Any, **options: Any) -> "GateForecast":
     from harness.runner import gating
 
     return _wait_for(gating.forecast(_contest(base, new, **options)))
+
+
+def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> "AuditReview":
+    """Ask the same items alone, on a warm cache, under load and among cancelled requests, to see what the server does.
+
+    It takes a model's name, or what `run` takes.
+    """
+    given = spec.replace(**changes) if isinstance(spec, Spec) else Spec(model=spec, **changes)
+    review = fit(run(as_an_audit(given), observer=observer)).audit
+    assert review
+    return review
 
 
 def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":

@@ -27,6 +27,10 @@ class Raw:
 DROP = Raw(0, "")
 
 
+class Endless(Raw):
+    """A stream that goes on until the client hangs up. `body` is its first event, and then the one that it repeats."""
+
+
 def error(status, message, headers=None, **fields):
     return Raw(status, {"error": {"message": message, **fields}}, headers or {})
 
@@ -159,6 +163,11 @@ def stream(parts):
     return Raw(200, "".join(parts), {"content-type": "text/event-stream"})
 
 
+def endless(call):
+    parts = events(render(call, Say("Once upon a time")))
+    return Endless(200, (parts[0], next(part for part in parts if "upon" in part)))
+
+
 class Server(ThreadingHTTPServer):
     """`behave` takes a Call and gives a Say or a Raw. `pages` holds what GET requests find.
 
@@ -181,6 +190,7 @@ class Server(ThreadingHTTPServer):
         self.on_get = lambda path, usual: usual
         self.batch_lock = threading.Lock()
         self.in_flight = 0
+        self.hang_ups = 0
         self.lock = threading.Lock()
         self.root = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
@@ -294,6 +304,9 @@ class Handler(BaseHTTPRequestHandler):
         if raw is DROP:
             self.close_connection = True
             return
+        if isinstance(raw, Endless):
+            self.stream_until_hung_up(*raw.body)
+            return
         body = raw.body
         data = body if isinstance(body, bytes) else (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(raw.status)
@@ -301,6 +314,20 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)
+
+    def stream_until_hung_up(self, first, repeated):
+        self.close_connection = True
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        try:
+            self.wfile.write(first.encode())
+            while True:
+                self.wfile.write(repeated.encode())
+                time.sleep(0.005)
+        except OSError:
+            with self.server.lock:
+                self.server.hang_ups += 1
 
     def log_message(self, *_):
         pass

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from statistics import fmean
 
+from harness.analysis.leaks import of_leaks, tasks_with_random_values
 from harness.core.record import Outcome
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, REFERENCES
 from harness.findings import Finding, in_order, notes, spoilers
@@ -13,7 +14,8 @@ from harness.store.progress import Entry
 
 def run_warnings(manifest: Manifest, entries: Collection[Entry]) -> list[str]:
     remarks = map(notes.remark, manifest.remarks)
-    found = [*of_failures(entries), *of_controls(entries), *remarks, *of_replies(manifest, entries)]
+    found = [*of_leaks(manifest, entries), *of_failures(entries), *of_controls(manifest, entries), *remarks]
+    found += of_replies(manifest, entries)
     return [caveat.text for caveat in in_order(found)]
 
 
@@ -29,7 +31,7 @@ def of_failures(entries: Iterable[Entry]) -> Iterator[Finding]:
                 yield spoilers.unscored(outcome, len(own), lengths, unit, own[0].error or "")
 
 
-def of_controls(entries: Iterable[Entry]) -> Iterator[Finding]:
+def of_controls(manifest: Manifest | None, entries: Iterable[Entry]) -> Iterator[Finding]:
     scores = defaultdict(list)
     for entry in entries:
         if entry.point.condition in (NEEDLE_ONLY, NO_NEEDLE) and entry.score is not None:
@@ -37,7 +39,7 @@ def of_controls(entries: Iterable[Entry]) -> Iterator[Finding]:
     for (task, condition), own in sorted(scores.items()):
         if condition == NEEDLE_ONLY and min(own) < 1:
             yield spoilers.fails_with_no_filler(task, fmean(own), len(own))
-        if condition == NO_NEEDLE and max(own) > 0:
+        if condition == NO_NEEDLE and max(own) > 0 and task not in tasks_with_random_values(manifest):
             yield spoilers.guessable(task)
 
 

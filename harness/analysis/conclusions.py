@@ -24,6 +24,9 @@ _MOST_WORST_CELLS = 5
 
 def findings_of(fit: "Fit") -> list[Finding]:
     """Of a fit with one model."""
+    if fit.audit:
+        found = [*fit.caveats, *fit.audit.findings]
+        return in_order([*found, *next_step(fit, found)])
     title = fit.source.title
     shown = [found.of(title(group.group)) for group in fit.groups for found in _of_a_group(fit, group)]
     shown += [found.of(title(levels.group)) for levels in fit.levels for found in _of_levels(fit, levels)]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from harness.analysis.audit import AuditReview, review_audit
 from harness.analysis.conclusions import findings_of
 from harness.analysis.health import Health, caveats_of, health
 from harness.analysis.levels import Levels, fit_levels
@@ -125,6 +126,7 @@ class Fit(Displayed):
     caveats: list[Finding]
     parts: list["Fit"]
     """One for each model, if the source has several. What is of one model only is then None above."""
+    audit: AuditReview | None = None
 
     def by_model(self) -> list["Fit"]:
         return self.parts or [self]
@@ -166,6 +168,7 @@ class Fit(Displayed):
             ],
             "judge_check": self.source.manifest
             and self.source.manifest.model_dump(include={"judge_check"})["judge_check"],
+            "audit": self.audit and self.audit.to_dict(),
             "label": self.source.option("label"),
             "threshold": self.threshold,
             "window": self.source.window,
@@ -204,6 +207,7 @@ def fit_source(source: Source, threshold: float | None = None) -> Fit:
         review_questions(source),
         caveats,
         parts=[],
+        audit=review_audit(source),
     )
 
 

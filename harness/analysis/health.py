@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from harness.analysis import caveats, search
+from harness.analysis.leaks import of_leaks
 from harness.analysis.source import Source, by_length
 from harness.core.record import Outcome
 from harness.core.trial import MIN_COVERAGE, REFERENCES, Point
@@ -57,8 +58,9 @@ class Health:
 def caveats_of(source: Source) -> list[Finding]:
     """Of a source with one model."""
     references = source.frame[source.frame["condition"].isin(REFERENCES)].dropna(subset="score")
-    found = [*caveats.of_failures(source.failures), *_of_its_end(source), *_thin_lengths(source)]
-    found += caveats.of_controls(_control_entries(references))
+    found = list(of_leaks(source.manifest, source.entries)) if source.manifest else []
+    found += [*caveats.of_failures(source.failures), *_of_its_end(source), *_thin_lengths(source)]
+    found += caveats.of_controls(source.manifest, _control_entries(references))
     found += map(notes.remark, source.remarks)
     if source.manifest:
         found += caveats.of_replies(source.manifest, source.entries)
@@ -80,7 +82,8 @@ def health(source: Source, found: list[Finding]) -> Health:
     ]
     is_complete = not any(finding.kind in LEAVE_IT_INCOMPLETE for finding in found)
     warnings = [finding.text for finding in found if finding.stage is Stage.SPOILER]
-    warnings += _too_easy(source) if is_complete else []
+    is_an_audit = source.manifest and source.manifest.plan.audit
+    warnings += _too_easy(source) if is_complete and not is_an_audit else []
     warnings += [finding.text for finding in found if finding.stage is Stage.NOTE]
     if source.manifest is None:
         return Health(is_complete, outcomes, controls, None, {}, None, warnings)

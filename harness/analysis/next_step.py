@@ -20,8 +20,9 @@ _MOST_TRIALS_FOR_TAU = 1000
 def next_step(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
     """In order of need. Only a run folder can be gone on with."""
     if fit.source.manifest and fit.source.folder:
+        yield from _to_audit(fit, found)
         yield from to_finish(fit)
-        yield from _to_learn_more(fit, found)
+        yield from _to_settle_an_audit(fit) if fit.audit else _to_learn_more(fit, found)
         yield from read_the_failures(fit.source)
 
 
@@ -48,6 +49,23 @@ def to_finish(fit: "Fit") -> Iterator[Finding]:
         yield steps.raise_the_output_cap(_again(source, "--max-output-tokens", cap))
     elif "stopped_early" not in kinds and outcomes != {Outcome.FILTERED}:  # Else it would only end the same way.
         yield steps.resume(_again(source))
+
+
+def _to_audit(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
+    source = fit.source
+    if fit.audit or not any(finding.kind in ("leaks", "leak_in_a_control") for finding in found):
+        return
+    command = ["ucurve", "audit"]
+    for name in ("model", "base_url", "api_key_env", "concurrency"):
+        command += [flag(name), str(source.option(name))] if source.option(name) else []
+    yield steps.audit_the_server(shlex.join(command))
+
+
+def _to_settle_an_audit(fit: "Fit") -> Iterator[Finding]:
+    assert fit.audit
+    trials = fit.audit.trials_to_settle
+    if trials and trials > (fit.source.option("trials") or 0):
+        yield steps.ask_more_items(_again(fit.source, "--trials", trials))
 
 
 def _to_learn_more(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """The parts of a grid that a comparison tests: all of it, each length and depth, and each length's three zones."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,6 +84,7 @@ class Slicing:
             tails=np.where(is_overall, _OVERALL_TAIL, _SLICES_TAIL / tests),
             least_drop=margins.overall,
             item_counts_once=item_counts_once,
+            fewest_items=_items_to_meet_a_fault(max(margins)),
         )
 
     def _named_cells(self) -> Iterator[tuple[str, Kind, pd.DataFrame]]:
@@ -98,6 +100,11 @@ class Slicing:
                             yield f"{name}, {zone}", "zone", at_length[mask]
             for depth, at_depth in cells.groupby(cells["depth"] * 100):
                 yield f"{prefix}depth {depth:.4g}%", "depth", at_depth
+
+
+def _items_to_meet_a_fault(share: float) -> int:
+    """Fewer could all miss a fault that spoils this share of the items whole. Their trials would look independent."""
+    return math.ceil(math.log(0.05) / math.log(1 - share)) if share < 1 else 1
 
 
 def slicing_of(cells: Iterable[Point]) -> Slicing:

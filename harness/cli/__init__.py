@@ -16,7 +16,7 @@ from harness.cli.switches import WithOptions
 from harness.core.errors import InputError, MeasurementError
 from harness.core.secrets import Redactor, keys_in_environment
 
-MEASURING = (measure.demo, measure.run, measure.limit, measure.gate, measure.liu, measure.rag)
+MEASURING = (measure.demo, measure.run, measure.limit, measure.gate, measure.audit, measure.liu, measure.rag)
 READING = (results.fit, results.compare, results.report, results.show, results.rescore, results.merge)
 PANELS: dict[str, Sequence[Any]] = {"Measure": MEASURING, "Read the results": READING, "Explore": (results.simulate,)}
 

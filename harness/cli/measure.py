@@ -9,7 +9,7 @@ import typer
 import harness
 from harness.cli.switches import AsMarkdown, Margin, Options, SliceMargin, SpecFile, Switches, with_options
 from harness.core.errors import InputError
-from harness.core.headings import BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SCORING, SEARCH, TASKS
+from harness.core.headings import AUDIT, BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SCORING, SEARCH, TASKS
 
 EVERY_RUN = (MODEL, SCORING, PACE, BUDGET, FOLDER)
 _OF_ANY_PROMPT = ("trials", "seed", "system", "repeat_instruction", "tokenizer")
@@ -122,6 +122,25 @@ def gate(
         raise InputError("Give a base run and one --model, or two models: the old one, and then the new one.")
     terms = {"margin": margin, "slice_margin": slice_margin, "max_trials": max_trials}
     carry_out_a_gate(sides[0], specs[-1], terms, switches, markdown)
+
+
+@with_options(
+    *EVERY_RUN, AUDIT, GRID, PROMPT, TASKS, without=("plan", "pack", "pairs", "positions", "min_accuracy", *_BATCHES)
+)
+def audit(options: Options, switches: Switches, file: SpecFile = None) -> None:
+    """Tell the server's faults from the model's. Exit 0 is a pass, 1 a fault and 3 inconclusive.
+
+    It asks the same items alone, on a warm cache, under load and among cancelled requests. Unless they are given,
+    --lengths is 4k, --depths is 30,50,70,90, and --trials, the most items that it may ask, is 100.
+
+    Example: ucurve audit --model sim:floor=1
+    """
+    from harness.plans.audit import as_an_audit
+
+    specs = _specs(options, switches, file)
+    if len(specs) > 1:
+        raise InputError("An audit is of one model on one server.")
+    _carry_out([as_an_audit(specs[0])], switches)
 
 
 @with_options(

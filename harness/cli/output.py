@@ -21,7 +21,7 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-EXIT_OF_VERDICT = {"pass": Exit.DONE, "regression": Exit.MISSED, "inconclusive": Exit.INCOMPLETE}
+EXIT_OF_VERDICT = {"pass": Exit.DONE, "regression": Exit.MISSED, "fault": Exit.MISSED, "inconclusive": Exit.INCOMPLETE}
 
 
 @cache

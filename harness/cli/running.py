@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from rich.console import Console
 
 import harness
-from harness.cli.output import Exit, complain, print_json, tell
+from harness.cli.output import EXIT_OF_VERDICT, Exit, complain, print_json, tell
 from harness.cli.progress import ProgressBar, describe
 from harness.cli.switches import Switches
 from harness.findings import Stage
@@ -40,9 +40,13 @@ def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | Non
         run = harness.run(spec, observer=bar)
     console = make_console(stderr=switches.as_json)
     document = run.to_dict()
+    code = Exit.DONE
     if spec.batch_requests and not run.stopped:
         _tell_of_requests(spec, run)
         fault = None
+    elif RunFolder(run).manifest().plan.audit:
+        document |= _print_audit(console, run, switches)
+        code, fault = EXIT_OF_VERDICT[document["verdict"]], None
     else:
         document |= _print_brief(console, run) if switches.no_report else _print_report(console, run, switches)
         document["complete"] = run.complete
@@ -55,7 +59,7 @@ def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | Non
         tell(_RESUME, "red")
     if not spec.uses_batch_files:
         say_if_nothing_was_asked(console, [run])
-    sys.exit(fault[1] if fault else Exit.DONE)
+    sys.exit(fault[1] if fault else code)
 
 
 def _carry_out_a_study(specs: list[Spec], switches: Switches, least_accuracy: float | None) -> NoReturn:
@@ -146,6 +150,20 @@ def _print_report(console: Console, run: Run, switches: Switches) -> dict[str, A
     print_summary(console, summary_of_fit(fit, details=switches.details))
     say(console, f"Report: {harness.write_report(fit, out=run)}")
     return fit.to_dict() if switches.as_json else {}
+
+
+def _print_audit(console: Console, run: Run, switches: Switches) -> dict[str, Any]:
+    from harness.report.summary import summary_of_fit
+    from harness.report.terminal import print_summary
+
+    fit = harness.fit(run)
+    assert fit.audit
+    print_summary(console, summary_of_fit(fit, details=switches.details))
+    if run.stopped:
+        tell(f"Incomplete. {run.stopped}", "red")
+    if not switches.no_report:
+        say(console, f"Report: {harness.write_report(fit, out=run)}")
+    return fit.audit.to_dict() | {"findings": [found.to_dict() for found in fit.findings]}
 
 
 def _print_brief(console: Console, run: Run) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class Learned(BaseModel):
     batch_queue_tokens: int | None = None
 
     gives_stop_reasons: bool = False
+    dropped_a_reply: bool = False
     thinks: bool = False
     begins_in_thought: bool = False
 

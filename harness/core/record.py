@@ -95,6 +95,12 @@ class Record:
     answered_at: str | None = None
     cache_marks: list[Natural] = field(default_factory=list)
 
+    tag: str | None = None
+    in_flight: Natural = 0
+    leaked_value: str | None = None
+    leaked_from: str | None = None
+    leak_chance: Finite = 0.0
+
     @property
     def point(self) -> Point:
         return Point(self.task, self.condition, self.length, self.unit, self.depth, self.item)

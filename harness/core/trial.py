@@ -1,9 +1,10 @@
 """What is asked, and what comes back."""
 
 import hashlib
+import secrets
 import string
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +19,13 @@ REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, CLOSED_BOOK, ORACLE)
 WITHOUT_THE_ANSWER = (NO_NEEDLE, CLOSED_BOOK)
 """Their prompts do not hold the answer, so a miss there is no failure."""
 
+ALONE = "alone"
+REPEAT, CACHED, LOADED, CANCELLED = STRAINS = ("repeat", "cached", "loaded", "cancelled")
+"""The conditions under which an audit asks again what it asked alone."""
+WARMING, OTHER_LOAD, DROPPED_FIRST, DROPPED = ASIDES = ("warming", "other-load", "dropped-first", "dropped")
+"""Those of the requests that only set the scene for an audit's trials, and are not scored."""
+WITH_FRESH_VALUES = (ALONE, *STRAINS, *ASIDES)
+
 MIN_COVERAGE = 0.95
 """The share of a length's trials that must be scored before anything is concluded from it."""
 
@@ -25,6 +33,16 @@ MIN_COVERAGE = 0.95
 _LETTERS = (string.ascii_letters + " ").encode()
 _ASCII = bytes(range(128))
 _SAMPLED_CHARACTERS = 20_000
+_TOKENS_OF_A_TAG = 5
+"""In o200k_base, which takes digits three at a time."""
+
+
+def new_tag() -> str:
+    return str(10**11 + secrets.randbelow(9 * 10**11))
+
+
+def _tag_line(tag: str | None) -> str:
+    return f"{tag}\n" if tag else ""
 
 
 class Point(NamedTuple):
@@ -100,6 +118,25 @@ class Trial:
     max_output_tokens: int = 0
     cache_marks: tuple[int, ...] = ()
     """Offsets in `text` at which a prefix ends that another request reads too."""
+
+    # An audit sets these.
+    tag: str | None = None
+    """What the prompt opens with, so that it shares a prefix only with those that have the same."""
+    stays_cold: bool = False
+    """Whether each attempt gets a new tag."""
+    is_dropped: bool = False
+    """Whether the connection is closed once the reply has begun."""
+
+    def with_tag(self, tag: str | None) -> "Trial":
+        """In place of the one that it has, if any."""
+        if tag == self.tag:
+            return self
+        old, new = _tag_line(self.tag), _tag_line(tag)
+        first, *others = self.messages
+        messages = (first._replace(content=new + first.content.removeprefix(old)), *others)
+        tokens = self.prompt_tokens + _TOKENS_OF_A_TAG * (bool(new) - bool(old))
+        shared = self.shared_prefix + len(new) - len(old)
+        return replace(self, tag=tag, messages=messages, prompt_tokens=tokens, shared_prefix=shared)
 
     @cached_property
     def text(self) -> str:

@@ -76,6 +76,24 @@ def guessable(task: str) -> str:
 
 
 @spoiler
+def leaks(replies: int, by_chance: float, trial: str, value: str, source: str) -> str:
+    expected = f"{by_chance:.2g}" if by_chance >= 0.01 else "under 0.01"
+    return (
+        f"The server leaks between requests. {phrases.count(replies, 'reply', 'replies')} gave a random value that was "
+        f"planted only in another request, where chance would give {expected}. For one, {trial} gave {value}, from "
+        f"{source}. A leak can also lift recall, since an item has one value at every depth."
+    )
+
+
+@spoiler
+def leak_in_a_control(task: str) -> str:
+    return (
+        f"The model gave a {task} answer that was not in the prompt. That value is random and cannot be guessed, so "
+        "the server has probably leaked it from another request. A leak can also lift recall."
+    )
+
+
+@spoiler
 def model_changed(served: list[str]) -> str:
     return f"The served model changed during the run: {', '.join(served[:5])}."
 

@@ -21,6 +21,16 @@ def raise_the_budget(command: str) -> str:
 
 
 @step
+def audit_the_server(command: str) -> str:
+    return f"Find out when the server leaks: {command}"
+
+
+@step
+def ask_more_items(command: str) -> str:
+    return f"More items would likely settle it: {command}"
+
+
+@step
 def resume(command: str) -> str:
     return f"Ask what is missing: {command}"
 

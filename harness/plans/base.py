@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
 
 from harness.core.headings import SEARCH
-from harness.core.trial import REFERENCES, Point
+from harness.core.trial import REFERENCES, Point, Trial
 from harness.spec import Part, Spec
 from harness.store.manifest import Conclusion, PlanTraits
 from harness.store.progress import Progress
@@ -13,6 +14,24 @@ from harness.tasks import Task
 
 Round = Iterable[list[Point]]
 """Families of trials. Those of one family share a prefix, and the first holds the others' prefixes."""
+
+
+class Sender(Protocol):
+    """What a plan may do with the model, if the way in which its trials arrive matters."""
+
+    @property
+    def concurrency(self) -> int: ...
+
+    def build(self, point: Point) -> Trial: ...
+
+    async def ask_all(self, families: Round) -> None:
+        """In the order that suits a prefix cache."""
+
+    async def send(self, trials: Iterable[Trial], at_once: int) -> None:
+        """In the order given."""
+
+    def sharing_a_prefix(self, family: list[Trial]) -> list[Trial]:
+        """Marked for the cache, if the service needs that. The first holds the others' prefixes."""
 
 
 class Plan(Part, ABC):
@@ -50,6 +69,10 @@ class Plan(Part, ABC):
 
         On a resume it starts again from the top. Trials that are already scored are not asked again.
         """
+
+    async def send(self, families: Round, sender: Sender) -> None:
+        """Ask what is outstanding of a round, when it is asked live."""
+        await sender.ask_all(families)
 
     def points(self, progress: Progress) -> Iterable[Point]:
         """The trials that a complete run has, as far as they are known."""

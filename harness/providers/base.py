@@ -31,6 +31,7 @@ class Kind(Enum):
     FILTERED = auto()
     REJECTED = auto()  # This request will never work, but others may.
     UNUSABLE = auto()  # It was answered, but not in a way that can be scored.
+    DROPPED = auto()  # We closed the connection ourselves, as the trial asked.
     FATAL = auto()  # No request will work.
 
     PASSING = TRANSIENT  # Its name in the first release.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from time import monotonic
 
 from harness.core.errors import MeasurementError
-from harness.core.trial import Reply, Trial
+from harness.core.trial import Reply, Trial, new_tag
 from harness.providers.account import Account
 from harness.providers.base import Failure, Kind, Provider, Server
 from harness.providers.guard import Guard
@@ -30,6 +30,10 @@ class Effort:
     attempts: int = 0
     latency: float | None = None
     saved: float = 0.0
+    tag: str | None = None
+    """That of the last attempt."""
+    in_flight: int = 0
+    """Our requests at the server, this one included, when it was last sent."""
 
 
 class ModelClient:
@@ -66,6 +70,8 @@ class ModelClient:
         longest_pause = FIRST_PAUSE_SECONDS
         successes = self._successes
         while True:
+            if trial.stays_cold and effort.attempts:
+                trial = trial.with_tag(new_tag())
             result = await self._attempt(trial, effort)
             if isinstance(result, Reply) or result.kind not in _WORTH_RETRYING:
                 return result
@@ -107,6 +113,7 @@ class ModelClient:
                     break
             budget.take_off(reserve)
             effort.attempts += 1
+            effort.tag, effort.in_flight = trial.tag, self._pacer.in_flight
             sent = monotonic()
             try:
                 result = await self.guard.ask(trial)

@@ -96,6 +96,9 @@ class OpenAIChat(Remote):
             evicted_tokens=count(usage, "prompt_tokens_details", "evicted_tokens"),
         )
 
+    def carries_output(self, event: Json) -> bool:
+        return any(any(_texts(_delta(update))) for update in event.get("choices") or [])
+
     async def assemble(self, events: AsyncIterator[Json]) -> Json:
         response: Json = {}
         ending: Json = {}
@@ -108,7 +111,7 @@ class OpenAIChat(Remote):
                 if update.get("index"):  # Of several replies, only the first is read.
                     continue
                 ending |= {name: update[name] for name in ("finish_reason", "error") if update.get(name)}
-                delta = update.get("delta") or {"content": update.get("text")}
+                delta = _delta(update)
                 text, reasoning = _texts(delta)
                 pieces["content"].append(text)
                 pieces["reasoning"].append(reasoning)
@@ -117,6 +120,10 @@ class OpenAIChat(Remote):
             raise Failure(Kind.TRANSIENT, "The stream stopped before the reply was finished.")
         message = {name: "".join(texts) for name, texts in pieces.items()}
         return response | {"choices": [ending | {"message": message}]}
+
+
+def _delta(update: Json) -> Json:
+    return update.get("delta") or {"content": update.get("text")}
 
 
 def _texts(message: Json) -> tuple[str, str]:

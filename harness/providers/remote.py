@@ -93,6 +93,10 @@ class Remote(Provider):
     async def assemble(self, events: AsyncIterator[Json]) -> Json:
         """A stream's events, as the response that they stand for."""
 
+    def carries_output(self, event: Json) -> bool:
+        """Whether a stream's event shows that the model has begun to write."""
+        return str(event["type"]).endswith("delta")
+
     @cached_property
     def sdk(self) -> Any:
         return importlib.import_module(self.sdk_name)
@@ -212,7 +216,7 @@ class Remote(Provider):
         while True:
             try:
                 with self.failures():
-                    response = await self._post(self.body(trial, concessions))
+                    response = await self._post(self.body(trial, concessions), trial.is_dropped)
                     reply = self.reply(response, self.settings(trial, concessions))
             except Failure as failure:
                 concessions = self.conceding(failure, concessions)
@@ -251,10 +255,17 @@ class Remote(Provider):
         self._probe = self._probe or await self.probe()
         return self._probe
 
-    async def _post(self, body: Json) -> Json:
-        if self.options.stream:
+    async def _post(self, body: Json, is_dropped: bool) -> Json:
+        if self.options.stream or is_dropped:
             body["stream"] = True
-        return await wire.post(self.client, self.route, body, self.assemble)
+        return await wire.post(self.client, self.route, body, self._drop if is_dropped else self.assemble)
+
+    async def _drop(self, events: AsyncIterator[Json]) -> Json:
+        async for event in events:
+            if self.carries_output(event):
+                self.learned.dropped_a_reply = True
+                break
+        raise Failure(Kind.DROPPED, "The request was dropped on purpose.")
 
 
 def marked_messages(trial: Trial, mark: Json) -> Iterator[tuple[Message, str | list[Json]]]:

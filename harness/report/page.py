@@ -14,6 +14,7 @@ from harness.analysis.ranking import Ranking
 from harness.findings import Stage, in_order, phrases
 from harness.formats.cells import cells_csv
 from harness.report import fit_tables
+from harness.report.audit_table import audit_table
 from harness.report.command_line import command_line
 from harness.report.console import inert
 from harness.report.files import replace_report, replace_simulator
@@ -63,9 +64,10 @@ def write_simulator(path: Path) -> None:
 
 def _model(entrant: Entrant, sections: list[Section], with_every_fit: bool) -> dict[str, Any]:
     findings = in_order(found for fit in entrant.fits for found in fit.findings)
+    audits = [audit_table(fit.audit) for fit in entrant.fits if fit.audit]
     simulated = simulated_among({entrant.name: entrant.is_simulated})
     return {
-        "summary": Summary(entrant.name, simulated, findings, []),
+        "summary": Summary(entrant.name, simulated, findings, audits),
         "sections": [(section, list(_tables_of(section, with_every_fit))) for section in sections],
         "runs": [_run(fit) for fit in entrant.fits],
     }

@@ -9,6 +9,7 @@ from harness.analysis.fitting import Fit, GroupFit
 from harness.analysis.ranking import Ranking
 from harness.findings import Finding, Stage, phrases
 from harness.report import fit_tables, standing_tables
+from harness.report.audit_table import audit_table
 from harness.report.table import Table
 
 SIMULATED = "Simulated: no real model was asked."
@@ -85,6 +86,8 @@ def depthless_tables(fit: Fit) -> Iterator[Table]:
 
 
 def _tables_of(fit: Fit, details: bool, is_alone: bool) -> Iterator[Table]:
+    if fit.audit:
+        yield audit_table(fit.audit)
     is_only_group = is_alone and len(fit.groups) == 1
     for group in fit.groups:
         tables = []

@@ -12,7 +12,7 @@ from harness.report.summary import Summary
 from harness.report.table import Table
 
 _STYLE_OF_STAGE = {Stage.SPOILER: "bold yellow", Stage.ANSWER: "bold", Stage.NOTE: "yellow", Stage.NEXT_STEP: "cyan"}
-_STYLE_OF_VERDICT = {"pass": "bold green", "regression": "bold red", "inconclusive": "bold yellow"}
+_STYLE_OF_VERDICT = {"pass": "bold green", "regression": "bold red", "fault": "bold red", "inconclusive": "bold yellow"}
 _OPENINGS = {Stage.SPOILER: "Warning: ", Stage.NOTE: "Note: "}
 _GAP = 2
 

@@ -1,10 +1,12 @@
 """From a trial to its stored record: asking the model, and checking that it had a fair chance."""
 
-from dataclasses import asdict
+import asyncio
+from collections.abc import Iterable
+from dataclasses import asdict, replace
 
 from harness.core.errors import InputError
 from harness.core.record import Record
-from harness.core.trial import Reply, Trial
+from harness.core.trial import ASIDES, Point, Reply, Trial
 from harness.plans import Round
 from harness.providers.base import Failure, Server
 from harness.providers.client import Effort, ModelClient
@@ -12,10 +14,15 @@ from harness.runner import records
 from harness.runner.count_scale import CountScale, Reading, fixed_count
 from harness.runner.cut_check import CutCheck
 from harness.runner.experiment import Experiment
+from harness.runner.leak_watch import LeakWatch
 from harness.runner.recorder import Recorder
-from harness.runner.schedule import run_families
+from harness.runner.schedule import cache_marks, keep_busy, marked, run_families
 from harness.runner.window import Window
 from harness.store.manifest import StoredScale
+
+SECONDS_TO_NOTICE_A_DROP = 0.25
+"""A dropped request keeps its slot for this long, since the server is still working on it."""
+_OUTPUT_OF_A_DROPPED_REQUEST = 256
 
 
 class Asker:
@@ -29,6 +36,7 @@ class Asker:
         self._learned = experiment.provider.learned
         stored = recorder.progress.entries.values()
         self._learned.gives_stop_reasons |= any(entry.has_stop_reason and entry.score == 1 for entry in stored)
+        self._leaks = LeakWatch(client.concurrency)
         self.windows: dict[str, Window] = {}
         self._cut_checks: dict[str, CutCheck] = {}
         for name, task in experiment.tasks.items():
@@ -37,14 +45,34 @@ class Asker:
             self.windows[name] = window
             self._cut_checks[name] = CutCheck(task, window, None if experiment.spec.uses_batch_files else client)
 
+    @property
+    def concurrency(self) -> int:
+        return self.client.concurrency
+
+    def build(self, point: Point) -> Trial:
+        return self.experiment.build(point)
+
     async def ask_all(self, families: Round) -> None:
-        provider = self.experiment.provider
-        with_marks = provider.marks_cache and not self._learned.concessions.no_cache_marks
         try:
             outstanding = self.recorder.outstanding(families)
-            await run_families(outstanding, self.experiment.build, self._ask, self.client, with_marks=with_marks)
+            await run_families(outstanding, self.build, self._ask, self.client, with_marks=self._marks_cache)
         finally:
             self.find_ceilings()
+
+    async def send(self, trials: Iterable[Trial], at_once: int) -> None:
+        jobs = (self._ask_aside(trial) if trial.point.condition in ASIDES else self._ask(trial) for trial in trials)
+        try:
+            await keep_busy(lambda: next(jobs, None), self.client, at_once)
+        finally:
+            self.find_ceilings()
+
+    def sharing_a_prefix(self, family: list[Trial]) -> list[Trial]:
+        marks = cache_marks(family[1:]) if self._marks_cache else ()
+        return [marked(trial, marks) for trial in family]
+
+    @property
+    def _marks_cache(self) -> bool:
+        return self.experiment.provider.marks_cache and not self._learned.concessions.no_cache_marks
 
     def find_ceilings(self) -> None:
         for window in self.windows.values():
@@ -104,12 +132,17 @@ class Asker:
         if read and trial.point not in self.experiment.controls:
             self.client.account.bound.trust(trial, read)
         record = records.answered(trial, result, chosen_cap, self._learned)
+        if possible_values := self.experiment.tasks[trial.point.task].possible_values:
+            if self.experiment.spec.is_batched:  # When a batch's requests ran is not known, so its order stands in.
+                self._leaks.note_sent(trial)
+            self._leaks.examine(record, trial, possible_values)
         await self.recorder.conclude(self._with_effort(record, effort))
 
     async def _ask(self, trial: Trial) -> None:
         window = self.windows[trial.point.task]
         trial = window.with_output_cap(trial)
         effort = Effort()
+        self._leaks.note_sent(trial)
         try:
             result = window.foreseen_overflow(trial) or await self.client.ask(trial, effort)
             if effort.attempts and (with_lower_cap := window.with_room_for_output(trial, result)):
@@ -119,10 +152,24 @@ class Asker:
         finally:
             if effort.attempts:
                 self.sent.add(trial.point.id)
+                trial = trial.with_tag(effort.tag)
         await self.conclude(trial, result, effort, window.output_cap)
         self.recorder.stop_if_all_fail()
 
+    async def _ask_aside(self, trial: Trial) -> None:
+        """It is paid for, and leaves no record."""
+        window = self.windows[trial.point.task]
+        trial = window.with_output_cap(trial)
+        if window.foreseen_overflow(trial):
+            return
+        if trial.is_dropped:  # Its reserve stays, so it should be small.
+            trial = replace(trial, max_output_tokens=min(trial.max_output_tokens, _OUTPUT_OF_A_DROPPED_REQUEST))
+        self._leaks.note_sent(trial)
+        await self.client.ask(trial)
+        if trial.is_dropped and self.experiment.provider.is_remote:
+            await asyncio.sleep(SECONDS_TO_NOTICE_A_DROP)
+
     def _with_effort(self, record: Record, effort: Effort) -> Record:
-        record.latency, record.attempts = effort.latency, effort.attempts
+        record.latency, record.attempts, record.in_flight = effort.latency, effort.attempts, effort.in_flight
         record.saved = effort.saved if self.experiment.prices.known else None
         return record

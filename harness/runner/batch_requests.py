@@ -34,7 +34,9 @@ class BatchRequests:
         asker, build = self._asker, self._asker.experiment.build
         for family in asker.recorder.outstanding(families):
             # A batch's requests run in no set order, so only a haystack that all of them share is worth caching.
-            marks = cache_marks(family, build) if self._provider.marks_cache and asker.experiment.spec.pack else ()
+            marks = (
+                cache_marks(map(build, family[1:])) if self._provider.marks_cache and asker.experiment.spec.pack else ()
+            )
             for point in family:
                 window = asker.windows[point.task]
                 trial = window.with_output_cap(marked(build(point), marks))

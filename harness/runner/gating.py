@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from harness.analysis.caveats import of_controls, of_failures
 from harness.analysis.comparison import Comparison, compare_sources
+from harness.analysis.leaks import of_leaks
 from harness.analysis.slices import Margins
 from harness.core.errors import InputError
 from harness.findings import spoilers, standings
@@ -148,7 +149,9 @@ def _result(comparison: Comparison, path: Path, runs: list[Run]) -> GateResult:
     stopped = runs[-1].stopped
     caveats = [spoilers.stopped_early(stopped)] if stopped else []
     for name, source in zip(comparison.names, comparison.sources, strict=True):
-        own = [*of_failures(source.failures), *of_controls(source.entries)]
+        assert source.manifest
+        own = [*of_leaks(source.manifest, source.entries), *of_failures(source.failures)]
+        own += of_controls(source.manifest, source.entries)
         caveats += [replace(caveat, text=f"{name}: {caveat.text}") for caveat in own]
     comparison = replace(comparison, caveats=[*caveats, *comparison.caveats])
     if comparison.verdict == "pass" and not all(run.model_confirmed for run in runs):

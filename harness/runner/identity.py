@@ -30,7 +30,11 @@ def differences_in_kind(earlier: Manifest, current: Manifest) -> list[str]:
     if not earlier.tasks.keys() & current.tasks.keys():
         causes.append(f"--task ({earlier.spec['task']!r} against {current.spec['task']!r})")
     if earlier.plan.name != current.plan.name:
-        causes.append(f"its plan (a {earlier.plan.name} against a {current.plan.name})")
+        causes.append(f"its plan ({earlier.plan.name} against {current.plan.name})")
+    elif earlier.plan.audit and current.plan.audit:
+        loads = [plan.concurrency or "the usual" for plan in (earlier.plan.audit, current.plan.audit)]
+        if loads[0] != loads[1]:
+            causes.append(f"--concurrency ({loads[0]} against {loads[1]}), which is part of what an audit measures")
     return causes
 
 
@@ -100,7 +104,7 @@ def _changed_prompt(prompts: Prompts, progress: Progress) -> str | None:
     entries = [entry for entry in progress.entries.values() if entry.point.task in prompts.tasks]
     for entry in _sample(entries):
         try:
-            trial = prompts.build(entry.point)
+            trial = prompts.build(entry.point).with_tag(entry.tag)
         except (InputError, ValueError, LookupError, AssertionError):  # The task no longer has such a trial.
             return entry.point.id
         if prompt_mark(trial.sha256, trial.expected) != entry.prompt_mark:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from harness.core.tokens import load_tokenizer
-from harness.core.trial import Point, Trial
+from harness.core.trial import WITH_FRESH_VALUES, Point, Trial
 from harness.runner.count_scale import CountScale
 from harness.spec import Spec, catalogue
 from harness.spec.spec import known_options
@@ -30,7 +30,8 @@ class Prompts:
         return prompts
 
     def build(self, point: Point) -> Trial:
-        return self.tasks[point.task].build(point)
+        task = self.tasks[point.task]
+        return task.with_fresh_values(point) if point.condition in WITH_FRESH_VALUES else task.build(point)
 
     def size_by(self, scales: Mapping[str, StoredScale]) -> None:
         """With --tokenizer server, a length is in the server's tokens."""

@@ -114,4 +114,5 @@ def _blank(trial: Trial) -> Record:
         question=trial.truth.question or None,
         evidence=trial.truth.evidence.strip() if trial.point.condition == ORACLE else None,
         cache_marks=list(trial.cache_marks),
+        tag=trial.tag,
     )

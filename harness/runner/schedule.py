@@ -19,9 +19,9 @@ Marks = tuple[int, ...]
 log = logging.getLogger(__name__)
 
 
-def cache_marks(family: list[Point], build: Callable[[Point], Trial]) -> Marks:
-    """Where to end the prefixes that the family's first trial writes and the others read."""
-    prefixes = sorted(map(_prefix_worth_caching, map(build, family[1:])))
+def cache_marks(siblings: Iterable[Trial]) -> Marks:
+    """Where to end the prefixes that a family's first trial writes, and these others read."""
+    prefixes = sorted(map(_prefix_worth_caching, siblings))
     if len(set(prefixes) - {0}) > MAX_MARKS:
         prefixes = [prefixes[len(prefixes) * step // (MAX_MARKS + 1)] for step in range(1, MAX_MARKS + 1)]
     return tuple(sorted(set(prefixes) - {0}))
@@ -41,42 +41,47 @@ async def run_families(
     *,
     with_marks: bool,
 ) -> None:
-    """Ask each family's first trial, and the rest once it is answered. Meanwhile other families fill the slots.
-
-    When one trial stops the run, those in flight are allowed to finish, since they are paid for.
-    """
+    """Ask each family's first trial, and the rest once it is answered. Meanwhile other families fill the slots."""
     waiting = iter(families)
     ready: deque[tuple[Point, Marks]] = deque()
-    running: dict[asyncio.Future[None], list[tuple[Point, Marks]]] = {}
-    """Each job, with the trials that wait for it."""
-    finished: asyncio.Queue[asyncio.Future[None]] = asyncio.Queue()
-    stop: BaseException | None = None
 
-    def start_one() -> bool:
-        held: list[tuple[Point, Marks]] = []
+    async def lead(first: Trial, siblings: list[tuple[Point, Marks]]) -> None:
+        await ask(first)
+        ready.extend(siblings)
+
+    def next_job() -> Awaitable[None] | None:
         if ready:
             point, marks = ready.popleft()
-            trial = build(point)
-        elif family := next(waiting, None):
-            marks = cache_marks(family, build) if with_marks else ()
-            trial = build(family[0])
-            siblings = [(point, marks) for point in family[1:]]
-            if trial.prompt_tokens >= MIN_CACHED_TOKENS:
-                held = siblings
-            else:
-                ready.extend(siblings)
-        else:
-            return False
-        job = asyncio.ensure_future(ask(marked(trial, marks)))
-        job.add_done_callback(finished.put_nowait)
-        running[job] = held
-        return True
+            return ask(marked(build(point), marks))
+        family = next(waiting, None)
+        if not family:
+            return None
+        marks = cache_marks(map(build, family[1:])) if with_marks else ()
+        first = marked(build(family[0]), marks)
+        siblings = [(point, marks) for point in family[1:]]
+        if first.prompt_tokens >= MIN_CACHED_TOKENS:
+            return lead(first, siblings)
+        ready.extend(siblings)
+        return ask(first)
 
+    await keep_busy(next_job, client, client.concurrency)
+
+
+async def keep_busy(next_job: Callable[[], Awaitable[None] | None], client: ModelClient, at_once: int) -> None:
+    """Until no job is running and there is no next one.
+
+    When one stops the run, those in flight are allowed to finish, since they are paid for.
+    """
+    running: set[asyncio.Future[None]] = set()
+    finished: asyncio.Queue[asyncio.Future[None]] = asyncio.Queue()
+    stop: BaseException | None = None
     try:
         while True:
             try:
-                while not stop and len(running) < client.concurrency and start_one():
-                    pass
+                while not stop and len(running) < at_once and (work := next_job()):
+                    started = asyncio.ensure_future(work)
+                    started.add_done_callback(finished.put_nowait)
+                    running.add(started)
             except Exception as error:  # Building a prompt may run the user's code.
                 stop = error
             if stop:
@@ -84,7 +89,7 @@ async def run_families(
             if not running:
                 break
             job = await finished.get()
-            ready.extend(running.pop(job))
+            running.remove(job)
             failure = job.exception()
             stop = stop or failure
     except asyncio.CancelledError:

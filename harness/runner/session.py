@@ -113,7 +113,9 @@ class Session:
         if self._spec.shard:  # A shard sees too few of the baselines, and must not ask those of the others.
             return None
         tasks = self.experiment.tasks.values()
-        await self._ask(([point] for task in tasks for point in task.opening_points()), in_batches=False)
+        if outstanding := await self._ready_for([point] for task in tasks for point in task.opening_points()):
+            assert self._asker
+            await self._asker.ask_all(outstanding)
         return next(filter(None, (task.objection(self.progress) for task in tasks)), None)
 
     def note_what_is_due(self) -> None:
@@ -125,7 +127,13 @@ class Session:
 
     async def ask_a_round(self, families: Round) -> bool:
         """True if it has shown that some replies of an earlier command must be asked for again."""
-        await self._ask(families, in_batches=self._spec.batch)
+        if outstanding := await self._ready_for(families):
+            asker, service = self._asker, self.experiment.batch_service
+            assert asker
+            if service:
+                await Batches(asker, service).ask_all(outstanding)
+            else:
+                await self.experiment.plan.send(outstanding, asker)
         reconsidered = await self._recorder.reconsider_cut_replies()
         reopened = reconsidered.difference(self._asker.sent if self._asker else ())
         self._recorder.failed -= reopened
@@ -141,17 +149,17 @@ class Session:
             self._manifest.plan.stopped_at_cap = error.option
             self._recorder.save_manifest()
 
-    async def _ask(self, families: Round, in_batches: bool) -> None:
+    async def _ready_for(self, families: Round) -> Round | None:
+        """Those that are still to be asked, if any are. The model is then open."""
         outstanding = iter(self._recorder.outstanding(families))
         first = next(outstanding, None)
         if first is None:
-            return
-        asker = self._asker or await self._connect()
+            return None
+        if not self._asker:
+            await self._connect()
         if self._manifest.plan.conclusion:
-            self._manifest.plan.conclusion = None
-            self._recorder.save_manifest()
-        service = self.experiment.batch_service if in_batches else None
-        await (Batches(asker, service) if service else asker).ask_all(chain([first], outstanding))
+            self.conclude(None)
+        return chain([first], outstanding)
 
     async def _connect(self) -> Asker:
         experiment, learned = self.experiment, self._manifest.learned

@@ -45,7 +45,7 @@ class StoredRun:
     def show(self, record: Record) -> Shown:
         simulated = self.manifest.simulated
         try:
-            trial = self._prompts.build(record.point)
+            trial = self._prompts.build(record.point).with_tag(record.tag)
         except (InputError, LookupError) as error:
             return Shown(record, None, simulated, f"The prompt cannot be rebuilt. {error}")
         if trial.sha256 == record.prompt_sha256:

@@ -44,6 +44,7 @@ SCORERS = {
 # With no --plan, the first that the options call for is used.
 PLANS = {
     "search": "harness.plans.search:Search",
+    "audit": "harness.plans.audit:Audit",
     "grid": "harness.plans.grid:Grid",
 }
 

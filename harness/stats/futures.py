@@ -10,7 +10,7 @@ from harness.stats.curves import Array
 from harness.stats.intervals import Z, z_for
 from harness.stats.sequential import Counts, Criteria, SequentialTest
 
-USUAL_FLIPS = 0.05
+USUAL_FLIPS = 0.02
 """The share of trials on which two equally good models are taken to differ, before any have been seen."""
 
 _FUTURES = 20

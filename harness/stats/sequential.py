@@ -9,7 +9,6 @@ The data are a table of differences, with a row for each cell and a column for e
 A slice is first cleared on cells that were all asked alike, so stopping some cells early cannot flatter it.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,15 +35,16 @@ class Judgement(NamedTuple):
     means: PairedMeans
     regressed: Mask
     cleared: Mask
+    one_regression_ends_it: bool
 
     @property
     def in_doubt(self) -> Mask:
         """More trials would not help a slice in which nothing can be scored."""
-        return ~self.cleared & (self.means.size > 0)
+        return ~self.cleared & ~self.regressed & (self.means.size > 0)
 
     @property
     def is_decisive(self) -> bool:
-        return bool(self.regressed.any() or not self.in_doubt.any())
+        return bool(self.regressed.any() and self.one_regression_ends_it) or not self.in_doubt.any()
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,12 @@ class Criteria:
     least_drop: float
     """A smaller one is no regression, however sure."""
     item_counts_once: bool = False
+    one_regression_ends_it: bool = True
+    """If not, each slice gets a verdict of its own."""
+    items_a_look: int = 1
+    """Looks come only at multiples of this."""
+    fewest_items: int = 1
+    """No slice is cleared on fewer."""
 
     def weights(self, differences: Array) -> Array:
         """Of one pair, such that all of a slice's cells count alike however many pairs each has."""
@@ -85,8 +91,9 @@ class SequentialTest:
         self.judgement: Judgement | None = None
         self.clearing_z = np.full(len(criteria.members), Z)
         self._regression_z = self.clearing_z.copy()
-        self._ceilings = ceilings
-        self._schedule = tuple(looks_up_to(int(ceilings.max())))
+        self.ceilings = ceilings
+        *looks, last = looks_up_to(int(ceilings.max()))
+        self._schedule = (*(items for items in looks if items % criteria.items_a_look == 0), last)
         cells = 1 if criteria.item_counts_once else criteria.members.sum(axis=1)
         self._midpoints = np.maximum(_LEAST_MIDPOINT, _PAIRS_TIMES_MARGIN / criteria.margins / cells)
 
@@ -102,7 +109,7 @@ class SequentialTest:
         in_doubt = self.judgement.in_doubt if self.judgement else members.any(axis=1)
         # The last look may be taken twice, if a slice is in doubt again and some of its cells must catch up.
         looks = self._schedule[: len(self.looks) + 1]
-        level = np.minimum(looks[-1], self._ceilings)
+        level = np.minimum(looks[-1], self.ceilings)
         rising = members[in_doubt].any(axis=0) & (self.due < level)
         due = np.where(rising, level, self.due)
         if not rising.any() or (at_hand is not None and (due > at_hand).any()):
@@ -118,9 +125,10 @@ class SequentialTest:
     def look(self, differences: Array) -> None:
         means = self.criteria.means(self.part_due(differences))
         regressed = self.criteria.regressed(means.allowing_for_few_items(self._regression_z), self._regression_z)
-        means = means.allowing_for_few_items(self.clearing_z)
-        cleared = self.criteria.cleared(means, self.clearing_z) & (self.items >= self._fewest_items)
-        self.judgement = Judgement(means, regressed, cleared)
+        cleared = self.criteria.cleared(means, self.clearing_z)
+        if self.items < self.criteria.fewest_items:
+            means, cleared = means.allowing_for_few_items(self.clearing_z), np.zeros_like(cleared)
+        self.judgement = Judgement(means, regressed, cleared, self.criteria.one_regression_ends_it)
 
     def run_on(self, differences: Array, at_hand: Counts | None = None) -> "SequentialTest":
         """Take every look, on a table that is already known."""
@@ -131,9 +139,3 @@ class SequentialTest:
     def part_due(self, table: Array) -> Array:
         table = table[:, : self.items]
         return np.where(np.arange(table.shape[1]) < self.due[:, None], table, np.nan)
-
-    @property
-    def _fewest_items(self) -> int:
-        """Fewer could all miss a fault that spoils whole items, and their trials would then look independent."""
-        sound_share = 1 - self.criteria.margins.max()
-        return math.ceil(math.log(2 * CLEARING_TAIL) / math.log(sound_share)) if sound_share > 0 else 1

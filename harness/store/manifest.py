@@ -28,6 +28,7 @@ class TaskTraits(Stored):
     has_depth: bool = True
     repeats_items: bool = False
     has_endless_items: bool = True
+    possible_values: Finite | None = None
     scorer: str = "match"
     published_curves: str | None = None
     usual_arrangement: str | None = None
@@ -78,11 +79,22 @@ class GateTraits(Stored):
     side: Literal["base", "new"] = "new"
 
 
+class AuditTraits(Stored):
+    margin: Fraction
+    concurrency: int | None
+    """As it was given."""
+    items: int = Field(ge=1)
+    """The most in each cell."""
+    places: list[tuple[Natural, Fraction]]
+    """Each length and depth."""
+
+
 class PlanTraits(Stored):
     name: str = "grid"
     command: str = "run"
     search: SearchRange | None = None
     gate: GateTraits | None = None
+    audit: AuditTraits | None = None
     conclusion: Conclusion | None = None
     stopped_at_cap: Literal["max_cost", "max_input_tokens"] | None = None
     """The option whose cap ended the last command, if one did."""

@@ -24,6 +24,10 @@ class Entry(NamedTuple):
     has_stop_reason: bool = True
     served_model: str | None = None
     error: str | None = None
+    tag: str | None = None
+    leaked_value: str | None = None
+    leaked_from: str | None = None
+    leak_chance: float = 0.0
 
     @classmethod
     def of(cls, record: Record) -> "Entry":
@@ -42,6 +46,10 @@ class Entry(NamedTuple):
             has_stop_reason=bool(record.stop_reason),
             served_model=record.served_model and sys.intern(record.served_model),
             error=record.error and sys.intern(record.error),
+            tag=record.tag,
+            leaked_value=record.leaked_value,
+            leaked_from=record.leaked_from,
+            leak_chance=record.leak_chance,
         )
 
 

@@ -18,6 +18,7 @@ from harness.tasks.placement import Frame
 from haystacks.documents import Inventory
 
 DEFAULT_ITEMS = 10
+ROOM_FOR_A_TAG = 16
 GRID_OPTIONS = ("lengths", "depths")
 
 # Three different sizes, so that a server that cuts even these shows itself when its count fails to grow.
@@ -38,6 +39,8 @@ class Task(Part, ABC):
     """Whether it has only so many items, so that more trials ask the same ones again and count as no more."""
     has_endless_items = False
     """Whether it draws its items, so that there is always another."""
+    possible_values: float | None = None
+    """Set if its answers are drawn at random, from so many. One in another request's reply is then a leak."""
     scorer = "match"
     max_output_tokens: int | None = None
     runs_alone = False
@@ -77,6 +80,13 @@ class Task(Part, ABC):
 
     @abstractmethod
     def build(self, point: Point) -> Trial: ...
+
+    def with_fresh_values(self, point: Point) -> Trial:
+        """For an audit: the item's filler, with a key and a value that no other point has. Room is left for a tag.
+
+        With no depth, it is the needle alone.
+        """
+        raise InputError(f"An audit needs a task that draws its values at random, such as needle, and not {self.name}.")
 
     def check(self) -> None:
         """Refuse, before anything is spent, a spec whose prompts cannot be built."""

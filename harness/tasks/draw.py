@@ -6,6 +6,10 @@ from random import Random
 _ONSETS = ("b", "br", "d", "dr", "f", "g", "h", "k", "l", "m", "n", "p", "r", "s", "t", "tr", "v", "z")
 _CODAS = ("l", "n", "r", "s", "th", "x")
 
+NAMES = (len(_ONSETS) * len("aeiou")) ** 3 * len(_CODAS)
+NUMBERS = 900_000
+"""How many different names and six-digit numbers there are to draw."""
+
 
 class Draw(Random):
     """A seeded source of randomness whose names and numbers never repeat."""

@@ -13,7 +13,7 @@ from harness.core.tokens import Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Point, Trial, Truth
 from harness.scoring.pattern import compiled
 from harness.spec import Role, Spec, option, values
-from harness.tasks.base import Task
+from harness.tasks.base import ROOM_FOR_A_TAG, Task
 from harness.tasks.draw import Draw
 from harness.tasks.giveaways import fold, gives_away
 from harness.tasks.placement import Filler, Frame, Layout, Plant, tolerance
@@ -98,12 +98,20 @@ class PlantedTask(Task):
 
     def build(self, point: Point) -> Trial:
         if point.condition == NEEDLE_ONLY:
-            return self._needle_only(point)
+            return self._needle_only(point, self.fair_puzzle(point.item, 0))
         if point.condition == NO_NEEDLE:
             return self._no_needle(point)
-        assert point.depth is not None
         length = self.target_tokens(point.length)
-        puzzle = self.fair_puzzle(point.item, length)
+        return self._in_filler(point, self.fair_puzzle(point.item, length), length)
+
+    def with_fresh_values(self, point: Point) -> Trial:
+        if point.depth is None:
+            return self._needle_only(point, self._draw_fair_puzzle(point.item, 0, point.id))
+        length = self.target_tokens(point.length) - ROOM_FOR_A_TAG
+        return self._in_filler(point, self._draw_fair_puzzle(point.item, length, point.id), length)
+
+    def _in_filler(self, point: Point, puzzle: Puzzle, length: int) -> Trial:
+        assert point.depth is not None
         frame = self.frame(self.ask(puzzle.question))
         spread = self.random("spread", point.item)
         fixed = [Plant(text, spread.random()) for text in puzzle.others]
@@ -151,15 +159,15 @@ class PlantedTask(Task):
             f"{longest:,}. Repeated text is easier to search than varied text."
         ]
 
-    def _draw(self, item: int, attempt: int) -> Draw:
-        return Draw(self.random("puzzle", item, attempt).getrandbits(64))
+    def _draw(self, item: int, attempt: int, *version: str) -> Draw:
+        return Draw(self.random("puzzle", item, attempt, *version).getrandbits(64))
 
-    def _draw_fair_puzzle(self, item: int, length: int) -> Puzzle:
-        """A puzzle whose answer can be found only where it was planted."""
+    def _draw_fair_puzzle(self, item: int, length: int, *version: str) -> Puzzle:
+        """A puzzle whose answer can be found only where it was planted. Each version has other values."""
         blocks = [block.text for block in self.filler.stretch(item, length).blocks]
         filler = "".join(blocks) if self.answers_are_patterns else " ".join(map(self._folded, blocks))
         for attempt in range(_REDRAWS):
-            puzzle = self.puzzle(self._draw(item, attempt), item)
+            puzzle = self.puzzle(self._draw(item, attempt, *version), item)
             if not puzzle.answers or not all(map(fold, puzzle.answers)):
                 raise InputError(f"The answer to {puzzle.question!r} is empty, so any reply would match it.")
             frame = "".join(self.frame(self.ask(puzzle.question)))
@@ -180,8 +188,7 @@ class PlantedTask(Task):
         """The values that must not turn up in the filler."""
         return puzzle.answers
 
-    def _needle_only(self, point: Point) -> Trial:
-        puzzle = self.fair_puzzle(point.item, 0)
+    def _needle_only(self, point: Point, puzzle: Puzzle) -> Trial:
         text = "\n".join([puzzle.needle, *puzzle.support]).join(self.frame(self.ask(puzzle.question)))
         truth = self.truth(puzzle, None, [None] * len(puzzle.support))
         return Trial(point, self.messages(text), truth, self.tokenizer.count(text))

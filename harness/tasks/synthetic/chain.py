@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import model_validator
 
 from harness.spec import option
-from harness.tasks.draw import Draw
+from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 
 
@@ -23,6 +23,7 @@ class Chain(PlantedTask):
 
     options: Options
     name = "chain"
+    possible_values = NUMBERS
     default_decoys = 2
 
     def puzzle(self, draw: Draw, item: int) -> Puzzle:

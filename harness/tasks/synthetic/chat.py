@@ -7,7 +7,7 @@ from typing import Literal
 
 from harness.core.trial import Message
 from harness.spec import option
-from harness.tasks.draw import Draw
+from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 from haystacks.base import Haystack
 from haystacks.generated import Generated
@@ -58,6 +58,7 @@ class Chat(PlantedTask):
 
     options: Options
     name = "chat"
+    possible_values = NUMBERS
     harder = "paraphrase"
     instruction = "Keep track of what comes up in our conversation. When I ask for a number, give only the number."
     unused_options = ("haystack",)

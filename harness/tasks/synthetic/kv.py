@@ -10,8 +10,8 @@ from harness.core.errors import InputError
 from harness.core.tokens import Piece, Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Trial, Truth
 from harness.spec import Spec, option
-from harness.tasks.base import Task
-from harness.tasks.draw import Draw
+from harness.tasks.base import ROOM_FOR_A_TAG, Task
+from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.options import InPairs, Packing
 from harness.tasks.placement import Frame
 
@@ -49,6 +49,7 @@ class KeyValue(Task):
             self.unit, self.lengths = "pairs", self.options.pairs
         elif self.options.positions:
             raise InputError("--positions needs --pairs. With --lengths, use --depths.")
+        self.possible_values = 10 * NUMBERS if self.options.kv_format == "short" else 2.0**122
         self._piece = lru_cache(maxsize=1 << 13)(tokenizer.piece)
         self._object = lru_cache(maxsize=32)(self._draw_object)
 
@@ -63,9 +64,19 @@ class KeyValue(Task):
     def build(self, point: Point) -> Trial:
         if point.condition in (NEEDLE_ONLY, NO_NEEDLE):
             return self._control(point)
-        assert point.depth is not None
         length = point.length if self.unit == "pairs" else self.target_tokens(point.length)
-        pairs = self._object(point.item, length, self.unit)
+        return self._among(point, self._object(point.item, length, self.unit))
+
+    def with_fresh_values(self, point: Point) -> Trial:
+        asked = next(self._pairs(point.id))
+        if point.depth is None:
+            return self._among(point._replace(depth=0), [asked])
+        # A fresh pair may be some tokens longer than the one whose place it takes.
+        _, *others = self._object(point.item, self.target_tokens(point.length) - 2 * ROOM_FOR_A_TAG, "tokens")
+        return self._among(point, [asked, *others])
+
+    def _among(self, point: Point, pairs: list[Pair]) -> Trial:
+        assert point.depth is not None
         position = round(point.depth * (len(pairs) - 1))
         asked = pairs[position if self.options.pack else 0]
         frame = self._frame(asked)
@@ -99,7 +110,7 @@ class KeyValue(Task):
     def _frame(self, asked: Pair) -> Frame:
         return self.frame(f"{asked.question} Give only the value.")
 
-    def _pairs(self, item: int) -> Iterator[Pair]:
+    def _pairs(self, item: int | str) -> Iterator[Pair]:
         draw = Draw(self.random("pairs", item).getrandbits(64))
         while True:
             if self.options.kv_format == "short":

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from harness.spec import option
-from harness.tasks.draw import Draw
+from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 
 FACT = "The vessel {} has been given the berth number {}."
@@ -16,6 +16,7 @@ class MultiNeedle(PlantedTask):
 
     options: Options
     name = "multi-needle"
+    possible_values = NUMBERS
     default_decoys = 4
 
     def puzzle(self, draw: Draw, item: int) -> Puzzle:

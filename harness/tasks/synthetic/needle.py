@@ -13,7 +13,7 @@ from harness.core.trial import Point, Trial, Truth
 from harness.scoring.pattern import compiled
 from harness.spec import Role, Spec, option, values
 from harness.tasks.documents.questions import read_needles
-from harness.tasks.draw import Draw
+from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.giveaways import fold
 from harness.tasks.options import Packing
 from harness.tasks.placement import Frame, Layout, Plant, tolerance
@@ -71,6 +71,8 @@ class Needle(PlantedTask):
             self.decoys = len(spec.depths) - 1
         for template in self._templates:
             self._check_template(*template)
+        if all(list(answers) == ["{value}"] for _, _, answers in self._templates):
+            self.possible_values = NUMBERS
         self._packed_layout = lru_cache(maxsize=32)(self._pack)
 
     @property

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.resources import files
 
 from harness.core.errors import InputError
-from harness.tasks.draw import Draw
+from harness.tasks.draw import NAMES, Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 
 
@@ -17,6 +17,7 @@ def pairs() -> list[list[str]]:
 
 class Paraphrase(PlantedTask):
     name = "paraphrase"
+    possible_values = NAMES
     instruction = "Read the text, then answer the question that follows it. Give only the person's name."
     default_decoys = 4
 

@@ -1,0 +1,171 @@
+"""What an audit's run shows: its looks are taken again, and each condition gets its verdict."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from harness.analysis.audit_test import AuditTest
+from harness.analysis.leaks import Leak, leaks_in, of_leaks
+from harness.analysis.source import Source
+from harness.core.trial import ALONE, CACHED, CANCELLED, LOADED, MIN_COVERAGE, STRAINS
+from harness.findings import Finding, audits
+from harness.stats.futures import due_to_settle
+from harness.stats.intervals import Estimate
+
+Verdict = Literal["pass", "fault", "inconclusive"]
+
+_CACHED_SHARE_OF_A_WARM_PROMPT = 0.1
+
+
+@dataclass(frozen=True)
+class Service:
+    """How the server took a condition's requests."""
+
+    cached_share: float
+    in_flight: int
+    latency_p50: float | None
+    latency_p95: float | None
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    verdict: Verdict
+    trials: int
+    """Those that were scored here and alone."""
+    alone: float | None
+    accuracy: float | None
+    difference: Estimate
+    held: bool
+    """Whether the server was shown to be in this condition."""
+    service: Service
+
+
+@dataclass(frozen=True)
+class AuditReview:
+    path: Path | None
+    """Of the run."""
+    verdict: Verdict
+    conditions: list[Condition]
+    leaks: list[Leak]
+    alone: Service
+    trials_to_settle: int | None
+    findings: list[Finding] = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "conditions": [_flat(asdict(condition)) for condition in self.conditions],
+            "leaks": list(map(asdict, self.leaks)),
+            "alone": asdict(self.alone),
+        }
+
+
+def review_audit(source: Source) -> AuditReview | None:
+    manifest = source.manifest
+    if manifest is None or manifest.plan.audit is None:
+        return None
+    test = AuditTest(next(iter(manifest.tasks)), manifest.plan.audit)
+    differences = test.differences(source.entries)
+    test.run_on(differences, test.items_asked(source.entries))
+    conditions = [_condition(source, test, index) for index in range(len(STRAINS))]
+
+    margin = manifest.plan.audit.margin
+    has_leaks = any(of_leaks(manifest, source.entries))
+    alone = max(conditions, key=lambda condition: condition.trials).alone
+    in_doubt = [condition.name for condition in conditions if condition.verdict == "inconclusive"]
+    verdict: Verdict = "inconclusive"
+    found = list(_spoilers(source, test, conditions))
+    trials_to_settle = None
+    if has_leaks or any(condition.verdict == "fault" for condition in conditions):
+        verdict = "fault"
+        found += [audits.server_leaks(verdict)] if has_leaks else []
+        found += _of_the_faults(conditions)
+    elif alone is None:
+        found.append(audits.audit_not_begun(verdict))
+    elif alone < 2 * margin:
+        found.append(audits.too_poor_to_audit(alone, verdict))
+    elif in_doubt:
+        found.append(audits.conditions_in_doubt(in_doubt, margin, verdict))
+        due = due_to_settle(test.criteria, differences[:, : test.items], np.ones(len(differences)))
+        trials_to_settle = None if due is None else int(due.max())
+    else:
+        verdict = "pass"
+        found.append(audits.server_is_sound(alone, margin, verdict))
+    leaks = leaks_in(source.entries)
+    return AuditReview(source.folder, verdict, conditions, leaks, _service(source, ALONE), trials_to_settle, found)
+
+
+def _condition(source: Source, test: AuditTest, index: int) -> Condition:
+    name, judgement = STRAINS[index], test.judgement
+    service = _service(source, name)
+    held = not _why_it_did_not_hold(source, name)
+    if judgement is None or not judgement.means.size[index]:
+        return Condition(name, "inconclusive", 0, None, None, Estimate(), held, service)
+    alone, strained = map(test.part_due, test.scores(source.entries))
+    is_paired = ~np.isnan(strained - alone)
+    weights = test.criteria.weights(strained - alone)[index]
+    before, after = (float(weights @ np.where(is_paired, scores, 0).sum(axis=1)) for scores in (alone, strained))
+    trials = int(is_paired[test.criteria.members[index]].sum())
+    verdict: Verdict = "inconclusive"
+    if judgement.regressed[index]:
+        verdict = "fault"
+    elif judgement.cleared[index] and trials >= MIN_COVERAGE * _due(test, index):
+        verdict = "pass"
+    difference = judgement.means.at(index).interval(test.clearing_z[index])
+    return Condition(name, verdict, trials, before, after, difference, held, service)
+
+
+def _due(test: AuditTest, index: int) -> int:
+    return int(test.due[test.criteria.members[index]].sum())
+
+
+def _service(source: Source, condition: str) -> Service:
+    trials = source.scored[source.scored["condition"] == condition]
+    latency = trials["latency"].dropna()
+    # The simulator's own speed says nothing.
+    p50, p95 = latency.quantile([0.5, 0.95]).tolist() if len(latency) and not source.simulated else (None, None)
+    cached = float(trials["cached_tokens"].sum() / max(1, trials["input_tokens"].sum()))
+    return Service(cached, max(trials["in_flight"].tolist(), default=0), p50, p95)
+
+
+def _why_it_did_not_hold(source: Source, condition: str) -> str | None:
+    assert source.manifest
+    service = _service(source, condition)
+    is_warm = service.cached_share >= _CACHED_SHARE_OF_A_WARM_PROMPT
+    if not service.in_flight:  # Nothing was scored, which is said elsewhere.
+        return None
+    if condition == CACHED:
+        return None if is_warm else "the server reported few cached tokens, or none"
+    if condition == CANCELLED and not source.manifest.learned.dropped_a_reply:
+        return "no reply was streamed, so none could be dropped halfway"
+    if condition in (LOADED, CANCELLED) and source.manifest.preflight.slots == 1:
+        return "the server has one slot, so it takes requests one at a time"
+    if condition in (LOADED, CANCELLED) and service.in_flight == 1:
+        return "only one request was in flight at a time"
+    if condition != CANCELLED and is_warm:
+        return f"the server took {service.cached_share:.0%} of the tokens from its cache, though each prompt began anew"
+    return None
+
+
+def _spoilers(source: Source, test: AuditTest, conditions: list[Condition]) -> Iterator[Finding]:
+    for name in (ALONE, *STRAINS):
+        if why := _why_it_did_not_hold(source, name):
+            yield audits.not_shown_to_hold(name, why)
+    for index, condition in enumerate(conditions):
+        if condition.verdict == "inconclusive" and condition.trials < MIN_COVERAGE * _due(test, index):
+            yield audits.too_few_pairs(condition.name, condition.trials / _due(test, index))
+
+
+def _of_the_faults(conditions: list[Condition]) -> Iterator[Finding]:
+    for fault in (condition for condition in conditions if condition.verdict == "fault"):
+        yield audits.server_fault(fault.name, fault.alone or 0, fault.accuracy or 0, fault.service.in_flight, "fault")
+        yield audits.settings_to_try(fault.name)
+
+
+def _flat(condition: dict[str, Any]) -> dict[str, Any]:
+    service: dict[str, Any] = condition.pop("service")
+    return condition | service

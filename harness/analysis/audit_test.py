@@ -1,0 +1,72 @@
+"""The sequential test of an audit: each condition against the same filler and depth, asked alone."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from harness.core.trial import ALONE, STRAINS, Point
+from harness.stats.curves import Array
+from harness.stats.sequential import Counts, Criteria, SequentialTest
+from harness.store.manifest import AuditTraits
+from harness.store.progress import Entry
+
+_FALSE_FAULT = 0.03
+"""The chance of one, which the conditions share."""
+_ITEMS_A_LOOK = 5
+"""Enough for a round to keep a server loaded."""
+
+
+class AuditTest(SequentialTest):
+    """Its cells are each condition's places in turn, and its slices are the conditions."""
+
+    def __init__(self, task: str, audit: AuditTraits) -> None:
+        self._task = task
+        self._audit = audit
+        self._cells = self._cells_of(STRAINS)
+        members = np.repeat(np.eye(len(STRAINS), dtype=bool), len(audit.places), axis=1)
+        criteria = Criteria(
+            members,
+            margins=np.full(len(STRAINS), audit.margin),
+            tails=np.full(len(STRAINS), _FALSE_FAULT / len(STRAINS)),
+            least_drop=audit.margin,
+            one_regression_ends_it=False,
+            items_a_look=_ITEMS_A_LOOK,
+            fewest_items=min(2 * _ITEMS_A_LOOK, audit.items),
+        )
+        super().__init__(criteria, np.full(len(self._cells), audit.items))
+
+    def cells_due(self, due: Counts | None = None) -> dict[Point, int]:
+        """Those that are asked alone come first, and keep up with the condition that has most."""
+        due = self.due if due is None else due
+        alone = dict.fromkeys(self._cells_of([ALONE]), int(due.max()))
+        return alone | dict(zip(self._cells, due.tolist(), strict=True))
+
+    def scores(self, entries: Iterable[Entry]) -> tuple[Array, Array]:
+        """Two tables with a row for each cell: what its items scored alone, and under its condition."""
+        return self._tables((entry.point, entry.score) for entry in entries)
+
+    def differences(self, entries: Iterable[Entry]) -> Array:
+        alone, strained = self.scores(entries)
+        return strained - alone
+
+    def items_asked(self, entries: Iterable[Entry]) -> Counts:
+        """In each cell, from the first item on, both alone and under its condition."""
+        alone, strained = self._tables((entry.point, 1) for entry in entries)
+        return np.asarray((alone == strained).cumprod(axis=1).sum(axis=1))
+
+    def _tables(self, values: Iterable[tuple[Point, float | None]]) -> tuple[Array, Array]:
+        row_of = {cell: row for row, cell in enumerate(self._cells_of([ALONE, *STRAINS]))}
+        table = np.full((len(row_of), self._audit.items), np.nan)
+        for point, value in values:
+            row = row_of.get(point._replace(item=0))
+            if row is not None and point.item < self._audit.items:
+                table[row, point.item] = value
+        places = len(self._audit.places)
+        return np.tile(table[:places], (len(STRAINS), 1)), table[places:]
+
+    def _cells_of(self, conditions: Iterable[str]) -> list[Point]:
+        return [
+            Point(self._task, condition, length, "tokens", depth, 0)
+            for condition in conditions
+            for length, depth in self._audit.places
+        ]

@@ -1,0 +1,213 @@
+import json
+import time
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+import pytest
+
+import harness
+from benchmarks import audit as benchmark
+from harness.analysis.leaks import leaks_in
+from harness.core.record import Outcome, Record
+from harness.core.trial import Message, Point, Trial, Truth
+from harness.runner import asker
+from harness.runner.leak_watch import LeakWatch
+from harness.store.progress import Entry
+from tests import reader
+from tests.conftest import books, measure, records, trials
+from tests.server import Say, count, endless, error, perfect
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(asker, "SECONDS_TO_NOTICE_A_DROP", 0.02)
+
+
+def shared_start(one, other):
+    return one[: next((at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), len(other))]
+
+
+class Engine:
+    """A server with a prefix cache, which takes a moment over each request. `fault` names what makes it miss."""
+
+    def __init__(self, server, fault=None):
+        self.server, self.fault = server, fault
+        self.hang_ups_seen = 0
+        server.behave = self
+
+    def __call__(self, call):
+        earlier = [other.prompt for other in self.server.calls[-60:] if other.time < call.time]
+        shared = max((shared_start(call.prompt, prompt) for prompt in earlier), key=len, default="")
+        call.cached = count(shared) if len(shared) > 300 else 0
+        time.sleep(0.01)
+        if call.prompt.endswith("story about it."):
+            return endless(call)
+        follows_a_hang_up = self.server.hang_ups > self.hang_ups_seen and call.in_flight > 1
+        self.hang_ups_seen = self.server.hang_ups
+        faults = {"loaded": call.in_flight > 2 and not call.cached, "cached": call.cached and call.in_flight == 1}
+        faults["cancelled"] = follows_a_hang_up and call.cached
+        return Say("?" if faults.get(self.fault) else reader.perfect(call.prompt), cached=call.cached)
+
+
+def audit(cli, server, options="", protocol="openai"):
+    line = f"audit --model {protocol}:m --base-url {server.url} --lengths 600 --concurrency 6 --out run --json"
+    return cli(f"{line} --no-report {options}")
+
+
+def verdicts(result):
+    return {condition["name"]: condition["verdict"] for condition in result.json["conditions"]}
+
+
+@pytest.mark.slow
+def test_a_sound_server_passes_and_sees_each_condition(server, cli, protocol):
+    Engine(server)
+    result = audit(cli, server, "--margin 20", protocol)
+    assert (result.code, result.json["verdict"], result.json["leaks"]) == (0, "pass", [])
+    assert all(condition["held"] and condition["latency_p50"] for condition in result.json["conditions"])
+    assert max(call.in_flight for call in server.calls) <= 6
+
+    calls = {call.prompt: call for call in server.calls}
+    seen = {}
+    for record in trials():
+        text = harness.show("run", record["id"]).trial.text if record["item"] < 2 else None
+        if text:
+            assert count(text) == record["prompt_tokens"] <= 600
+            seen.setdefault(record["condition"], []).append(calls[text])
+    for condition, is_warm, is_alone in [("alone", 0, 1), ("repeat", 0, 1), ("cached", 1, 1), ("loaded", 0, 0)]:
+        assert {bool(call.cached) for call in seen[condition]} == {is_warm}
+        assert (max(call.in_flight for call in seen[condition]) == 1) == is_alone
+    assert all(call.cached for call in seen["cancelled"])
+    assert len({record["expected"] for record in trials()}) == len(trials())
+
+    dropped = [call for call in server.calls if call.prompt.endswith("story about it.")]
+    assert server.hang_ups == len(dropped) > len(trials(condition="cancelled"))
+    assert books().input_tokens == sum(call.tokens + 7 for call in server.calls if call not in dropped)
+    assert books().reserved_tokens >= sum(call.tokens for call in dropped)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("loaded", "with 6 in flight"), ("cached", "on a warm cache"), ("cancelled", "among cancelled")],
+)
+def test_each_fault_is_named(server, cli, fault, words):
+    Engine(server, fault)
+    result = audit(cli, server, "--margin 15")
+    assert (result.code, verdicts(result)[fault], verdicts(result)["repeat"]) == (1, "fault", "pass")
+    assert list(verdicts(result).values()).count("fault") == 1
+    assert "Recall falls from 100% alone to" in result.err
+    assert words in result.err and "That is the server, not the model." in result.err
+
+
+@pytest.mark.slow
+def test_an_audit_stops_at_its_cap_resumes_and_exports_what_failed(server, cli):
+    Engine(server, "cached")
+    assert audit(cli, server, "--margin 30 --max-input-tokens 90k").code == 3
+    assert sum(call.tokens + 7 for call in server.calls) <= 90_000
+    assert "--concurrency (6 against 4)" in audit(cli, server, "--concurrency 4").err
+    assert audit(cli, server, "--margin 30").code == 1
+    assert audit(cli, server, "--margin 30").json["asked"] == 0
+
+    assert cli("show run --outcome miss --export failed").code == 0
+    bodies = [json.loads(file.read_text()) for file in Path("failed").iterdir()]
+    assert bodies and all(body in [call.body for call in server.calls] for body in bodies)
+    assert cli("report run").code == 0
+    assert "Recall under each condition" in Path("run/report.html").read_text()
+
+
+def test_every_attempt_and_every_audit_has_a_tag_of_its_own(server):
+    attempts = Counter()
+
+    def fail_once(call):
+        tag, _, rest = call.prompt.partition("\n")
+        attempts[rest] += 1
+        return error(503, "busy") if tag.isdigit() and attempts[rest] == 1 else perfect(call)
+
+    server.behave = fail_once
+    options = {"base_url": server.url, "lengths": 300, "depths": 50, "trials": 1, "concurrency": 1}
+    reviews = [harness.audit("openai:m", out=out, **options) for out in ("first", "second")]
+    text = harness.show("first", "needle-alone-300-d50-0").trial.text
+    alike = [call.prompt for call in server.calls if call.prompt.endswith(text.partition("\n")[2])]
+    assert (len(alike), len(set(alike)), alike[1]) == (3, 3, text)
+    assert [condition.held for condition in reviews[0].conditions] == [True, False, False, False]
+
+
+@pytest.mark.slow
+def test_one_slot_is_said_and_a_model_that_finds_nothing_cannot_pass(server, cli):
+    server.pages["/props"] = {"default_generation_settings": {"n_ctx": 4096}, "total_slots": 1}
+    server.behave = lambda call: Say("?")
+    result = audit(cli, server, "--margin 30 --task kv --kv-format short")
+    assert (result.code, "the server has one slot" in result.err, "no room for a drop" in result.err) == (3, True, True)
+
+
+@pytest.mark.parametrize("options", ["--task aggregate", "--task needle,chain", "--model sim:floor=1", "--margin 0"])
+def test_what_cannot_be_audited_is_refused(cli, options):
+    assert (cli(f"audit --model sim {options}").code, Path("runs").exists()) == (2, False)
+
+
+def leaking(server, share):
+    """Now and then it gives the answer to the request before."""
+    last = ["?"]
+
+    def behave(call):
+        answer = reader.perfect(call.prompt)
+        reply = last[0] if call.tokens > 250 and Random(len(server.calls)).random() < share else answer
+        last[0] = answer
+        return Say(reply)
+
+    return behave
+
+
+def test_leaks_come_first_in_any_run_and_name_their_source(server):
+    server.behave = leaking(server, 0.5)
+    run = measure(server, lengths=300, depths=50, trials=30, concurrency=1)
+    leaked = [record for record in trials() if record["leaked_from"]]
+    assert len(leaked) > 8
+    assert all(records()[record["leaked_from"]]["expected"] == record["reply"] for record in leaked)
+    first, *_, last = harness.fit(run).findings
+    assert (first.kind, run.warnings[0]) == ("leaks", first.text)
+    assert last.evidence["command"] == f"ucurve audit --model openai:test --base-url {server.url} --concurrency 1"
+
+
+def test_a_hit_with_no_needle_points_to_a_leak(server):
+    known = {}
+
+    def remember(call):
+        question = call.prompt[call.prompt.rindex("Question") :]
+        return Say(known.setdefault(question, reader.perfect(call.prompt)))
+
+    server.behave = remember
+    kinds = [found.kind for found in harness.fit(measure(server, concurrency=1)).findings]
+    assert ("leak_in_a_control" in kinds, "guessable" in kinds, kinds[-1]) == (True, False, "audit_the_server")
+
+
+@pytest.mark.slow
+def test_a_leak_fails_the_audit(server, cli):
+    server.behave = leaking(server, 0.05)
+    result = audit(cli, server, "--margin 30 --concurrency 1")
+    assert (result.code, result.json["findings"][0]["kind"]) == (1, "leaks")
+    assert all(records()[leak["trial"]]["reply"] == leak["value"] for leak in result.json["leaks"])
+
+
+@pytest.mark.slow
+def test_a_hundred_thousand_wrong_guesses_raise_no_alarm():
+    rng, watch, entries = Random(0), LeakWatch(concurrency=8), []
+    for item in range(100_000):
+        answer, guess, *decoys = (str(rng.randrange(100_000, 1_000_000)) for _ in range(6))
+        point = Point("needle", None, 100, "tokens", 0.5, item)
+        trial = Trial(point, (Message("user", answer),), Truth((answer,), answer, dict.fromkeys(decoys)), 100)
+        record = Record(point.id, *point, 100, 0.5, "", answer, Outcome.MISS, 0, guess)
+        watch.note_sent(trial)
+        watch.examine(record, trial, 900_000)
+        entries.append(Entry.of(record))
+    assert sum(bool(entry.leaked_from) for entry in entries) > 10
+    assert not any(
+        leaks_in(entries[start : start + size]) for size in (100, 100_000) for start in range(0, 100_000, size)
+    )
+
+
+@pytest.mark.slow
+def test_quick_error_rates():
+    assert sum(benchmark.one_audit(0.9, 0.2, 0, seed)[1] == ["loaded"] for seed in range(20)) >= 18
+    assert sum(benchmark.one_audit(0.7, 0, 0, seed)[0] == "fault" for seed in range(20)) <= 1
