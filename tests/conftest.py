@@ -21,6 +21,26 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 UCURVE = [sys.executable, "-m", "harness"]
 
+PROTOCOLS = ["openai", "anthropic", "responses", "gemini", "bedrock", "vertex"]
+WITH_BATCHES = PROTOCOLS[:3]
+# Neither cloud's library may look for a metadata service or for the files of whoever runs the tests.
+NO_CLOUD = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "BOTO_CONFIG": os.devnull,
+    "AWS_REGION": "eu-west-1",
+    "AWS_ACCESS_KEY_ID": "AKIAMADEUP",
+    "AWS_SECRET_ACCESS_KEY": "made-up-aws-secret",
+    "NO_GCE_CHECK": "true",
+    "GCE_METADATA_HOST": "127.0.0.1:9",
+    "GCE_METADATA_IP": "127.0.0.1:9",
+    "CLOUDSDK_CONFIG": "no-gcloud",
+    "CLOUDSDK_AUTH_ACCESS_TOKEN": "made-up-google-token",
+    "ANTHROPIC_VERTEX_PROJECT_ID": "made-up-project",
+}
+os.environ |= NO_CLOUD  # Google's library reads some of them when it is imported.
+
 needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not beside the project")
 
 
@@ -34,8 +54,10 @@ def pytest_collection_finish():
 def isolated(tmp_path, monkeypatch):
     """No test sees a real key, or writes outside its own folder."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_")):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_", "GOOGLE_", "GEMINI_", "CLOUD")):
             monkeypatch.delenv(name)
+    for name, value in NO_CLOUD.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr(sys, "path", sys.path.copy())
@@ -53,9 +75,18 @@ def server():
         yield running
 
 
-@pytest.fixture(params=["openai", pytest.param("anthropic", marks=pytest.mark.slow)])
+def quick_and_slow(protocols):
+    """The quick suite has only the first."""
+    return [protocols[0], *(pytest.param(name, marks=pytest.mark.slow) for name in protocols[1:])]
+
+
+@pytest.fixture(params=quick_and_slow(PROTOCOLS))
 def protocol(request):
-    """Each fault is tried under both. The quick suite has the second only where the protocol is the subject."""
+    return request.param
+
+
+@pytest.fixture(params=quick_and_slow(WITH_BATCHES))
+def batch_protocol(request):
     return request.param
 
 

@@ -112,7 +112,7 @@ class FaultyService(Server):
                 say.text, say.capped, say.written = "It is", True, 3
             case Fault("cut") if read > _WINDOW:
                 say = self._thought_out(reader.perfect("\n\n" + prompt[-len(prompt) * _WINDOW // read :]), _WINDOW)
-            case Fault("evicted") if "/messages" not in call.path:
+            case Fault("evicted") if call.path.endswith("/chat/completions"):
                 say.text, say.usage = "Gone.", {"prompt_tokens_details": {"evicted_tokens": 100}}
             case Fault("thinks to the cap", reason) if self.habits.thinking != "none":
                 text = {"tags": "<think>Hm, 4", "template": "Hm, 4", "field": None}[self.habits.thinking]

@@ -1,9 +1,12 @@
-"""A loopback server that speaks both wire protocols and both batch APIs, and misbehaves on request."""
+"""A loopback server that speaks every wire protocol and both batch APIs, and misbehaves on request."""
 
+import base64
 import json
 import re
+import struct
 import threading
 import time
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,6 +16,7 @@ from tests import reader
 
 count = load_tokenizer("o200k_base").count
 TEMPLATE_TOKENS = 7
+GOOGLE_TOKEN = "ya29.made-up-0123456789"
 
 
 @dataclass
@@ -59,6 +63,12 @@ def text_of(content):
     return "".join(p.get("text") or p.get("input", {}).get("query") or text_of(p["content"]) for p in content)
 
 
+def text_of_an_item(item):
+    if item.get("type") == "function_call":
+        return json.loads(item["arguments"])["query"]
+    return text_of(item["output"] if item.get("type") == "function_call_output" else item["content"])
+
+
 @dataclass
 class Call:
     path: str
@@ -72,6 +82,8 @@ class Call:
     def prompt(self):
         if "prompt" in self.body:
             return self.body["prompt"]
+        if "input" in self.body:
+            return "\n".join(map(text_of_an_item, self.body["input"]))
         texts = [text_of(self.body["system"])] if "system" in self.body else []
         for message in self.body["messages"]:
             calls = message.get("tool_calls")
@@ -91,7 +103,24 @@ class Call:
 
     @property
     def cap(self):
-        return self.body.get("max_tokens") or self.body["max_completion_tokens"]
+        return self.body.get("max_tokens") or self.body.get("max_output_tokens") or self.body["max_completion_tokens"]
+
+    @property
+    def model(self):
+        """The clouds have it in the path."""
+        return self.body.get("model") or re.search(r"/models?/([^/]+?)(/invoke|:\w*[rR]awPredict)", self.path)[1]
+
+    @property
+    def speaks_messages(self):
+        return self.path.endswith("/messages") or "anthropic_version" in self.body
+
+    @property
+    def is_on_bedrock(self):
+        return self.path.startswith(("/model/", "/v1/model/"))
+
+    @property
+    def wants_a_stream(self):
+        return self.body.get("stream") or self.path.endswith("-stream")
 
 
 def perfect(call):
@@ -106,8 +135,17 @@ def beyond_the_controls(behave):
 def render(call, say):
     read = call.tokens + TEMPLATE_TOKENS if say.read == -1 else say.read
     written = say.written or (call.cap if say.capped else 5)
-    document = {"id": "reply", "model": say.model or call.body["model"]}
-    if call.path.endswith("/messages"):
+    document = {"id": "reply", "model": say.model or call.model}
+    if "input" in call.body:
+        thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": say.reasoning}]}
+        message = {"type": "message", "content": [{"type": "output_text", "text": say.text}]}
+        document["output"] = [thought] * (say.reasoning is not None) + [message] * (say.text is not None)
+        usual = "max_output_tokens" if say.capped else "stop"
+        reason = usual if say.reason == "usual" else say.reason
+        document["status"] = {"stop": "completed", None: None}.get(reason, "incomplete")
+        document["incomplete_details"] = {"reason": reason} if document["status"] == "incomplete" else None
+        usage = {"input_tokens": read, "output_tokens": written, "input_tokens_details": {"cached_tokens": say.cached}}
+    elif call.speaks_messages:
         blocks = [{"type": "thinking", "thinking": say.reasoning, "signature": ""}] * (say.reasoning is not None)
         blocks += [{"type": "text", "text": say.text}] * (say.text is not None)
         usual = "max_tokens" if say.capped else "end_turn"
@@ -135,6 +173,12 @@ def render(call, say):
 
 
 def events(document):
+    if "output" in document:
+        texts = [item["content"][0]["text"] for item in document["output"] if item["type"] == "message"]
+        chunks = [{"type": "response.created"}, {"type": "response.in_progress"}]
+        chunks += [{"type": "response.output_text.delta", "delta": text} for text in texts or [""]]
+        chunks.append({"type": f"response.{document['status'] or 'completed'}", "response": document})
+        return [f"event: {chunk['type']}\ndata: {json.dumps(chunk)}\n\n" for chunk in chunks]
     if "choices" in document:
         choice = document["choices"][0]
         text = choice["message"]["content"] or ""
@@ -161,6 +205,22 @@ def events(document):
 
 def stream(parts):
     return Raw(200, "".join(parts), {"content-type": "text/event-stream"})
+
+
+def in_amazons_frames(raw):
+    """A stream of server-sent events, as Bedrock would send it."""
+    names = {":event-type": "chunk", ":content-type": "application/json", ":message-type": "event"}
+    headers = b"".join(
+        struct.pack("!B", len(name)) + name.encode() + struct.pack("!BH", 7, len(value)) + value.encode()
+        for name, value in names.items()
+    )
+    frames = b""
+    for event in re.findall(r"^data: (.*)", raw.body, re.MULTILINE):
+        payload = json.dumps({"bytes": base64.b64encode(event.encode()).decode()}).encode()
+        sizes = struct.pack("!II", 16 + len(headers) + len(payload), len(headers))
+        frame = sizes + struct.pack("!I", zlib.crc32(sizes)) + headers + payload
+        frames += frame + struct.pack("!I", zlib.crc32(frame))
+    return Raw(200, frames, {"content-type": "application/vnd.amazon.eventstream"})
 
 
 def endless(call):
@@ -223,11 +283,14 @@ class Server(ThreadingHTTPServer):
         finally:
             with self.lock:
                 self.in_flight -= 1
-        if isinstance(result, Raw):
-            return result
-        return stream(events(render(call, result))) if call.body.get("stream") else Raw(200, render(call, result))
+        if not isinstance(result, Raw):
+            result = stream(events(render(call, result))) if call.wants_a_stream else Raw(200, render(call, result))
+        is_a_stream = result.headers.get("content-type") == "text/event-stream"
+        return in_amazons_frames(result) if is_a_stream and call.is_on_bedrock and call.wants_a_stream else result
 
     def post(self, path, data, headers):
+        if path == "/token":  # Google's sign-in.
+            return Raw(200, {"access_token": GOOGLE_TOKEN, "expires_in": 3600})
         if path == "/v1/files":
             name = f"upload-{len(self.uploads)}"
             self.uploads[name] = [json.loads(line) for line in re.findall(rb'^\{"custom_id".*\}', data, re.M)]

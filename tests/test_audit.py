@@ -60,6 +60,7 @@ def verdicts(result):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("protocol", ["openai", "anthropic", "responses"])
 def test_a_sound_server_passes_and_sees_each_condition(server, cli, protocol):
     Engine(server)
     result = audit(cli, server, "--margin 20", protocol)

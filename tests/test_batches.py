@@ -20,10 +20,10 @@ def leave_a_batch_pending(server, protocol="openai", **options):
 
 
 @pytest.mark.slow
-def test_a_smaller_grid_keeps_the_whole_batch(server, protocol):
-    leave_a_batch_pending(server, protocol, lengths="500,1k", trials=3)
+def test_a_smaller_grid_keeps_the_whole_batch(server, batch_protocol):
+    leave_a_batch_pending(server, batch_protocol, lengths="500,1k", trials=3)
     assert books().reserved_tokens > 13_500
-    measure(server, protocol, batch=True, lengths=500, depths=50, trials=1)
+    measure(server, batch_protocol, batch=True, lengths=500, depths=50, trials=1)
     assert (len(trials(outcome="hit")), len(server.batches), books().reserved_tokens) == (18, 1, 0)
 
 
@@ -47,17 +47,17 @@ def test_merging_keeps_a_pending_batch(server, pending_in):
     assert (measure(server).scored, len(server.calls), books().reserved_tokens) == (6, asked, 0)
 
 
-def test_a_batch_whose_answer_was_lost_is_found_again(server, protocol):
+def test_a_batch_whose_answer_was_lost_is_found_again(server, batch_protocol):
     server.on_submit = lambda requests, accept: accept() and error(502, "Bad gateway")
-    assert (measure(server, protocol, batch=True).scored, len(server.batches)) == (6, 1)
+    assert (measure(server, batch_protocol, batch=True).scored, len(server.batches)) == (6, 1)
 
 
-def test_anothers_batch_of_the_same_size_is_not_taken_for_ours(server, protocol):
-    measure(server, protocol, batch=True, seed=1, out="other")
+def test_anothers_batch_of_the_same_size_is_not_taken_for_ours(server, batch_protocol):
+    measure(server, batch_protocol, batch=True, seed=1, out="other")
     server.on_submit = lambda requests, accept: error(502, "Bad gateway")
-    assert "does not list it" in measure(server, protocol, batch=True).stopped
+    assert "does not list it" in measure(server, batch_protocol, batch=True).stopped
     server.on_submit = lambda requests, accept: accept()
-    run = measure(server, protocol, batch=True)
+    run = measure(server, batch_protocol, batch=True)
     assert (run.scored, run.reserved_tokens, len(server.batches)) == (6, 0, 2)
 
 
@@ -81,21 +81,21 @@ def test_ctrl_c_during_a_submission_does_not_pay_twice(server):
     assert (measure(server, batch=True).scored, len(server.batches)) == (6, 1)
 
 
-def test_the_trials_of_a_lost_batch_are_asked_again(server, protocol):
-    leave_a_batch_pending(server, protocol)
+def test_the_trials_of_a_lost_batch_are_asked_again(server, batch_protocol):
+    leave_a_batch_pending(server, batch_protocol)
     server.on_get = lambda path, usual: error(404, "No such batch") if "batch-0" in path else usual
-    run = measure(server, protocol, batch=True)
+    run = measure(server, batch_protocol, batch=True)
     assert (run.scored, len(server.batches), run.reserved_tokens > 6000) == (6, 2, True)
 
 
-def test_a_torn_line_costs_only_its_own_trial(server, protocol):
+def test_a_torn_line_costs_only_its_own_trial(server, batch_protocol):
     def tear(path, usual):
         is_output = "batch-0" in path and path.endswith(("output/content", "results"))
         return Raw(200, usual.body[:30] + usual.body[usual.body.index("\n") :]) if is_output else usual
 
     server.on_get = tear
-    assert measure(server, protocol, batch=True).scored == 5
-    assert (measure(server, protocol, batch=True).scored, len(server.batches[1])) == (6, 1)
+    assert measure(server, batch_protocol, batch=True).scored == 5
+    assert (measure(server, batch_protocol, batch=True).scored, len(server.batches[1])) == (6, 1)
 
 
 def test_a_batch_too_large_for_the_queue_goes_in_smaller_ones_in_turn(server):

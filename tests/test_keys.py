@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 import harness
-from tests.conftest import measure
+from tests.conftest import measure, quick_and_slow
 from tests.server import Raw, Say, beyond_the_controls, error
 
 KEY = "sk/test+0123456789abcdef"
@@ -51,6 +51,7 @@ def test_a_key_that_the_server_echoes_is_redacted_before_it_is_cut(server, cli, 
     assert not any(part in written for part in ("sk/te", "0123456789abc", "k3y6789"))
 
 
+@pytest.mark.parametrize("protocol", quick_and_slow(["openai", "anthropic"]))
 def test_the_vendors_custom_headers_go_only_where_its_key_goes(server, protocol, monkeypatch):
     monkeypatch.setenv(f"{protocol.upper()}_CUSTOM_HEADERS", "X-Gateway: hush-hush")
     monkeypatch.setenv("OPENAI_ORG_ID", "hush-hush")

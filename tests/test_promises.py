@@ -23,7 +23,7 @@ from harness.providers.guard import Guard
 from harness.store.folder import RunFolder
 from harness.store.progress import Progress
 from tests import faulty_service
-from tests.conftest import books
+from tests.conftest import PROTOCOLS, WITH_BATCHES, books
 from tests.faulty_service import BATCH_FAULTS, FAULTS, FaultyService, Habits
 from tests.processes import Process
 
@@ -58,7 +58,7 @@ class Promises(RuleBasedStateMachine):
         os.chdir(self.place)
 
     @initialize(
-        protocol=st.sampled_from(["openai", "anthropic"]),
+        protocol=st.sampled_from(PROTOCOLS),
         habits=st.builds(
             Habits, st.sampled_from([1, 0.75, 1.3]), st.sampled_from(["none", "tags", "template", "field"])
         ),
@@ -79,6 +79,7 @@ class Promises(RuleBasedStateMachine):
 
     def line(self, folder, grid, more=""):
         lengths, depths, trials = grid
+        more = more if self.protocol in WITH_BATCHES else more.replace("--batch", "")
         return f"{self.command} --lengths {lengths} --depths {depths} --trials {trials} {more} {self.of(folder)}"
 
     def of(self, folder):

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import socket
 from pathlib import Path
 
@@ -11,11 +12,6 @@ from tests.conftest import measure, outcomes, records, trials
 from tests.server import Say, error, perfect
 
 KEY = "sk-test-0123456789abcdef"
-
-
-@pytest.fixture(params=["openai", "anthropic"])
-def protocol(request):
-    return request.param
 
 
 @pytest.mark.slow
@@ -36,7 +32,8 @@ def test_the_server_gets_exactly_the_recorded_prompts(server, protocol, stream):
     received = {hashlib.sha256(call.prompt.encode()).hexdigest() for call in server.calls}
     assert received == {record["prompt_sha256"] for record in records().values()}
     assert len(server.calls) == 12
-    assert all(call.body["temperature"] == 0 and call.body["top_p"] == 0.5 for call in server.calls)
+    temperature = None if protocol in ("bedrock", "vertex") else 0  # Claude has none.
+    assert {(call.body.get("temperature"), call.body["top_p"]) for call in server.calls} == {(temperature, 0.5)}
     assert all(r["outcome"] == "hit" and r["input_tokens"] == r["prompt_tokens"] + 7 for r in trials())
 
 
@@ -44,7 +41,7 @@ def test_tool_history_goes_as_tool_calls(server, protocol):
     server.behave = lambda call: Say(reader.solve(call.prompt) if call.tokens > 900 else "?")
     measure(server, protocol, task="chat", history="tools")
     assert outcomes() == {"hit"}
-    assert ("tool_result" if protocol == "anthropic" else "tool_call_id") in json.dumps(server.calls[-1].body)
+    assert re.search("tool_result|tool_call_id|function_call_output", json.dumps(server.calls[-1].body))
     assert hashlib.sha256(server.calls[-1].prompt.encode()).hexdigest() in {r["prompt_sha256"] for r in trials()}
 
 

@@ -128,18 +128,18 @@ def test_an_earlier_search_counts_only_for_what_it_shows(server, cli, earlier):
     assert "of_an_earlier_search" in [found.kind for found in harness.fit("run").findings]
 
 
-def test_batches_are_split_checked_and_half_price(server, protocol, monkeypatch):
-    monkeypatch.setattr(OpenAIBatches if protocol == "openai" else AnthropicBatches, "max_requests", 5)
+def test_batches_are_split_checked_and_half_price(server, batch_protocol, monkeypatch):
+    monkeypatch.setattr(AnthropicBatches if batch_protocol == "anthropic" else OpenAIBatches, "max_requests", 5)
     fates = iter([DROP, error(500, "boom", type="api_error")])
     cut = cutting(2050)
     server.behave = lambda call: next(fates, None) or cut(call) if call.tokens > 900 else cut(call)
     options = {"batch": True, "lengths": "1k,4k", "price": "1,0"}
-    measure(server, protocol, **options)
+    measure(server, batch_protocol, **options)
     assert [len(batch) for batch in server.batches] == [5, 5, 2]
     assert Counter(record["outcome"] for record in trials()) == {"hit": 6, "truncated": 4, "error": 2}
     assert all(r["cost"] == pytest.approx(r["input_tokens"] * 0.5e-6) for r in trials(outcome="hit"))
     server.behave = perfect
-    assert measure(server, protocol, **options).complete
+    assert measure(server, batch_protocol, **options).complete
     assert sum(map(len, server.batches)) == 12 + 6
 
 

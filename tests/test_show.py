@@ -9,7 +9,7 @@ import pytest
 
 from harness.scoring.near_miss import near_miss
 from tests import reader
-from tests.conftest import measure, trials
+from tests.conftest import PROTOCOLS, measure, trials
 from tests.server import Say, beyond_the_controls, error
 
 
@@ -47,7 +47,7 @@ def test_near_misses(expected, reply, slip):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("protocol", ["openai", "anthropic", "completions"])
+@pytest.mark.parametrize("protocol", [*PROTOCOLS, "completions"])
 @pytest.mark.parametrize(
     "options", [{"task": "chat", "history": "tools"}, {"stream": True, "cache_marks": "on"}], ids=str
 )
@@ -66,7 +66,7 @@ def test_an_exported_request_is_the_one_that_was_sent(server, cli, protocol, opt
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-@pytest.mark.parametrize("protocol", ["openai", "anthropic", "azure"])
+@pytest.mark.parametrize("protocol", [*PROTOCOLS, "azure"])
 def test_curl_sends_it_again_and_no_key_is_written(server, cli, protocol, monkeypatch):
     monkeypatch.setenv("MY_KEY", "sk-0123456789abcdef")
     monkeypatch.setenv("MY_TEAM", "team-0123456789")
@@ -79,7 +79,10 @@ def test_curl_sends_it_again_and_no_key_is_written(server, cli, protocol, monkey
     subprocess.run(result.err.splitlines()[-1], shell=True, check=True, capture_output=True)
     again = server.calls[-1]
     assert (again is first, again.path, again.body) == (False, first.path, first.body)
-    for name in ("api-key" if protocol == "azure" else "authorization", "anthropic-version", "x-team"):
+    needed = {"azure": ["api-key"], "anthropic": ["authorization", "anthropic-version"]}.get(
+        protocol, ["authorization"]
+    )
+    for name in (*needed, "x-team"):
         assert again.headers.get(name) == first.headers.get(name)
 
 

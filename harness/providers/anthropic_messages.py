@@ -1,7 +1,8 @@
 """Anthropic's Messages protocol."""
 
 from collections.abc import AsyncIterator
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
@@ -19,7 +20,8 @@ class AnthropicMessages(Remote):
     route = "/v1/messages"
     hosted_address = "https://api.anthropic.com"
     address_variable = "ANTHROPIC_BASE_URL"
-    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # The SDK sends either as a bearer token.
+    # The SDK sends either as a bearer token.
+    key_variables: ClassVar[tuple[str, ...]] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
     account_variables = ("ANTHROPIC_WORKSPACE_ID", "ANTHROPIC_ORGANIZATION_ID")
     vendor = "anthropic"
@@ -43,8 +45,13 @@ class AnthropicMessages(Remote):
         return server
 
     def protocol_headers(self) -> dict[str, str]:
+        return {"anthropic-version": self.protocol_version}
+
+    @cached_property
+    def protocol_version(self) -> str:
+        """The one that the SDK speaks."""
         with self.sdk.Anthropic(base_url=self.address, api_key="unused") as client:
-            return {"anthropic-version": client.default_headers["anthropic-version"]}
+            return str(client.default_headers["anthropic-version"])
 
     def prompt(self, trial: Trial, concessions: Concessions) -> Json:
         fields: Json = {}

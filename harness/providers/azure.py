@@ -25,8 +25,12 @@ class AzureChat(OpenAIChat):
             raise InputError(f"azure: needs your resource's address, in {self.address_variable} or --base-url.")
         self.is_hosted = True
         self.cap_field = "max_completion_tokens"
+        self._speaks_plainly = self.address.rstrip("/").endswith("/openai/v1")
+        """Such an address takes OpenAI's own requests, with no deployment or version in the path."""
 
     def connect(self) -> Any:
+        if self._speaks_plainly:
+            return super().connect()
         options = self.client_options()
         if self.key_variable == _TOKEN_VARIABLE:
             options["azure_ad_token"] = options.pop("api_key")
@@ -34,12 +38,13 @@ class AzureChat(OpenAIChat):
             azure_endpoint=self.address, azure_deployment=self.name, api_version=_version(), **options
         )
 
-    @property
-    def url(self) -> str:
-        return f"{self.address.rstrip('/')}/openai/deployments/{self.name}{self.route}?api-version={_version()}"
+    def url_of(self, route: str) -> str:
+        of_the_deployment = f"/openai/deployments/{self.name}{route}?api-version={_version()}"
+        return super().url_of(route if self._speaks_plainly else of_the_deployment)
 
     def start_of_key_header(self) -> str:
-        return super().start_of_key_header() if self.key_variable == _TOKEN_VARIABLE else "api-key: "
+        is_a_bearer = self._speaks_plainly or self.key_variable == _TOKEN_VARIABLE
+        return super().start_of_key_header() if is_a_bearer else "api-key: "
 
     async def probe(self) -> Probe:
         return Probe(Server("Azure"), {})

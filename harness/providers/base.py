@@ -134,4 +134,4 @@ class Provider(Part, ABC):
         return trial.max_output_tokens
 
     def batch_service(self) -> "BatchService":
-        raise InputError("Batches need an openai:, completions: or anthropic: model.")
+        raise InputError("Batches need an openai:, responses:, completions: or anthropic: model.")

@@ -14,6 +14,8 @@ from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, count, mark
 from harness.providers.wire import END_OF_STREAM, Json
 from harness.spec import Spec
 
+CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+
 _BILLS_CACHE_WRITES = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 _TURN_AFTER_TOOL = {"role": "assistant", "content": "Noted."}
 
@@ -47,7 +49,7 @@ class OpenAIChat(Remote):
 
     def prompt(self, trial: Trial, concessions: Concessions) -> Json:
         messages: list[Json] = []
-        for message, content in marked_messages(trial, {"prompt_cache_breakpoint": {"mode": "explicit"}}):
+        for message, content in marked_messages(trial, CACHE_MARK):
             if message.tool and message.role == "assistant":
                 function = {"name": TOOL_NAME, "arguments": json.dumps({"query": message.content})}
                 call = {"id": f"call{len(messages):05}", "type": "function", "function": function}
@@ -63,10 +65,12 @@ class OpenAIChat(Remote):
         if any(message.tool for message in trial.messages):
             fields["tools"] = [{"type": "function", "function": {"name": TOOL_NAME, "parameters": TOOL_SCHEMA}}]
             fields["tool_choice"] = "none"
-        if self.marks_cache and not concessions.no_cache_marks:
-            # Otherwise every prompt is written to the cache, at a quarter more.
-            fields["prompt_cache_options"] = {"mode": "explicit"}
-        return fields
+        return fields | self.cache_options(concessions)
+
+    def cache_options(self, concessions: Concessions) -> Json:
+        """Without them every prompt is written to the cache, at a quarter more."""
+        is_marked = self.marks_cache and not concessions.no_cache_marks
+        return {"prompt_cache_options": {"mode": "explicit"}} if is_marked else {}
 
     def read(self, response: Json) -> Reply:
         choice = response["choices"][0]

@@ -1,5 +1,6 @@
 """What a model's tokens cost."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,11 +67,16 @@ class Prices:
 
 
 def _listing(provider: Provider) -> Any:
+    """From the list of the service at its address if that is known, and else from its vendor's."""
     if not provider.vendor:
         return None
     from genai_prices import Usage, calc_price
+    from genai_prices.data_snapshot import get_snapshot
 
+    vendor = provider.vendor
+    with suppress(LookupError):
+        vendor = get_snapshot().find_provider(None, None, provider.address).id
     try:
-        return calc_price(Usage(input_tokens=1), model_ref=provider.name, provider_id=provider.vendor)
+        return calc_price(Usage(input_tokens=1), model_ref=provider.name, provider_id=vendor)
     except LookupError:
         return None

@@ -61,6 +61,8 @@ class Remote(Provider):
     """The first that is set is used."""
     headers_variable: ClassVar[str]
     account_variables: ClassVar[tuple[str, ...]] = ()
+    borrows_its_sdk: ClassVar[bool] = False
+    """Then what the environment holds for the SDK's own vendor is never sent."""
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
@@ -140,7 +142,8 @@ class Remote(Provider):
     def client(self) -> Any:
         """Clients take turns, because a connection pool's bookkeeping for each request grows with the pool."""
         if len(self._clients) * _CONNECTIONS_A_CLIENT < (self.spec.concurrency or 1):
-            not_theirs = () if self._is_vendors else (self.headers_variable, *self.account_variables)
+            is_the_sdks_vendor = self._is_vendors and not self.borrows_its_sdk
+            not_theirs = () if is_the_sdks_vendor else (self.headers_variable, *self.account_variables)
             with credentials.hidden(not_theirs):
                 self._clients.append(self.connect())
         self._clients.rotate()
@@ -183,18 +186,24 @@ class Remote(Provider):
             trial = replace(trial, cache_marks=())
         return {"model": self.name, **self.settings(trial, concessions), **self.prompt(trial, concessions)}
 
-    def body_as_sent(self, trial: Trial, sent: Json) -> Json:
-        """`sent` are the settings that a record holds. A trial that got no reply has none."""
+    def addressed(self, body: Json) -> tuple[str, Json]:
+        """The route that takes this request, and the body as that route wants it."""
+        return self.route, body
+
+    def request_as_sent(self, trial: Trial, sent: Json) -> tuple[str, Json]:
+        """Its URL and its body. `sent` are the settings that a record holds. A trial that got no reply has none."""
         concessions = self.learned.concessions
         body = self.body(trial, concessions)
         if sent:
             today = self.settings(trial, concessions)
             body = {name: value for name, value in body.items() if name not in today} | {"model": self.name} | sent
-        return body | {"stream": True} if self.options.stream and not self.spec.is_batched else body
+        route, body = self.addressed(
+            body | {"stream": True} if self.options.stream and not self.spec.is_batched else body
+        )
+        return self.url_of(route), body
 
-    @property
-    def url(self) -> str:
-        return self.address.rstrip("/") + self.route
+    def url_of(self, route: str) -> str:
+        return self.address.rstrip("/") + route
 
     def protocol_headers(self) -> dict[str, str]:
         """Those that the SDK adds by itself, and that a request made without it needs too."""
@@ -258,7 +267,7 @@ class Remote(Provider):
     async def _post(self, body: Json, is_dropped: bool) -> Json:
         if self.options.stream or is_dropped:
             body["stream"] = True
-        return await wire.post(self.client, self.route, body, self._drop if is_dropped else self.assemble)
+        return await wire.post(self.client, *self.addressed(body), self._drop if is_dropped else self.assemble)
 
     async def _drop(self, events: AsyncIterator[Json]) -> Json:
         async for event in events:

@@ -3,6 +3,7 @@
 httpx2 is imported where it is used, so that reading a provider's options does not load it.
 """
 
+import base64
 import json
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -14,6 +15,7 @@ from urllib.parse import urlsplit
 from pydantic_core import to_json
 
 from harness.core.errors import InputError
+from harness.core.extras import from_extra
 from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind
 from harness.providers.failures import classify, classify_embedded
 
@@ -64,6 +66,8 @@ async def post(client: Any, route: str, body: Json, assemble: Callable[[AsyncIte
     try:
         if "event-stream" in response.headers.get("content-type", ""):
             return await assemble(_events(response))
+        if "amazon.eventstream" in response.headers.get("content-type", ""):
+            return await assemble(_amazons_events(response))
         content = bytearray()
         async for chunk in response.aiter_bytes():
             content += chunk
@@ -93,6 +97,25 @@ async def _events(response: Any) -> AsyncIterator[Json]:
                 raise failure
             has_begun = True
             yield {"type": event.event} | fields
+
+
+async def _amazons_events(response: Any) -> AsyncIterator[Json]:
+    """Bedrock puts each event in a binary frame. The SDK unpacks those only for its typed calls."""
+    frames = from_extra("botocore.eventstream", "bedrock").EventStreamBuffer()
+    has_begun = False
+    async for chunk in response.aiter_bytes():
+        if response.num_bytes_downloaded > 10 * MAX_REPLY_BYTES:
+            raise Failure.oversized()
+        frames.add_data(chunk)
+        for frame in frames:
+            fields = json.loads(frame.payload)
+            event = json.loads(base64.b64decode(fields["bytes"])) if "bytes" in fields else {"error": fields}
+            if event.get("error"):
+                failure = classify_embedded({"type": frame.headers.get(":exception-type")} | event["error"])
+                failure.turned_away = failure.turned_away and not has_begun
+                raise failure
+            has_begun = True
+            yield event
 
 
 def errors(sdk: Any) -> tuple[type[Exception], ...]:

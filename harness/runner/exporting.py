@@ -28,17 +28,17 @@ class Export(NamedTuple):
 
 def export(run: StoredRun, records: Sequence[Record], folder: Path) -> Export:
     provider = _provider_of(run.manifest)
-    files = []
+    files, url = [], ""
     for record in records:
         shown = run.show(record)
         if shown.trial is None:
             raise MeasurementError(f"{record.id} was not exported. {shown.problem}")
         cap = run.manifest.preflight.output_cap
         trial = replace(shown.trial, cache_marks=tuple(record.cache_marks), max_output_tokens=cap)
-        body = provider.body_as_sent(trial, record.sent) if provider else _as_a_chat(run.manifest, trial)
+        url, body = provider.request_as_sent(trial, record.sent) if provider else ("", _as_a_chat(run.manifest, trial))
         files.append(folder / (re.sub(r"[^\w.-]", "_", record.id) + ".json"))
         _write_anew(files[-1], json.dumps(body, indent=1))
-    return Export(files, _curl(provider, files[0]) if provider and files else None)
+    return Export(files, _curl(provider, url, files[0]) if provider and files else None)
 
 
 def _provider_of(manifest: Manifest) -> Remote | None:
@@ -71,9 +71,9 @@ def _write_anew(path: Path, text: str) -> None:
         path.write_bytes(text.encode())
 
 
-def _curl(provider: Remote, file: Path) -> str:
+def _curl(provider: Remote, url: str, file: Path) -> str:
     """The shell fills in the keys, from the variables that the run read them from."""
-    words = ["curl", shlex.quote(provider.url), "-H 'Content-Type: application/json'"]
+    words = ["curl", shlex.quote(url), "-H 'Content-Type: application/json'"]
     words += [f"-H {shlex.quote(f'{name}: {value}')}" for name, value in provider.protocol_headers().items()]
     for start, variable in provider.secret_headers().items():
         words.append(f'-H {shlex.quote(start)}"${variable}"')

@@ -26,9 +26,13 @@ TASKS = {
 }
 PROVIDERS = {
     "openai": "harness.providers.openai_chat:OpenAIChat",
+    "responses": "harness.providers.openai_responses:OpenAIResponses",
+    "gemini": "harness.providers.gemini:Gemini",
     "azure": "harness.providers.azure:AzureChat",
     "completions": "harness.providers.completions:Completions",
     "anthropic": "harness.providers.anthropic_messages:AnthropicMessages",
+    "bedrock": "harness.providers.claude_clouds:Bedrock",
+    "vertex": "harness.providers.claude_clouds:Vertex",
     "local": "harness.providers.local:Local",
     "sim": "harness.providers.sim:Simulator",
 }

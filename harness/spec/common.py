@@ -9,7 +9,10 @@ from harness.core.headings import BUDGET, FOLDER, GRID, MODEL, PACE, PROMPT, SCO
 from harness.spec import catalogue, values
 from harness.spec.options import OptionSet, Role, option, setting
 
-MODEL_FORMS = "openai:NAME, anthropic:NAME, azure:NAME, completions:NAME, local:REPO, python:MOD:FN, sim"
+MODEL_FORMS = (
+    "openai:NAME, anthropic:NAME, or the same with responses, gemini, azure, bedrock, vertex or completions; "
+    "local:REPO, python:MOD:FN, sim"
+)
 SCORER_FORMS = "match (the default), substring, exact, regex, judge, liu, liu-kv or python:MOD:NAME"
 
 

@@ -1,0 +1,170 @@
+"""Claude on Amazon Bedrock and on Google's Vertex AI: the Messages protocol, with each cloud's own credentials."""
+
+import os
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from harness.core.errors import InputError
+from harness.core.extras import from_extra
+from harness.providers.anthropic_messages import AnthropicMessages
+from harness.providers.base import Provider, Server
+from harness.providers.batch_services import BatchService
+from harness.providers.probe import Probe
+from harness.providers.wire import Json
+from harness.spec import Spec
+
+_GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+_VERTEX_HOSTS = {
+    "global": "aiplatform.googleapis.com",
+    "us": "aiplatform.us.rep.googleapis.com",
+    "eu": "aiplatform.eu.rep.googleapis.com",
+}
+
+
+class Cloud(AnthropicMessages):
+    """A key in the environment is used if there is one, and the cloud's own chain of credentials otherwise."""
+
+    hosted_address = ""
+
+    def __init__(self, name: str, spec: Spec) -> None:
+        super().__init__(name, spec)
+        self.address = self.address or self.regional_address()
+        self.is_hosted = True  # Another address is a private endpoint of the same cloud.
+        self.defaults.clear()
+
+    @abstractmethod
+    def regional_address(self) -> str: ...
+
+    @cached_property
+    def key(self) -> str:
+        return super().key if self.key_variable else ""
+
+    async def probe(self) -> Probe:
+        return Probe(Server(), {})
+
+    def batch_service(self) -> BatchService:
+        return Provider.batch_service(self)
+
+    def protocol_headers(self) -> dict[str, str]:
+        return {}
+
+    def in_the_clouds_form(self, body: Json, without: tuple[str, ...]) -> Json:
+        """The model is named in the address, and the protocol's version in the body."""
+        kept = {name: value for name, value in body.items() if name not in without}
+        return {"anthropic_version": self.protocol_version} | kept
+
+
+class Bedrock(Cloud):
+    address_variable = "ANTHROPIC_BEDROCK_BASE_URL"
+    key_variables = ("AWS_BEARER_TOKEN_BEDROCK",)
+    vendor = "aws"
+
+    def regional_address(self) -> str:
+        return f"https://bedrock-runtime.{self._region}.amazonaws.com"
+
+    def check(self) -> None:
+        super().check()
+        if self._region and not self.key and not self._signing_secrets:
+            raise InputError(
+                "bedrock: found no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+                f"or {self.key_variables[0]}."
+            )
+
+    def connect(self) -> Any:
+        options = self.client_options() | {"api_key": self.key or None}
+        return self.sdk.AsyncAnthropicBedrock(base_url=self.address, aws_region=self._region, **options)
+
+    def addressed(self, body: Json) -> tuple[str, Json]:
+        action = "invoke-with-response-stream" if body.get("stream") else "invoke"
+        return f"/model/{quote(self.name, safe=':')}/{action}", self.in_the_clouds_form(body, ("model", "stream"))
+
+    def secrets(self) -> list[str]:
+        return [*super().secrets(), *([] if self.key_variable else self._signing_secrets)]
+
+    @cached_property
+    def _session(self) -> Any:
+        boto3, errors = (from_extra(module, "bedrock") for module in ("boto3", "botocore.exceptions"))
+        try:
+            return boto3.Session()
+        except errors.BotoCoreError as error:
+            raise InputError(f"bedrock: {error}. Check AWS_PROFILE and ~/.aws/config.") from None
+
+    @cached_property
+    def _region(self) -> str:
+        session = self._session
+        region: str | None = os.environ.get("AWS_REGION") or session.region_name
+        if not region:
+            raise InputError("bedrock: needs a region. Set AWS_REGION, such as to us-east-1.")
+        return region
+
+    @cached_property
+    def _signing_secrets(self) -> list[str]:
+        errors = from_extra("botocore.exceptions", "bedrock")
+        try:
+            found = self._session.get_credentials()
+            frozen = found and found.get_frozen_credentials()
+        except (errors.BotoCoreError, errors.ClientError) as error:
+            raise InputError(
+                f"bedrock: cannot use the AWS credentials. {error}. With SSO, run `aws sso login`."
+            ) from None
+        return [frozen.secret_key, frozen.token or ""] if frozen else []
+
+
+class Vertex(Cloud):
+    address_variable = "ANTHROPIC_VERTEX_BASE_URL"
+    key_variables = ("CLOUDSDK_AUTH_ACCESS_TOKEN",)
+    vendor = "google"
+
+    def regional_address(self) -> str:
+        return "https://" + _VERTEX_HOSTS.get(self._region, f"{self._region}-aiplatform.googleapis.com")
+
+    def check(self) -> None:
+        super().check()
+        self.secrets()  # Finding them signs in.
+        self.addressed({})  # This finds the project.
+
+    def connect(self) -> Any:
+        options = self.client_options()
+        del options["api_key"]
+        options |= {"access_token": self.key} if self.key else {"credentials": self._signed_in[0]}
+        return self.sdk.AsyncAnthropicVertex(
+            base_url=self.address, region=self._region, project_id=self._project, **options
+        )
+
+    def addressed(self, body: Json) -> tuple[str, Json]:
+        action = "streamRawPredict" if body.get("stream") else "rawPredict"
+        place = f"/v1/projects/{self._project}/locations/{self._region}"
+        route = f"{place}/publishers/anthropic/models/{quote(self.name, safe='@')}:{action}"
+        return route, self.in_the_clouds_form(body, ("model",))
+
+    def secrets(self) -> list[str]:
+        return [*super().secrets(), "" if self.key_variable else self._signed_in[0].token]
+
+    @property
+    def _region(self) -> str:
+        return os.environ.get("CLOUD_ML_REGION") or "global"
+
+    @cached_property
+    def _project(self) -> str:
+        project = os.environ.get("ANTHROPIC_VERTEX_PROJECT_ID") or os.environ.get("GOOGLE_CLOUD_PROJECT")
+        if not project and not self.key_variable:
+            project = self._signed_in[1]
+        if not project:
+            raise InputError("vertex: needs a project. Set ANTHROPIC_VERTEX_PROJECT_ID.")
+        return project
+
+    @cached_property
+    def _signed_in(self) -> tuple[Any, str | None]:
+        """Google's application default credentials, with a fresh token, and the project that they name."""
+        auth, transport = (from_extra(module, "vertex") for module in ("google.auth", "google.auth.transport.requests"))
+        try:
+            credentials, project = auth.default(scopes=[_GOOGLE_SCOPE])
+            credentials.refresh(transport.Request())
+        except auth.exceptions.GoogleAuthError as error:
+            raise InputError(
+                f"vertex: cannot get Google credentials ({type(error).__name__}). Run `gcloud auth application-default "
+                "login`, or set GOOGLE_APPLICATION_CREDENTIALS to a service account's file."
+            ) from None
+        return credentials, project

@@ -1,0 +1,81 @@
+"""OpenAI's Responses protocol, which some models need, and which the newest need for a history of tool calls."""
+
+import json
+from collections.abc import AsyncIterator
+
+from harness.core.learned import Concessions
+from harness.core.trial import Reply, Trial
+from harness.providers.base import Failure, Kind
+from harness.providers.failures import classify_embedded
+from harness.providers.openai_chat import CACHE_MARK, OpenAIChat
+from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, count, marked_messages
+from harness.providers.wire import Json
+from harness.spec import Spec
+
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class OpenAIResponses(OpenAIChat):
+    route = "/responses"
+    carries_output = Remote.carries_output
+
+    def __init__(self, name: str, spec: Spec) -> None:
+        super().__init__(name, spec)
+        self.cap_field = "max_output_tokens"
+        self.defaults.pop("stream_options", None)  # A stream's last event has the usage unasked.
+
+    def prompt(self, trial: Trial, concessions: Concessions) -> Json:
+        items: list[Json] = []
+        for message, content in marked_messages(trial, CACHE_MARK):
+            parts = content if isinstance(content, str) else [part | {"type": "input_text"} for part in content]
+            if message.tool and message.role == "assistant":
+                call = {"name": TOOL_NAME, "arguments": json.dumps({"query": message.content})}
+                items.append({"type": "function_call", "call_id": f"call{len(items):05}", **call})
+            elif message.tool:
+                items.append({"type": "function_call_output", "call_id": f"call{len(items) - 1:05}", "output": parts})
+            else:  # Only input can carry a cache mark.
+                items.append(
+                    {"role": message.role, "content": message.content if message.role == "assistant" else parts}
+                )
+        fields: Json = {"input": items, "store": False}
+        if any(message.tool for message in trial.messages):
+            fields["tools"] = [{"type": "function", "name": TOOL_NAME, "parameters": TOOL_SCHEMA, "strict": False}]
+            fields["tool_choice"] = "none"
+        return fields | self.cache_options(concessions)
+
+    def read(self, response: Json) -> Reply:
+        texts, refusals, thoughts = [], [], []
+        for item in response["output"]:
+            parts = [*(item.get("summary") or []), *(item.get("content") or [])]
+            if item["type"] == "reasoning" or item.get("phase") == "commentary":
+                thoughts.append("".join(part.get("text", "") for part in parts))
+            elif item["type"] == "message":
+                texts += [part["text"] for part in parts if part["type"] == "output_text"]
+                refusals += [part["refusal"] for part in parts if part["type"] == "refusal"]
+        usage = response.get("usage")
+        return Reply(
+            "".join(texts or refusals),
+            (response.get("incomplete_details") or {}).get("reason") or response.get("status"),
+            refused=bool(refusals),
+            thought=bool(thoughts or count(usage, "output_tokens_details", "reasoning_tokens")),
+            input_tokens=count(usage, "input_tokens"),
+            cached_tokens=count(usage, "input_tokens_details", "cached_tokens"),
+            cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
+            output_tokens=count(usage, "output_tokens"),
+            served_model=response.get("model"),
+            reasoning="".join(thoughts),
+        )
+
+    async def assemble(self, events: AsyncIterator[Json]) -> Json:
+        """The last event holds the whole response."""
+        response: Json = {}
+        async for event in events:
+            if event["type"] in _LAST_EVENTS:
+                response = event["response"]
+            elif event["type"] == "error":
+                failure = classify_embedded(event)
+                failure.turned_away = False
+                raise failure
+        if not response:
+            raise Failure(Kind.TRANSIENT, "The stream stopped before the reply was finished.")
+        return response
