@@ -47,6 +47,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.questions
+	$(BIN)/python -m benchmarks.published
 
 calibration: $(READY)
 	$(BIN)/python -m benchmarks.calibration

@@ -91,7 +91,9 @@ def search_on_questions(truth, questions, correlation, seed):
     """The real plan. `correlation` is that of the luck of two trials of one question."""
     rng, progress = np.random.default_rng(seed), Progress()
     difficulty = rng.normal(size=questions)
-    task = SimpleNamespace(unit="tokens", repeats_items=True, items=questions, condition=None, baselines=lambda _: [])
+    task = SimpleNamespace(
+        unit="tokens", published_set=None, repeats_items=True, items=questions, condition=None, baselines=lambda _: []
+    )
     task.depths = lambda _: [0, 0.25, 0.5, 0.75, 1]
     task.random = lambda *purpose: Random(str(purpose))
     task.point = lambda condition, length, depth, item: Point("qa", condition, length, "tokens", depth, item)

@@ -39,6 +39,8 @@ NO_CLOUD = {
     "CLOUDSDK_AUTH_ACCESS_TOKEN": "made-up-google-token",
     "ANTHROPIC_VERTEX_PROJECT_ID": "made-up-project",
 }
+# Each test has a cache of its own, but the models need not be downloaded for each.
+os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")))
 os.environ |= NO_CLOUD  # Google's library reads some of them when it is imported.
 
 needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not beside the project")
@@ -58,6 +60,7 @@ def isolated(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     for name, value in NO_CLOUD.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr(sys, "path", sys.path.copy())

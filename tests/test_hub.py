@@ -10,10 +10,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.conftest import UCURVE
+from tests.published_rows import graph_row, write
 
 pytestmark = pytest.mark.slow
 
 HELD, NEWEST = "a" * 40, "b" * 40
+PINNED = "be6cc6ecf9b4d495b07d1ff53d2a16598e90fed7"
 FILES = ("config.json", "model.safetensors")
 
 
@@ -27,7 +29,10 @@ class LaggingMirror(BaseHTTPRequestHandler):
     def do_GET(self):
         path = self.path.partition("?")[0]
         name = path.rpartition("/")[2]
-        if "/resolve/" in path and name in FILES and NEWEST not in path:
+        if path == f"/datasets/openai/graphwalks/resolve/{PINNED}/graphwalks_128k_and_shorter.parquet":
+            rows = write("served.parquet", [graph_row(0)]).read_bytes()
+            self.answer(200, rows, {"ETag": digest(name), "X-Repo-Commit": PINNED})
+        elif "/resolve/" in path and name in FILES and NEWEST not in path:
             self.answer(200, name, {"ETag": digest(name), "X-Repo-Commit": HELD})
         elif path.endswith(f"/tree/{HELD}"):
             listing = [{"type": "file", "path": file, "size": len(file), "oid": digest(file)} for file in FILES]
@@ -45,7 +50,7 @@ class LaggingMirror(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(text.encode())
+            self.wfile.write(text if isinstance(text, bytes) else text.encode())
 
 
 @pytest.fixture(autouse=True)
@@ -69,3 +74,11 @@ def test_a_repository_with_no_tokenizer_is_bad_input():
     command = "run --model sim --tokenizer hf:owner/model --dry-run"
     result = subprocess.run([*UCURVE, *command.split()], capture_output=True, text=True, check=False)
     assert (result.returncode, "tokenizer.json" in result.stderr) == (2, True)
+
+
+def test_a_published_set_comes_at_its_pinned_revision_once_and_after_its_size():
+    command = [*UCURVE, "run", "--model", "sim", "--task", "graphwalks", "--lengths", "8k", "--no-report"]
+    first, second = (subprocess.run(command, capture_output=True, text=True) for _ in range(2))
+    assert (first.returncode, "1 of 1 trials scored" in first.stdout) == (0, True), first.stderr
+    assert first.stderr.startswith("Downloading 0 MB of openai/graphwalks")
+    assert (second.returncode, "Downloading" in second.stderr) == (0, False)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,17 +25,34 @@ _MOST_WORST_CELLS = 5
 
 def findings_of(fit: "Fit") -> list[Finding]:
     """Of a fit with one model."""
+    found = [*fit.caveats, *(_shown(fit) or [answers.nothing_known()])]
+    return in_order([*found, *next_step(fit, found)])
+
+
+def _shown(fit: "Fit") -> list[Finding]:
     if fit.audit:
-        found = [*fit.caveats, *fit.audit.findings]
-        return in_order([*found, *next_step(fit, found)])
+        return fit.audit.findings
+    if fit.scorecard:
+        return [*fit.scorecard.findings, *_beyond_the_card(fit)]
     title = fit.source.title
     shown = [found.of(title(group.group)) for group in fit.groups for found in _of_a_group(fit, group)]
     shown += [found.of(title(levels.group)) for levels in fit.levels for found in _of_levels(fit, levels)]
     shown += _of_the_baselines(fit)
     if fit.retrieval and fit.health.complete:
         shown.append(fit.retrieval.finding)
-    found = [*fit.caveats, *(shown or [answers.nothing_known()])]
-    return in_order([*found, *next_step(fit, found)])
+    return shown
+
+
+def _beyond_the_card(fit: "Fit") -> Iterator[Finding]:
+    assert fit.scorecard
+    if pooled := fit.scorecard.pooled:
+        yield from _of_the_length(pooled.effective_length, pooled.accuracy_by_length, pooled.unit, fit)
+    for group in fit.by_depth.groups if fit.by_depth else ():
+        curve = group.curves[-1]
+        shape = _of_the_shape(group, curve) if curve.is_worth_fitting else ()
+        for found in shape:
+            if found.kind != "tau_undetermined":  # It advises depths, and these rows have their own.
+                yield replace(found, text=f"By depth, on {group.group.condition}. {found.text}")
 
 
 def _of_a_group(fit: "Fit", group: "GroupFit") -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from harness.analysis.health import Health, caveats_of, health
 from harness.analysis.levels import Levels, fit_levels
 from harness.analysis.questions import QuestionReview, review_questions
 from harness.analysis.retrieval import RetrievalStudy, against_closed_book, study_retrieval
+from harness.analysis.scorecard import Scorecard, placed_by_depth, scorecard_of
 from harness.analysis.search import searched_length
 from harness.analysis.source import Group, Source, by_length, plain_rows
 from harness.core.display import Displayed
@@ -127,6 +128,9 @@ class Fit(Displayed):
     parts: list["Fit"]
     """One for each model, if the source has several. What is of one model only is then None above."""
     audit: AuditReview | None = None
+    scorecard: Scorecard | None = None
+    by_depth: "Fit | None" = None
+    """Of a published set's rows that show where their answer lies."""
 
     def by_model(self) -> list["Fit"]:
         return self.parts or [self]
@@ -157,7 +161,7 @@ class Fit(Displayed):
         alone = groups[0] if len(groups) == 1 else {}
         return {
             "findings": [found.to_dict() for found in anywhere.findings],
-            "curves": [_curve_json(fit, curve) for fit in self.groups for curve in fit.curves],
+            "curves": [_curve_json(fit, curve) for fit in (self.by_depth or self).groups for curve in fit.curves],
             **{name: alone.get(name) for name in ("quality", "effective_length", "effective_length_worst_depth")},
             "groups": groups,
             "levels": [levels.to_dict() for levels in self.levels],
@@ -168,6 +172,7 @@ class Fit(Displayed):
             ],
             "judge_check": self.source.manifest
             and self.source.manifest.model_dump(include={"judge_check"})["judge_check"],
+            "scorecard": self.scorecard and self.scorecard.to_dict(),
             "audit": self.audit and self.audit.to_dict(),
             "label": self.source.option("label"),
             "threshold": self.threshold,
@@ -196,6 +201,11 @@ def fit_source(source: Source, threshold: float | None = None) -> Fit:
     ]
     retrieval, lead = study_retrieval(source), against_closed_book(source)
     caveats = caveats_of(source)
+    scorecard = scorecard_of(source, threshold)
+    placed = scorecard and placed_by_depth(source, is_pooled=scorecard.pooled is not None)
+    levels = fit_levels(source, threshold)
+    if scorecard and scorecard.pooled:
+        levels, threshold = [scorecard.pooled], threshold or RULER_THRESHOLD
     return Fit(
         source,
         groups,
@@ -203,11 +213,13 @@ def fit_source(source: Source, threshold: float | None = None) -> Fit:
         threshold,
         retrieval,
         lead,
-        fit_levels(source, threshold),
+        levels,
         review_questions(source),
         caveats,
         parts=[],
         audit=review_audit(source),
+        scorecard=scorecard,
+        by_depth=fit_source(placed) if placed else None,
     )
 
 

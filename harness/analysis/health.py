@@ -9,7 +9,7 @@ from harness.analysis import caveats, search
 from harness.analysis.leaks import of_leaks
 from harness.analysis.source import Source, by_length
 from harness.core.record import Outcome
-from harness.core.trial import MIN_COVERAGE, REFERENCES, Point
+from harness.core.trial import COUNT_ONLY, MIN_COVERAGE, REFERENCES, Point
 from harness.findings import Finding, Stage, in_order, notes, spoilers
 from harness.spec import flag
 from harness.stats.intervals import Interval, wilson
@@ -75,7 +75,7 @@ def health(source: Source, found: list[Finding]) -> Health:
     outcomes = {outcome.value: int(cells[outcome].sum()) for outcome in Outcome}
     outcomes["not asked"] = int((cells["planned"] - cells["recorded"]).sum())
     outcomes = {name: count for name, count in outcomes.items() if count}
-    references = frame[frame["condition"].isin(REFERENCES)].dropna(subset="score")
+    references = frame[frame["condition"].isin(REFERENCES) & (frame["condition"] != COUNT_ONLY)].dropna(subset="score")
     controls = [
         Reference(str(task), str(condition), len(rows), wilson(float(rows["score"].mean()), len(rows)), str(model))
         for (model, task, condition), rows in references.groupby(["model", "task", "condition"])

@@ -70,7 +70,9 @@ def _to_settle_an_audit(fit: "Fit") -> Iterator[Finding]:
 
 def _to_learn_more(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
     source = fit.source
-    if not fit.health.complete or source.gate or any(finding.kind == "fails_with_no_filler" for finding in found):
+    if source.gate or fit.scorecard:  # Neither is to be changed for the sake of a fit.
+        return
+    if not fit.health.complete or any(finding.kind == "fails_with_no_filler" for finding in found):
         return
     if source.trials["score"].min() == 1:
         yield from _a_harder_test(source)

@@ -1,10 +1,14 @@
-"""A model's files, from a folder or from the Hugging Face hub. A name is a folder if there is one."""
+"""A model's or a data set's files, from the Hugging Face hub. A name is a folder if there is one."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from harness.core.errors import InputError, MeasurementError
+
+log = logging.getLogger(__name__)
 
 
 def model_file(name: str, file: str) -> Path:
@@ -29,6 +33,19 @@ def model_folder(name: str, patterns: list[str]) -> Path:
     commit = model_file(name, "config.json").parent.name
     with _downloading(name):
         return Path(snapshot_download(name, revision=commit, allow_patterns=patterns, ignore_patterns=["*/*"]))
+
+
+def data_files(name: str, revision: str, files: list[str]) -> list[Path]:
+    """Of a data set on the hub. Their size is said before any is fetched."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    place: dict[str, Any] = {"repo_type": "dataset", "revision": revision}
+    with _downloading(name):
+        missing = [file for file in files if not isinstance(try_to_load_from_cache(name, file, **place), str)]
+        if missing:
+            size = sum(hf_hub_download(name, file, dry_run=True, **place).file_size for file in missing)
+            log.warning("Downloading %s MB of %s. To use a copy of your own, give --data.", f"{size / 1e6:,.0f}", name)
+        return [Path(hf_hub_download(name, file, **place)) for file in files]
 
 
 def _own_folder(name: str) -> Path | None:

@@ -14,9 +14,11 @@ NEEDLE_ONLY = "control-needle-only"
 NO_NEEDLE = "control-no-needle"
 CLOSED_BOOK = "closed-book"
 ORACLE = "oracle"
-REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, CLOSED_BOOK, ORACLE)
+COUNT_ONLY = "control-count"
+"""That of a prompt which asks nothing, and only shows how the server counts tokens."""
+REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK, ORACLE)
 """The conditions of controls and baselines, which stay out of every curve."""
-WITHOUT_THE_ANSWER = (NO_NEEDLE, CLOSED_BOOK)
+WITHOUT_THE_ANSWER = (NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK)
 """Their prompts do not hold the answer, so a miss there is no failure."""
 
 ALONE = "alone"
@@ -102,6 +104,8 @@ class Truth:
     """The score of a reader who picks among the candidates at random."""
     question: str = ""
     """What was asked, without the haystack, for a scorer that needs to know."""
+    perfect_reply: str = ""
+    """Set if the answer alone would not earn the full score."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,8 @@ class Trial:
     actual_depth: float | None = None
     shared_prefix: int = 0
     """How many characters of `text` it has in common with the deeper trials of the same item."""
+    prescribed_cap: int | None = None
+    """The output cap that a published protocol gives this trial, if it is under the run's."""
 
     # The runner sets these two.
     max_output_tokens: int = 0

@@ -26,6 +26,10 @@ def percent(value: Estimate) -> str:
     return _with_interval(value, ".0%")
 
 
+def out_of_a_hundred(value: Estimate) -> str:
+    return _with_interval(value, ".1%").replace("%", "")
+
+
 def number(value: Estimate) -> str:
     return _with_interval(value, ",.0f" if (value.estimate or 0) > 5 else ".2f")
 

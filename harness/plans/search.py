@@ -39,6 +39,8 @@ class Search(Plan):
         (self._task,) = tasks
         if self._task.unit != "tokens":
             raise InputError(f"--max-length does not apply to the task {spec.task}, in {self._task.unit}.")
+        if self._task.published_set:
+            raise InputError(f"{spec.task} has its own lengths, so it cannot be searched. Use `ucurve run`.")
         shortest, longest = self.lengths(spec)
         self._range = SearchRange(shortest=shortest, longest=longest, precision=self.options.precision)
 

@@ -98,6 +98,8 @@ class Provider(Part, ABC):
     vendor: str | None = None
     """Whose price list applies."""
     address: str | None = None
+    takes_plain_text = False
+    """Whether the prompt reaches the model as it is, with no chat template around it."""
     marks_cache = False
     """Whether it wants to be told where the prefixes end that other requests share."""
 

@@ -10,6 +10,7 @@ from harness.spec import Spec
 class Completions(OpenAIChat):
     route = "/completions"
     max_output_tokens = 64
+    takes_plain_text = True
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)

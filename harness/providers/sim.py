@@ -45,7 +45,9 @@ class Simulator(Provider):
             found = [answer for answer, depth in pairs if self._recalls(trial, depth, answer)]
         else:
             depth = trial.actual_depth if trial.point.depth is None else trial.point.depth
-            answer = truth.evidence if self._quotes_evidence else truth.answers[0]
+            answer = truth.perfect_reply or (truth.evidence if self._quotes_evidence else truth.answers[0])
+            if truth.perfect_reply and depth is None:  # Such an answer is put together from all over the prompt.
+                depth = 0.5
             found = [answer] if truth.evidence and self._recalls(trial, depth) else []
         text = ", ".join(found) or "Unfindable."
         return Reply(

@@ -7,11 +7,12 @@ from harness.analysis.fitting import Fit, GroupFit
 from harness.analysis.levels import Levels
 from harness.analysis.questions import QuestionReview
 from harness.analysis.retrieval import RetrievalStudy
+from harness.analysis.scorecard import Scorecard
 from harness.analysis.source import by_length, plain_rows
 from harness.core.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
 from harness.findings import phrases
 from harness.findings.phrases import dollars, percent
-from harness.report.table import Table
+from harness.report.table import Table, in_two_lines
 from harness.stats.effective import KEEP, RULER_THRESHOLD
 from harness.stats.intervals import Estimate
 from harness.stats.models import MODELS, ModelFit
@@ -104,6 +105,23 @@ def levels_table(levels: Levels) -> Table:
         for at in levels.lengths
     ]
     return Table(f"Accuracy by length on {levels.group.task_and_condition}", [], rows)
+
+
+def scorecard_table(card: Scorecard) -> Table:
+    lengths = sorted({figure.lengths[0] for figure in card.cells})
+    scores = {(figure.subset, figure.lengths[0]): figure.score for figure in card.cells}
+
+    def shown(subset: str | None, length: int) -> str:
+        score = scores.get((subset, length))
+        if score is None:
+            return ""
+        return "no verdict" if score.estimate is None else in_two_lines(phrases.out_of_a_hundred(score))
+
+    subsets = dict.fromkeys(figure.subset for figure in card.cells)
+    rows = [[str(subset), *(shown(subset, length) for length in lengths)] for subset in subsets]
+    return Table(
+        f"{card.title} by length, out of 100", ["", *(f"{length:,}" for length in lengths)], rows, naming_columns=1
+    )
 
 
 def retrieval_table(study: RetrievalStudy) -> Table:

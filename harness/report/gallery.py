@@ -28,7 +28,7 @@ class Section:
 
 def sections_of(entrant: Entrant) -> Iterator[Section]:
     name = _marked_name(entrant)
-    for fit in entrant.fits:
+    for fit in (each for whole in entrant.fits for each in (whole, whole.by_depth) if each):
         source = fit.source
         for group in fit.groups:
             title = f"{name}, {group.group.task_and_condition}"

@@ -110,7 +110,8 @@ def _describe(trial: dict[Any, Any]) -> dict[str, Any]:
     for value, depth in list((trial.get("decoys") or {}).items())[:3]:
         remarks.append(f"Took the decoy {value}" + ("." if depth is None else f" from depth {depth:.0%}."))
     for needle in (needle for needle in trial.get("needles") or [] if "found" in needle):
-        remarks.append(f"{'Found' if needle['found'] else 'Missed'} the needle at {needle['depth']:.0%}.")
+        place = "one of the answers" if needle["depth"] is None else f"the needle at {needle['depth']:.0%}"
+        remarks.append(f"{'Found' if needle['found'] else 'Missed'} {place}.")
     fields = {
         "id": shlex.quote(trial["id"]) if trial.get("id") else "",
         "outcome": trial["outcome"] or "",

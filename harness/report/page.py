@@ -38,7 +38,7 @@ def write_page(results: Ranking, folder: Path) -> Path:
     fits, entrants = results.fits, results.entrants
     ranking = results if results.has_rivals else None
     sections = {entrant: list(sections_of(entrant)) for entrant in entrants}
-    as_given = [id(part) for fit in fits for part in fit.by_model()]
+    as_given = [id(each) for fit in fits for part in fit.by_model() for each in (part, part.by_depth)]
     every_section = sorted(chain(*sections.values()), key=lambda section: as_given.index(id(section.fit)))
     overview = overview_of(entrants, ranking)
     with_every_fit = len(every_section) <= _MOST_SECTIONS_WITH_EVERY_FIT

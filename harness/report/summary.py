@@ -80,7 +80,10 @@ def detail_tables(fit: Fit, group: GroupFit, *, with_fits: bool = True) -> Itera
 
 
 def depthless_tables(fit: Fit) -> Iterator[Table]:
-    yield from map(fit_tables.levels_table, fit.levels)
+    if fit.scorecard:
+        yield fit_tables.scorecard_table(fit.scorecard)
+    else:
+        yield from map(fit_tables.levels_table, fit.levels)
     if fit.retrieval:
         yield fit_tables.retrieval_table(fit.retrieval)
 
@@ -101,5 +104,7 @@ def _tables_of(fit: Fit, details: bool, is_alone: bool) -> Iterator[Table]:
             yield table if is_only_group else table._replace(title=f"{fit.source.title(group.group)}: {table.title}")
     for table in depthless_tables(fit):
         yield table if is_alone else table._replace(title=f"{fit.source.subject}: {table.title}")
+    if fit.by_depth and details:
+        yield from _tables_of(fit.by_depth, details, is_alone)
     if fit.questions:
         yield fit_tables.unanswered_table(fit.questions, most=200 if details else 5, characters=90)

@@ -38,12 +38,24 @@ class Asker:
         self._learned.gives_stop_reasons |= any(entry.has_stop_reason and entry.score == 1 for entry in stored)
         self._leaks = LeakWatch(client.concurrency)
         self.windows: dict[str, Window] = {}
+        """By the kind of text."""
+        self._server = server
         self._cut_checks: dict[str, CutCheck] = {}
-        for name, task in experiment.tasks.items():
-            read = [entry.prompt_tokens for entry in stored if entry.point.task == name and entry.score is not None]
-            window = Window(server, self._learned, experiment.output_cap(task), max(read, default=0))
-            self.windows[name] = window
-            self._cut_checks[name] = CutCheck(task, window, None if experiment.spec.uses_batch_files else client)
+        for point in experiment.controls:
+            self.window_for(point)
+
+    def window_for(self, point: Point) -> Window:
+        experiment = self.experiment
+        kind = experiment.kind_of_text(point)
+        if kind not in self.windows:
+            task = experiment.tasks[point.task]
+            entries = self.recorder.progress.entries.values()
+            scored = (entry for entry in entries if entry.score is not None and entry.point.task == point.task)
+            read = (entry.prompt_tokens for entry in scored if task.kind_of_text(entry.point) == kind)
+            window = Window(self._server, self._learned, experiment.output_cap(task), max(read, default=0))
+            self.windows[kind] = window
+            self._cut_checks[kind] = CutCheck(task, window, None if experiment.spec.uses_batch_files else self.client)
+        return self.windows[kind]
 
     @property
     def concurrency(self) -> int:
@@ -96,7 +108,8 @@ class Asker:
             )
         preflight = experiment.manifest.preflight
         for name, window in self.windows.items():
-            window.scale = CountScale.fit([reading for point, reading in readings.items() if point.task == name])
+            own = [reading for point, reading in readings.items() if experiment.kind_of_text(point) == name]
+            window.scale = CountScale.fit(own)
             preflight.gauges[name] = StoredScale(**asdict(window.scale))
             if experiment.prompts.sized_by_server and name not in preflight.sizing:
                 if not window.scale.learned:
@@ -106,19 +119,19 @@ class Asker:
         bound = self.client.account.bound
         bound.has_had_a_reply = True
         for point, (ours, theirs) in readings.items():
-            if theirs >= self.windows[point.task].scale.least(ours):
+            if theirs >= self.window_for(point).scale.least(ours):
                 bound.trust(experiment.build(point), theirs)
         self.recorder.save_manifest()
 
     async def conclude(self, trial: Trial, result: Reply | Failure, effort: Effort, chosen_cap: int) -> None:
-        window = self.windows[trial.point.task]
+        window = self.window_for(trial.point)
         if isinstance(result, Failure):
             record = self._with_effort(records.failed(trial, result), effort)
             await self.recorder.conclude(record)
             window.note_failure(result, self.recorder.with_spending(record))
             return
         read = self._learned.real_count(result.input_tokens)
-        cut_check = self._cut_checks[trial.point.task]
+        cut_check = self._cut_checks[self.experiment.kind_of_text(trial.point)]
         was_cut = True  # If the second opinion cannot be had, the reply is still kept.
         try:
             was_cut = await cut_check.was_cut(trial, result, read)
@@ -131,7 +144,7 @@ class Asker:
         window.note_read(trial)
         if read and trial.point not in self.experiment.controls:
             self.client.account.bound.trust(trial, read)
-        record = records.answered(trial, result, chosen_cap, self._learned)
+        record = records.answered(trial, result, min(chosen_cap, trial.prescribed_cap or chosen_cap), self._learned)
         if possible_values := self.experiment.tasks[trial.point.task].possible_values:
             if self.experiment.spec.is_batched:  # When a batch's requests ran is not known, so its order stands in.
                 self._leaks.note_sent(trial)
@@ -139,7 +152,7 @@ class Asker:
         await self.recorder.conclude(self._with_effort(record, effort))
 
     async def _ask(self, trial: Trial) -> None:
-        window = self.windows[trial.point.task]
+        window = self.window_for(trial.point)
         trial = window.with_output_cap(trial)
         effort = Effort()
         self._leaks.note_sent(trial)
@@ -158,7 +171,7 @@ class Asker:
 
     async def _ask_aside(self, trial: Trial) -> None:
         """It is paid for, and leaves no record."""
-        window = self.windows[trial.point.task]
+        window = self.window_for(trial.point)
         trial = window.with_output_cap(trial)
         if window.foreseen_overflow(trial):
             return

@@ -71,7 +71,7 @@ class BatchFiles:
         asker = self._asker
         answered = 0
         for point in (point for family in asker.recorder.outstanding(families) for point in family):
-            window = asker.windows[point.task]
+            window = asker.window_for(point)
             trial = window.with_output_cap(asker.experiment.build(point))
             response = self._requests.result_for(trial, results)
             if response is not None:

@@ -38,7 +38,7 @@ class BatchRequests:
                 cache_marks(map(build, family[1:])) if self._provider.marks_cache and asker.experiment.spec.pack else ()
             )
             for point in family:
-                window = asker.windows[point.task]
+                window = asker.window_for(point)
                 trial = window.with_output_cap(marked(build(point), marks))
                 if failure := window.foreseen_overflow(trial):
                     await asker.conclude(trial, failure, Effort(), window.output_cap)

@@ -193,7 +193,7 @@ class Batches:
         )
 
     def _as_submitted(self, point: Point, submission: Submission) -> Trial:
-        trial = self._asker.windows[point.task].with_output_cap(self._asker.experiment.build(point))
+        trial = self._asker.window_for(point).with_output_cap(self._asker.experiment.build(point))
         return replace(trial, max_output_tokens=min(trial.max_output_tokens, submission.output_cap))
 
     def _shrink_queue(self, submission: Submission, failure: Failure) -> bool:

@@ -37,6 +37,9 @@ class Experiment:
     def build(self, point: Point) -> Trial:
         return self.prompts.build(point)
 
+    def kind_of_text(self, point: Point) -> str:
+        return self.tasks[point.task].kind_of_text(point)
+
     def output_cap(self, task: Task) -> int:
         return self.spec.max_output_tokens or task.max_output_tokens or self.provider.max_output_tokens
 

@@ -14,7 +14,6 @@ from harness.store.progress import Progress
 TYPICAL_REPLY_TOKENS = 20
 UNKNOWN_TOKENIZER_RATIO = 1.35
 """Some models count this many tokens for each of ours. The controls show whether this one does."""
-_ITEMS_SAMPLED = 20
 
 
 @dataclass(frozen=True)
@@ -51,15 +50,15 @@ def make_forecast(
     if points is None:
         points = [] if experiment.manifest.plan.has_its_answer else experiment.plan.forecast(progress)
     cells = Counter(point._replace(depth=None, item=0) for point in points if point not in unasked)
-    sizes = [(cell.task, _typical_tokens(experiment, cell), trials) for cell, trials in cells.items()]
-    sizes += [(point.task, experiment.build(point).prompt_tokens, 1) for point in controls]
+    sizes = [(cell, experiment.tasks[cell.task].typical_tokens(cell), trials) for cell, trials in cells.items()]
+    sizes += [(point, experiment.build(point).prompt_tokens, 1) for point in controls]
 
     cap = experiment.manifest.preflight.output_cap
     reply = min(cap, TYPICAL_REPLY_TOKENS)
     cost_of = experiment.prices.cost
     tokens, typical, at_cap, high = 0, 0.0, 0.0, 0.0
-    for task, ours, trials in sizes:
-        scale = (scales or {}).get(task, CountScale())
+    for point, ours, trials in sizes:
+        scale = (scales or {}).get(experiment.kind_of_text(point), CountScale())
         likely = scale.expected(ours)
         most = scale.most(ours) if scale.learned else round(UNKNOWN_TOKENIZER_RATIO * ours)
         tokens += trials * likely
@@ -110,12 +109,3 @@ def total_of_forecasts(parts: Sequence[Forecast]) -> Forecast:
         inputs=parts[0].inputs if parts else (),
         unpriced=sum(part.cost is None for part in parts),
     )
-
-
-def _typical_tokens(experiment: Experiment, cell: Point) -> int:
-    if cell.unit == "tokens":
-        return cell.length
-    task = experiment.tasks[cell.task]
-    firsts = (family[0] for item in range(min(task.items, _ITEMS_SAMPLED)) for family in task.families(item))
-    sample = [task.build(point).prompt_tokens for point in firsts if point._replace(depth=None, item=0) == cell]
-    return sum(sample) // max(1, len(sample))

@@ -178,7 +178,7 @@ class Session:
         if self._manifest.submissions or self._folder.submitting.exists():
             await Batches(asker, experiment.provider.batch_service()).collect_earlier()
         if asker.sent and hasattr(self._observer, "revised"):  # An observer need not be a subclass of Observer.
-            scales = {task: window.scale for task, window in asker.windows.items()}
+            scales = {kind: window.scale for kind, window in asker.windows.items()}
             self._observer.revised(make_forecast(experiment, self.progress, scales))
         return asker
 

@@ -14,7 +14,7 @@ MIN_OUTPUT_TOKENS = 16
 
 
 class Window:
-    """One for each task, since the ratio between two tokenizers depends on the kind of text."""
+    """One for each kind of text, since the ratio between two tokenizers depends on that."""
 
     def __init__(self, server: Server, learned: Learned, output_cap: int, longest_read: int) -> None:
         self.server = server
@@ -27,7 +27,7 @@ class Window:
         self._refused: list[Record] = []
 
     def with_output_cap(self, trial: Trial) -> Trial:
-        cap = self.output_cap
+        cap = min(self.output_cap, trial.prescribed_cap or self.output_cap)
         if self._learned.output_needs_room and self.server.window:
             cap = min(cap, max(MIN_OUTPUT_TOKENS, self._room(trial)))
         return replace(trial, max_output_tokens=cap)

@@ -42,6 +42,8 @@ class Scorer(Part, ABC):
     """Whether it answers at once and for nothing. Otherwise each reply is put on disk before it is scored."""
     is_guarded: ClassVar[bool] = True
     """Whether a reply that echoes the prompt or gives a decoy scores 0. A published protocol may know neither."""
+    is_shown_beside_ours: ClassVar[bool] = False
+    """Whether each record also gets the score of ucurve's own matcher."""
     answers_are_patterns: ClassVar[bool] = False
     has_own_deadline: ClassVar[bool] = False
     """Otherwise each call gets --timeout."""

@@ -11,6 +11,7 @@ _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 class LiuAnswer(Matcher):
     is_guarded = False
+    is_shown_beside_ours = True
 
     def matches(self, reply: str, answer: str) -> bool:
         first_line = reply.partition("\n")[0]
@@ -19,6 +20,7 @@ class LiuAnswer(Matcher):
 
 class LiuValue(Matcher):
     is_guarded = False
+    is_shown_beside_ours = True
 
     def matches(self, reply: str, answer: str) -> bool:
         return answer.lower() in reply.lower()

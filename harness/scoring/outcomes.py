@@ -90,7 +90,7 @@ async def _scored(record: Record, scorer: Scorer) -> Record:
         credits = await _credits(record, _with_deadline(scorer), scorer.is_guarded)
     credit = sum(credits) / len(credits)
     by_default = None
-    if not scorer.is_guarded:
+    if scorer.is_shown_beside_ours:
         by_default = sum(await _credits(record, _by_mention, is_guarded=True)) / len(credits)
     needles = [needle | {"found": earned == 1} for needle, earned in zip(record.needles, credits, strict=False)]
     outcome = _outcome(record, credit, scorer.is_guarded)

@@ -23,6 +23,9 @@ TASKS = {
     "rag": "harness.tasks.documents.rag:Retrieval",
     "liu-qa": "harness.tasks.published.liu:LiuQuestionAnswering",
     "liu-kv": "harness.tasks.published.liu:LiuKeyValue",
+    "mrcr": "harness.tasks.published.mrcr:Mrcr",
+    "graphwalks": "harness.tasks.published.graphwalks:GraphWalks",
+    "ruler": "harness.tasks.published.ruler:Ruler",
 }
 PROVIDERS = {
     "openai": "harness.providers.openai_chat:OpenAIChat",
@@ -44,6 +47,10 @@ SCORERS = {
     "judge": "harness.scoring.judge:Judge",
     "liu": "harness.scoring.liu:LiuAnswer",
     "liu-kv": "harness.scoring.liu:LiuValue",
+    "mrcr": "harness.scoring.published:OpenAIMrcr",
+    "mrcr-v2": "harness.scoring.published:DeepMindMrcr",
+    "graphwalks": "harness.scoring.published:GraphWalksF1",
+    "ruler": "harness.scoring.published:RulerMatch",
 }
 # With no --plan, the first that the options call for is used.
 PLANS = {

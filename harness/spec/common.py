@@ -13,7 +13,10 @@ MODEL_FORMS = (
     "openai:NAME, anthropic:NAME, or the same with responses, gemini, azure, bedrock, vertex or completions; "
     "local:REPO, python:MOD:FN, sim"
 )
-SCORER_FORMS = "match (the default), substring, exact, regex, judge, liu, liu-kv or python:MOD:NAME"
+SCORER_FORMS = (
+    "match (the default), substring, exact, regex, judge, python:MOD:NAME, "
+    "or a published one: liu, liu-kv, mrcr, mrcr-v2, graphwalks, ruler"
+)
 
 
 def _names_a_json_file(value: object) -> bool:

@@ -24,7 +24,7 @@ _STEP_LOSSES = (0, 0.06, 0.12, 0.2, 0.5, 1)
 _SLIDES = 100_000
 _NEGLIGIBLE = 12
 """A slide is dropped if its log likelihood is this far below the best one's."""
-_STAIRS = 4096
+_STAIRS = 2048
 _STEPS_A_DISTANCE = 0.4
 _LEVELS = np.sin(np.linspace(0.03, math.pi / 2 - 0.03, 160)) ** 2
 """Closest together near 0 and 1, where a count tells levels apart best."""

@@ -20,36 +20,6 @@ class Stored(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-class TaskTraits(Stored):
-    """What a task declares of itself, so that its results can be read without it."""
-
-    unit: Unit = "tokens"
-    version: int = 1
-    has_depth: bool = True
-    repeats_items: bool = False
-    has_endless_items: bool = True
-    possible_values: Finite | None = None
-    scorer: str = "match"
-    published_curves: str | None = None
-    usual_arrangement: str | None = None
-    harder: str | None = None
-
-
-class SearchRange(Stored):
-    shortest: int = Field(ge=1)
-    longest: int = Field(ge=2)
-    precision: float = Field(gt=0, le=1)
-
-    def holds(self, length: int) -> bool:
-        return self.shortest <= length <= self.longest
-
-
-class Conclusion(Stored):
-    reached: bool
-    """Whether the plan ended because it had its answer, and not because it could not go on."""
-    reason: str
-
-
 class PlannedCell(Stored):
     task: str
     condition: str | None
@@ -66,6 +36,52 @@ class PlannedCell(Stored):
     def point(self) -> Point:
         """That of item 0."""
         return Point(self.task, self.condition, self.length, self.unit, self.depth, 0)
+
+
+class PublishedSet(Stored):
+    """What it takes to give a published benchmark's own figure."""
+
+    title: str
+    grader: str
+    rows: list[PlannedCell]
+    """How many the data have in each subset, which is a cell's condition, and at each length."""
+    departures: list[str]
+    """From the protocol, as far as they are known before the run."""
+    pooled_subsets: list[str] = []
+    """Set if its figure is the mean over these, at each length. Otherwise each subset has a figure of its own."""
+    full_rows: int | None = None
+    """In each cell, if the protocol says."""
+
+
+class TaskTraits(Stored):
+    """What a task declares of itself, so that its results can be read without it."""
+
+    unit: Unit = "tokens"
+    version: int = 1
+    has_depth: bool = True
+    repeats_items: bool = False
+    has_endless_items: bool = True
+    possible_values: Finite | None = None
+    scorer: str = "match"
+    published_curves: str | None = None
+    usual_arrangement: str | None = None
+    harder: str | None = None
+    published_set: PublishedSet | None = None
+
+
+class SearchRange(Stored):
+    shortest: int = Field(ge=1)
+    longest: int = Field(ge=2)
+    precision: float = Field(gt=0, le=1)
+
+    def holds(self, length: int) -> bool:
+        return self.shortest <= length <= self.longest
+
+
+class Conclusion(Stored):
+    reached: bool
+    """Whether the plan ended because it had its answer, and not because it could not go on."""
+    reason: str
 
 
 class GateTraits(Stored):

@@ -12,12 +12,13 @@ from harness.core.headings import TASKS
 from harness.core.tokens import Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Message, Point, Trial, Unit
 from harness.spec import Part, Role, Spec, catalogue
-from harness.store.manifest import TaskTraits
+from harness.store.manifest import PublishedSet, TaskTraits
 from harness.store.progress import Progress
 from harness.tasks.placement import Frame
 from haystacks.documents import Inventory
 
 DEFAULT_ITEMS = 10
+_ITEMS_SAMPLED = 20
 ROOM_FOR_A_TAG = 16
 GRID_OPTIONS = ("lengths", "depths")
 
@@ -50,6 +51,9 @@ class Task(Part, ABC):
     """The task's name among the published results that a report draws beside it."""
     usual_arrangement: str | None = None
     """Set if its conditions are arrangements of retrieved passages. The others are compared with this one."""
+
+    published_set: PublishedSet | None = None
+    """Set if it runs the rows of a published benchmark, which come in their own lengths."""
 
     unused_options: ClassVar[tuple[str, ...]] = ()
     """Inherited options, and those of the grid, that do not apply to it."""
@@ -95,6 +99,18 @@ class Task(Part, ABC):
         """For the scorer to check: the answers of enough items to stand for all, and whether all are wanted."""
         truth = self.build(self.control_points[0]).truth
         return [AnswerKey(truth.question, truth.answers, bool(truth.answer_depths))]
+
+    def kind_of_text(self, point: Point) -> str:
+        """Tokenizers differ by a ratio that depends on the text, so each kind has controls of its own."""
+        return self.name
+
+    def typical_tokens(self, cell: Point) -> int:
+        """Of a prompt at a cell's length."""
+        if cell.unit == "tokens":
+            return cell.length
+        firsts = (family[0] for item in range(min(self.items, _ITEMS_SAMPLED)) for family in self.families(item))
+        sample = [self.build(point).prompt_tokens for point in firsts if point._replace(depth=None, item=0) == cell]
+        return sum(sample) // max(1, len(sample))
 
     def grid_in_prompts(self) -> dict[str, Any]:
         """The options of the grid on which each single prompt depends, if any does."""

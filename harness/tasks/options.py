@@ -23,3 +23,12 @@ class InDocuments(AtPositions):
     shuffle_distractors: bool = option(
         False, "Shuffle the distractors, and say so in the prompt", role=Role.WORDING, heading=DOCUMENTS
     )
+
+
+class FromData(Part.Options):
+    data: values.Location | None = setting(
+        None,
+        "A published set's file or folder, or a clone of Liu et al.'s repository. Else they are fetched",
+        heading=DOCUMENTS,
+        metavar="PATH",
+    )

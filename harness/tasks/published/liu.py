@@ -12,7 +12,7 @@ from harness.spec import Spec, setting, values
 from harness.tasks.base import Task
 from harness.tasks.documents.base import DocumentTask
 from harness.tasks.documents.questions import Passage, Question
-from harness.tasks.options import AtPositions, InPairs
+from harness.tasks.options import AtPositions, FromData, InPairs
 from harness.tasks.placement import Frame
 from harness.tasks.published.liu_files import LiuFiles
 
@@ -20,10 +20,7 @@ OUTPUT_TOKENS = 100
 
 
 class LiuTask(Task):
-    class Options(AtPositions):
-        data: values.Location | None = setting(
-            None, "A clone of Liu et al.'s repository. Else files are fetched", heading=DOCUMENTS, metavar="DIR"
-        )
+    class Options(FromData, AtPositions):
         data_url: values.Address | None = setting(
             None, "A mirror from which to fetch Liu et al.'s files", heading=DOCUMENTS, metavar="URL"
         )

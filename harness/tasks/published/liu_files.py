@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from harness.core.cache import cache_path
 from harness.core.errors import InputError, MeasurementError
 from haystacks.text import check_size, read_text, reading
 
@@ -59,7 +60,7 @@ class LiuFiles:
             raise InputError(f"{where} has no {name}. Check --data, and the number of documents or pairs.")
         if self._clone:
             return self._clone / name
-        path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ucurve", "liu", COMMIT, name)
+        path = cache_path("liu", COMMIT, name)
         if not path.exists() or blob_hash(path.read_bytes()) != checksums()[name]:
             data = _download(f"{self._address}/{name}")
             if blob_hash(data) != checksums()[name]:

@@ -1,0 +1,59 @@
+"""The graders of MRCR, GraphWalks and RULER, written from their rules. None knows echoes or decoys."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+from harness.scoring.base import Matcher, Scorer
+
+_MOST_CHARACTERS_COMPARED = 30_000
+_FINAL_ANSWER = re.compile(r"Final Answer:[^\[]*\[(.*)\]")
+
+
+class _Grader(Scorer):
+    is_instant = True
+    is_guarded = False
+
+
+class OpenAIMrcr(_Grader):
+    """For both of MRCR's graders, the question is the prefix with which the reply must open."""
+
+    async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
+        if not reply.startswith(question):
+            return 0.0
+        return _likeness(reply.removeprefix(question), answers[0].removeprefix(question))
+
+
+class DeepMindMrcr(_Grader):
+    async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
+        _, prefix, recalled = reply.rpartition(question)
+        if not prefix:
+            return 0.0
+        return _likeness(answers[0].strip().removeprefix(question).strip(), recalled.strip())
+
+
+class GraphWalksF1(_Grader):
+    async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
+        last_line = reply.rstrip().rpartition("\n")[2]
+        listing = _FINAL_ANSWER.match(last_line, max(0, last_line.find("Final Answer:")))
+        if listing is None:
+            return 0.0
+        given, wanted = {node.strip() for node in listing[1].split(",")} - {""}, set(answers)
+        if not given and not wanted:
+            return 1.0
+        return 2 * len(given & wanted) / (len(given) + len(wanted))
+
+
+class RulerMatch(Matcher):
+    is_guarded = False
+
+    def matches(self, reply: str, answer: str) -> bool:
+        return answer.lower() in reply.lower()
+
+
+def _likeness(first: str, second: str) -> float:
+    """difflib's ratio. It can take quadratic time, so what lies far beyond any real answer counts as unmatched."""
+    if not first and not second:
+        return 1.0
+    matcher = SequenceMatcher(None, first[:_MOST_CHARACTERS_COMPARED], second[:_MOST_CHARACTERS_COMPARED])
+    return 2 * sum(block.size for block in matcher.get_matching_blocks()) / (len(first) + len(second))

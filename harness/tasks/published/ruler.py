@@ -1,0 +1,104 @@
+"""RULER's thirteen tasks, from the folder that NVIDIA's generator wrote for the user's tokenizer."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from harness.core.errors import InputError
+from harness.core.headings import TASKS
+from harness.core.large_rows import as_a_list
+from harness.core.rows import Row
+from harness.core.trial import Message, Truth
+from harness.spec import setting, values
+from harness.tasks.published.row_set import RowSet, bin_of, depth_of
+from harness.tasks.published.row_store import Example
+
+_NEEDLE_TASKS = (
+    "single_1",
+    "single_2",
+    "single_3",
+    "multikey_1",
+    "multikey_2",
+    "multikey_3",
+    "multivalue",
+    "multiquery",
+)
+_OUTPUT_CAPS = {f"niah_{name}": 128 for name in _NEEDLE_TASKS} | {
+    "vt": 30,
+    "cwe": 120,
+    "fwe": 50,
+    "qa_1": 32,
+    "qa_2": 32,
+}
+_OLDER_NAMES = {"cw_extraction": "cwe", "fw_extraction": "fwe"}
+_SPLITS = ("validation", "test")
+_CHAT_TEMPLATE = re.compile(r"\[/?INST\]|<\|(im_start|start_header_id|user)\|>|<start_of_turn>")
+_TEMPLATED = "templated"
+
+
+class Ruler(RowSet):
+    class Options(RowSet.Options):
+        ruler_tasks: values.Names | None = setting(
+            None, "ruler: only these of its tasks, such as niah_single_1,vt", heading=TASKS, metavar="NAMES"
+        )
+
+    options: Options
+    name = "ruler"
+    title, grader, scorer = "RULER", "NVIDIA's", "ruler"
+    max_output_tokens = max(_OUTPUT_CAPS.values())
+    pooled_subsets = tuple(_OUTPUT_CAPS)
+    full_rows = 500
+
+    def recognise(self, marks: set[str]) -> None:
+        self._is_templated = _TEMPLATED in marks
+
+    def departures(self) -> dict[str, object]:
+        twice = self._is_templated and self.spec.model and not self.spec.provider_class().takes_plain_text
+        phrase = "the rows hold a chat template, and a chat route adds its own (completions: would not)"
+        return super().departures() | {phrase: twice}
+
+    def published_files(self) -> list[Path]:
+        raise InputError(
+            "ruler needs --data: the folder that NVIDIA/RULER's generator wrote for your model's tokenizer."
+        )
+
+    def is_data(self, file: Path) -> bool:
+        """RULER's own runs leave their predictions beside the data."""
+        return file.parent.name != "pred"
+
+    def wanted_subsets(self) -> Collection[str]:
+        names = (self.options.ruler_tasks or "").split(",")
+        return [_OLDER_NAMES.get(name, name) for name in names if name]
+
+    def prescribed_cap(self, subset: str) -> int | None:
+        return _OUTPUT_CAPS.get(subset)
+
+    def example(self, row: Row, path: Path) -> Example:
+        text = str(row["input"]) + str(row.get("answer_prefix", ""))
+        outputs = tuple(map(str, as_a_list(row["outputs"])))
+        if not outputs:
+            raise ValueError("it has no outputs")
+        subset, messages = _task_of(row, path), (Message("user", text),)
+        depth = depth_of(text, outputs[0]) if subset.startswith("niah") and len(outputs) == 1 else None
+        mark = _TEMPLATED if _CHAT_TEMPLATE.search(text) else ""
+        length = _length_of(int(row["length"]), path)
+        return Example(subset, length, self.count_tokens(messages), messages, outputs, depth=depth, mark=mark)
+
+    def truth(self, example: Example) -> Truth:
+        """Each output earns its share, but in the tasks with questions, where they are alternatives."""
+        wants_all = len(example.answers) > 1 and not example.subset.startswith("qa")
+        depths = (None,) * len(example.answers) if wants_all else ()
+        return Truth(example.answers, " ".join(example.answers), answer_depths=depths)
+
+
+def _task_of(row: Row, path: Path) -> str:
+    """The generator writes LENGTH/data/TASK/validation.jsonl."""
+    stem = path.name.partition(".")[0]
+    name = str(row.get("task") or (path.resolve().parent.name if stem in _SPLITS else stem))
+    return _OLDER_NAMES.get(name, name)
+
+
+def _length_of(tokens: int, path: Path) -> int:
+    """The length that it was generated for. A folder's number may also be something else, such as a year."""
+    numbers = (int(name) for name in reversed(path.resolve().parts[-4:-1]) if name.isdecimal())
+    return next((number for number in numbers if tokens <= number <= 4 * tokens), bin_of(tokens, shortest=1024))
