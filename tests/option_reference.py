@@ -10,7 +10,7 @@ INTRODUCTION = """# Options
 
 `make docs` writes this page from the CLI. `ucurve COMMAND --help` gives the same, with an example. In a TOML spec
 and in `harness.Spec`, the options of the measuring commands have the same names, except for `--like`, `--dry-run`,
-`--yes`, `--no-report`, `--min-accuracy` and `--json`, which are flags only. A switch such as `--pack` is turned off by
+`--yes`, `--no-report`, `--details`, `--min-accuracy`, `--json` and those of the verdict, which are flags only. A switch such as `--pack` is turned off by
 `--no-pack`.
 """
 
@@ -29,7 +29,7 @@ def page():
     groups = defaultdict(dict)
     for name in sorted(measuring, key=lambda name: -len(options[name])):
         for option in options[name]:
-            groups[option.rich_help_panel].setdefault(option.name, (option, []))[1].append(name)
+            groups[option.rich_help_panel or "The verdict"].setdefault(option.name, (option, []))[1].append(name)
 
     lines = [INTRODUCTION]
     for group, members in groups.items():
