@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from harness.stats.intervals import Estimate
 
 T = TypeVar("T")
+# How a base was paid for says nothing of how its gate should be.
+_NOT_INHERITED = {"max_cost": None, "max_input_tokens": None, "batch": False}
 Location: TypeAlias = str | PathLike[str]
 Results: TypeAlias = "Location | pd.DataFrame"
 
@@ -214,7 +216,8 @@ def _contest(
     folder = RunFolder(base)
     manifest = folder.manifest()
     if not isinstance(new, Spec):
-        new, options = like(base, **options | (new if isinstance(new, dict) else {"model": new})), {}
+        own = new if isinstance(new, dict) else {"model": new}
+        new, options = like(base, **_NOT_INHERITED | options | own), {}
     # The base's lengths were counted in its own model's tokenizer, whatever the new one's is.
     tokenizer = new.tokenizer or manifest.default_tokenizer
     return Contest(folder, new.replace(**{"tokenizer": tokenizer} | options), margins, most)

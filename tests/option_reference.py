@@ -10,7 +10,8 @@ INTRODUCTION = """# Options
 
 `make docs` writes this page from the CLI. `ucurve COMMAND --help` gives the same, with an example. In a TOML spec
 and in `harness.Spec`, the options of the measuring commands have the same names, except for `--like`, `--dry-run`,
-`--yes`, `--no-report`, `--details`, `--min-accuracy`, `--json` and those of the verdict, which are flags only. A switch such as `--pack` is turned off by
+`--yes`, `--no-report`, `--details`, `--min-accuracy`, `--json` and those of the verdict, which are
+flags only. A switch such as `--pack` is turned off by
 `--no-pack`.
 """
 

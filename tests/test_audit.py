@@ -117,6 +117,20 @@ def test_an_audit_stops_at_its_cap_resumes_and_exports_what_failed(server, cli):
     assert "Recall under each condition" in Path("run/report.html").read_text()
 
 
+@pytest.mark.slow
+def test_failures_that_come_only_under_load_point_to_the_server(server, cli):
+    def crash_under_load(call):
+        time.sleep(0.02)
+        return error(500, "Oops") if call.in_flight > 1 else perfect(call)
+
+    server.behave = crash_under_load
+    result = audit(cli, server, "--margin 60 --retries 0 --trials 10")
+    kinds = [found["kind"] for found in result.json["findings"]]
+    assert (result.code, verdicts(result)["repeat"], "fails_only_under_strain" in kinds) == (3, "pass", True)
+    assert {call.in_flight for call in server.calls[:6]} == {1}
+    assert "only one request" not in result.err and "too_poor_to_audit" not in kinds
+
+
 def test_every_attempt_and_every_audit_has_a_tag_of_its_own(server):
     attempts = Counter()
 

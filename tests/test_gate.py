@@ -79,7 +79,7 @@ def test_a_stored_base_is_not_asked_and_its_end_is_inconclusive_until_the_advice
         key: record["prompt_sha256"] for key, record in records("base").items()
     }
     needed = result.json["to_settle"]
-    assert f"Raising the base to {needed['flags']}" in result.json["reason"]
+    assert f"Raise the base to {needed['flags']}" in result.json["reason"]
 
     server.calls = []
     assert cli(f"run --like base --out base --no-report {needed['flags']}").code == 0
@@ -136,6 +136,7 @@ def test_a_spec_file_may_name_the_two_models_and_a_dry_run_gives_both_cases(cli)
         ("base --model sim --seed 1", "--seed"),
         ("base --model sim --scorer exact", "--scorer"),
         ("base --model sim --lengths 300", "no scored trial"),
+        ("base --model sim --lengths 200,300", "lacks 3 of these cells"),
         ("base --model sim --out base", "is the base"),
         ("base --model sim --margin 0", "--margin"),
         ("base --model sim --max-trials 0", "--max-trials"),
@@ -148,6 +149,22 @@ def test_bad_input_is_refused_before_anything_is_asked(cli, line, cause):
     measure(out="base", lengths=200, trials=1)
     result = cli("gate", *shlex.split(line))
     assert (result.code, cause in result.err, Path("runs").exists()) == (2, True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("base --lengths 200", "cannot pass: it leaves out 3 cells"),
+        ("base --trials 5", "Give --max-trials 30"),
+        ("base --max-trials 40 --slice-margin 10", "Raise the base to --trials 80"),
+        ("gate/sim", "Measure a new base with `ucurve run`"),
+    ],
+)
+def test_a_gate_that_cannot_pass_says_so_first_with_the_right_cure(cli, options, words):
+    measure(out="base", lengths="200,250", trials=40, max_cost=9, price="1,1")
+    harness.gate("sim", "sim:floor=0", lengths=200, max_trials=3, out="gate")
+    assert words in cli(f"gate {options} --model sim:seed=1 --dry-run --json").json["warnings"][0]
 
 
 @pytest.mark.slow

@@ -125,7 +125,9 @@ def test_deepminds_rows_get_deepminds_grader():
     write("v2.csv", [row | {"context_len": 20_000, "num_relevant": 8}])
     run = harness.run(lambda prompt: "Sure: 0123456789ab An ode to one.", task="mrcr", data="v2.csv", out="run")
     assert (run.accuracy, rows_of()[0]["id"]) == (1, "mrcr-8-needles-32768-0")
-    assert harness.fit(run).scorecard.grader == "DeepMind's"
+    assert harness.fit(run).scorecard.grader == "DeepMind's grader"
+    harness.rescore(run, "mrcr")
+    assert "by the scorer mrcr." in harness.fit(run).scorecard.findings[0].text
 
 
 @pytest.mark.slow
@@ -197,6 +199,22 @@ def test_studies_compare_and_gate_take_them(cli):
     assert (gated.code, gated.json["asked"] < 120) == (1, True)
     assert cli("gate study/sim-floor-1 --model sim:floor=1,seed=1 --no-report").code == 0
     assert cli("show study/sim-floor-0 --outcome miss --export misses").code == 0
+
+
+def test_a_files_rows_have_its_folders_length_and_count_once():
+    rows = [ruler_row(0, 1, 300) | {"length": length} for length in (980, 4100)]
+    write("ruler/4096/data/qa_2/validation.jsonl", [rows[0], rows[1] | {"outputs": ["other"]}])
+    write("ruler/4096/data/qa_2/validation.csv", rows[:1])
+    harness.run(harness.Spec(model="sim", task="ruler", data="ruler", out="run"))
+    assert [record["length"] for record in rows_of()] == [4096, 4096]
+
+
+@pytest.mark.parametrize("prompt", ["", "half of a pair: \ud83d"], ids=["empty", "broken"])
+def test_a_prompt_that_cannot_be_sent_is_named(cli, prompt):
+    result = cli(
+        "run --model sim --task graphwalks --data", write("g.jsonl", [graph_row(0), graph_row(1) | {"prompt": prompt}])
+    )
+    assert (result.code, "Row 2 of g.jsonl" in result.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from harness.stats.intervals import Estimate
 Verdict = Literal["pass", "fault", "inconclusive"]
 
 _CACHED_SHARE_OF_A_WARM_PROMPT = 0.1
+_SHARE_THAT_POINTS_TO_THE_SERVER = 0.25
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def review_audit(source: Source) -> AuditReview | None:
         found += _of_the_faults(conditions)
     elif alone is None:
         found.append(audits.audit_not_begun(verdict))
-    elif alone < 2 * margin:
+    elif alone < min(2 * margin, 0.5):
         found.append(audits.too_poor_to_audit(alone, verdict))
     elif in_doubt:
         found.append(audits.conditions_in_doubt(in_doubt, margin, verdict))
@@ -124,7 +125,7 @@ def _due(test: AuditTest, index: int) -> int:
 
 
 def _service(source: Source, condition: str) -> Service:
-    trials = source.scored[source.scored["condition"] == condition]
+    trials = source.trials[source.trials["condition"] == condition]
     latency = trials["latency"].dropna()
     # The simulator's own speed says nothing.
     p50, p95 = latency.quantile([0.5, 0.95]).tolist() if len(latency) and not source.simulated else (None, None)
@@ -136,7 +137,7 @@ def _why_it_did_not_hold(source: Source, condition: str) -> str | None:
     assert source.manifest
     service = _service(source, condition)
     is_warm = service.cached_share >= _CACHED_SHARE_OF_A_WARM_PROMPT
-    if not service.in_flight:  # Nothing was scored, which is said elsewhere.
+    if not service.in_flight:  # Nothing was sent, which is said elsewhere.
         return None
     if condition == CACHED:
         return None if is_warm else "the server reported few cached tokens, or none"
@@ -158,6 +159,10 @@ def _spoilers(source: Source, test: AuditTest, conditions: list[Condition]) -> I
     for index, condition in enumerate(conditions):
         if condition.verdict == "inconclusive" and condition.trials < MIN_COVERAGE * _due(test, index):
             yield audits.too_few_pairs(condition.name, condition.trials / _due(test, index))
+    unscored = source.trials["score"].isna().groupby(source.trials["condition"]).mean()
+    if unscored.get(ALONE, 1) <= 1 - MIN_COVERAGE:
+        for name in (name for name in STRAINS if unscored.get(name, 0) >= _SHARE_THAT_POINTS_TO_THE_SERVER):
+            yield audits.fails_only_under_strain(name, float(unscored[name]), float(unscored[ALONE]))
 
 
 def _of_the_faults(conditions: list[Condition]) -> Iterator[Finding]:

@@ -114,10 +114,7 @@ def compare_sources(
         judging = OneLook(base, new, pairing, margins, is_paired=not unpaired)
         caveats += [standings.stopping_not_allowed_for()] if gate else []
 
-    verdict, reason, to_settle = _verdict(judging)
-    if verdict == "pass" and pairing.left_out:
-        verdict = "inconclusive"
-        reason = f"The shared cells show no regression, but a pass needs both runs to have every cell. {reason}"
+    verdict, reason, to_settle = _verdict(judging, is_on_a_part=bool(pairing.left_out))
     if base.name == new.name and base.place != new.place:
         base, new = replace(base, name=base.place), replace(new, name=new.place)
     overall = judging.slices[0].difference if judging.slices else None
@@ -141,7 +138,7 @@ def compare_sources(
     )
 
 
-def _verdict(judging: Judging) -> tuple[Verdict, str, ToSettle | None]:
+def _verdict(judging: Judging, is_on_a_part: bool) -> tuple[Verdict, str, ToSettle | None]:
     slices = judging.slices
     if worse := [part for part in slices if part.regression]:
         worst = min(worse, key=lambda part: part.difference.high)
@@ -150,6 +147,9 @@ def _verdict(judging: Judging) -> tuple[Verdict, str, ToSettle | None]:
         reason = f"At one length only {judging.coverage:.0%} of the trials were scored in both runs."
         return "inconclusive", reason, None
     doubt = _doubt(slices) if slices else "Too few trials were asked for a first look."
+    if is_on_a_part:
+        reason = "The shared cells show no regression, but a pass needs both runs to have every cell."
+        return "inconclusive", f"{reason} {doubt}", None
     if slices and all(part.cleared for part in slices):
         return "pass", doubt, None
     advice, to_settle = judging.advice()

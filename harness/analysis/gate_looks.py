@@ -1,6 +1,7 @@
 """The test for runs that a gate stopped: its looks are taken again, for as far as their trials were asked."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,17 @@ from harness.spec import flag
 from harness.stats.curves import Array
 from harness.stats.futures import due_to_settle
 from harness.stats.sequential import SequentialTest
+from harness.store.manifest import Manifest
 from harness.store.spending import Total
 
 _ROOM_IN_A_CAP = 1.25
+
+
+def how_to_raise(base: Manifest | None, trials: int) -> str:
+    """A gate's own run cannot be extended into a grid."""
+    if base and base.plan.gate:
+        return f"Measure a new base with `ucurve run` and --trials {trials}"
+    return f"Raise the base to --trials {trials}"
 
 
 class GateLooks(Judging):
@@ -65,11 +74,11 @@ class GateLooks(Judging):
             flags = f"--max-trials {trials} {flags}".strip()
         action = f"Gating again with {flags}" if flags else "Gating again"
         if base_is_short:
-            action = f"Raising the base to --trials {trials}, and {action.lower()},"
+            action = f"{how_to_raise(self._base.manifest, trials)}. {action} after that"
             flags = f"--trials {trials} {flags}".strip()
         needed = ToSettle(trials, flags, more, *both)
         text = f"{action} would likely settle it: {needed.expense}."
-        return text + (if_the_file_allows(self._new) if needs_more_items else ""), needed
+        return text + (if_the_file_allows(self._new, trials) if needs_more_items else ""), needed
 
     def _higher_cap(self, expense: Expense) -> str:
         """The flag of the cap that stopped the gate, if one did, with room for the expense."""
@@ -105,7 +114,7 @@ class GateLooks(Judging):
         trials = test.criteria.members @ (~np.isnan(differences)).sum(axis=1)
         weights = test.criteria.weights(differences)
         base, new = (weights @ np.nansum(self._table(self.rows, side), axis=1) for side in ("base", "new"))
-        return [
+        slices = [
             Slice(
                 part.name,
                 part.kind,
@@ -119,3 +128,13 @@ class GateLooks(Judging):
             for index, part in enumerate(self._slicing.parts)
             if trials[index]
         ]
+        return _with_twins_alike(slices)
+
+
+def _with_twins_alike(slices: list[Slice]) -> list[Slice]:
+    """A slice that is the whole grid has another margin, and so other boundaries. The two must tell one story."""
+    twins = [part for part in slices if part.trials == slices[0].trials]
+    told = next((part for part in twins if part.regression), None)
+    if told is None:
+        return slices
+    return [replace(part, difference=told.difference, regression=True) if part in twins else part for part in slices]

@@ -62,7 +62,7 @@ class OneLook(Judging):
         expense = expense_of(self._base, slicing, trials).joined(expense_of(self._new, slicing, trials))
         needed = ToSettle(trials, f"--trials {trials}", more, *expense)
         text += f" Raising both runs to {needed.flags} would likely settle it: {needed.expense}."
-        return text + if_the_file_allows(self._new), needed
+        return text + if_the_file_allows(self._new, trials), needed
 
     def _paired_trials_needed(self) -> int | None:
         items = int(self.rows["item"].max()) + 1

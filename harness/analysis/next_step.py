@@ -21,7 +21,8 @@ def next_step(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
     """In order of need. Only a run folder can be gone on with."""
     if fit.source.manifest and fit.source.folder:
         yield from _to_audit(fit, found)
-        yield from to_finish(fit)
+        if not any(finding.kind == "fails_only_under_strain" for finding in found):  # No flag of ours would cure that.
+            yield from to_finish(fit)
         yield from _to_settle_an_audit(fit) if fit.audit else _to_learn_more(fit, found)
         yield from read_the_failures(fit.source)
 

@@ -74,8 +74,13 @@ def scorecard_of(source: Source, threshold: float | None) -> Scorecard | None:
         spans = cells.groupby(["condition", cells["length"] > _END_OF_THE_USUAL_SPAN])
         headlines = [_figure(str(span["condition"].iloc[0]), span, span["rows"]) for _, span in spans]
     each = [_figure(str(cell["condition"].iloc[0]), cell, 1) for _, cell in cells.groupby(["condition", "length"])]
-    departures = [*_departures(source, task, published, cells), *published.departures]
-    return Scorecard(published.title, published.grader, headlines, each, departures, pooled)
+    departures = [*_departures(published, cells), *published.departures]
+    scorer = source.option("scorer") or source.traits(task).scorer
+    grader = f"{published.grader} grader"
+    if scorer != source.traits(task).scorer:
+        departures.append(f"it is not scored by {grader}")
+        grader = f"the scorer {scorer}"
+    return Scorecard(published.title, grader, headlines, each, departures, pooled)
 
 
 def placed_by_depth(source: Source, is_pooled: bool) -> Source | None:
@@ -116,8 +121,7 @@ def _as_levels(source: Source, task: str, figures: list[Figure], threshold: floa
     return Levels(source.model, task, None, "tokens", levels, reach, means, planned)
 
 
-def _departures(source: Source, task: str, published: PublishedSet, cells: pd.DataFrame) -> Iterator[str]:
-    assert source.manifest
+def _departures(published: PublishedSet, cells: pd.DataFrame) -> Iterator[str]:
     planned, rows = int(cells["planned"].sum()), int(cells["rows"].sum())
     if planned < rows:
         yield f"it is a sample, of {planned:,} of the {rows:,} rows"
@@ -127,9 +131,6 @@ def _departures(source: Source, task: str, published: PublishedSet, cells: pd.Da
         yield from _of_the_subsets(published.pooled_subsets, cells)
     else:
         yield from _of_the_bins(published, cells)
-    scorer = source.manifest.scorer_of(task)
-    if scorer != source.traits(task).scorer:
-        yield f"the scorer is {scorer}, in place of that grader"
 
 
 def _of_the_subsets(usual: list[str], cells: pd.DataFrame) -> Iterator[str]:

@@ -30,7 +30,7 @@ class ToSettle:
         text = f"{self.more_trials:,} more trials of the new model"
         if self.input_tokens is not None:
             text += f", and {self.input_tokens:,} more input tokens for the two together"
-        return text if self.cost is None else f"{text} ({phrases.dollars(self.cost)})"
+        return f"{text} ({phrases.dollars(self.cost)})" if self.cost else text
 
 
 class Expense(NamedTuple):
@@ -46,9 +46,11 @@ class Expense(NamedTuple):
         return Expense(tokens, cost)
 
 
-def if_the_file_allows(source: Source) -> str:
+def if_the_file_allows(source: Source, trials: int) -> str:
     """A sentence to follow advice to ask more items, where those cannot simply be drawn."""
-    tasks = source.manifest.tasks.values() if source.manifest else ()
+    tasks = list(source.manifest.tasks.values()) if source.manifest else []
+    if rows := [cell.trials for task in tasks if task.published_set for cell in task.published_set.rows]:
+        return f" But the data have at most {max(rows):,} rows in a cell." if max(rows) < trials else ""
     return "" if all(task.has_endless_items for task in tasks) else " The task's file must have that many questions."
 
 

@@ -12,15 +12,16 @@ from harness.cli.running import print_inputs, progress_bar, say_if_nothing_was_a
 from harness.cli.switches import Switches
 from harness.report.console import make_console, say
 from harness.runner.gating import LARGE_DROP, GateForecast
-from harness.spec import Spec
 from harness.stats.futures import USUAL_FLIPS
 
 
-def carry_out_a_gate(base: Any, new: Spec, terms: dict[str, Any], switches: Switches, markdown: bool) -> NoReturn:
+def carry_out_a_gate(
+    base: Any, new: Any, *, terms: dict[str, Any], switches: Switches, markdown: bool, fresh: bool
+) -> NoReturn:
     if switches.dry_run:
         _print_forecast(harness.gate_forecast(base, new, **terms), switches)
         sys.exit(Exit.DONE)
-    with progress_bar(new, switches) as bar:
+    with progress_bar(switches, fresh) as bar:
         result = harness.gate(base, new, observer=bar, **terms)
     print_comparison(result, markdown, switches.as_json)
     tell(f"The gate has used {result.input_tokens:,} input tokens.")

@@ -1,8 +1,7 @@
 """The commands that ask a model."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -112,16 +111,16 @@ def gate(
     Example: ucurve gate --model sim:quality=0.9 --model sim:quality=0.1 --lengths 8k,32k
     """
     from harness.cli.gating import carry_out_a_gate
+    from harness.spec.study import flags_of_each_model
 
     has_a_base = source is not None and not source.is_file() and source.suffix.lower() != ".toml"
     if has_a_base and switches.like:
         raise InputError("The spec is the base's, so leave --like out.")
-    specs = _specs(options, replace(switches, like=source)) if has_a_base else _specs(options, switches, source)
-    sides = [source, *specs] if has_a_base else specs
+    sides: list[Any] = [source, *flags_of_each_model(options)] if has_a_base else _specs(options, switches, source)
     if len(sides) != 2:
         raise InputError("Give a base run and one --model, or two models: the old one, and then the new one.")
     terms = {"margin": margin, "slice_margin": slice_margin, "max_trials": max_trials}
-    carry_out_a_gate(sides[0], specs[-1], terms, switches, markdown)
+    carry_out_a_gate(*sides, terms=terms, switches=switches, markdown=markdown, fresh=bool(options.get("fresh")))
 
 
 @with_options(

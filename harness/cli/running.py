@@ -36,7 +36,7 @@ def carry_out(specs: list[Spec], switches: Switches) -> NoReturn:
 
 
 def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | None) -> NoReturn:
-    with progress_bar(spec, switches) as bar:
+    with progress_bar(switches, spec.fresh) as bar:
         run = harness.run(spec, observer=bar)
     console = make_console(stderr=switches.as_json)
     document = run.to_dict()
@@ -66,7 +66,7 @@ def _carry_out_a_study(specs: list[Spec], switches: Switches, least_accuracy: fl
     from harness.report.summary import summary_of_fit, summary_of_ranking
     from harness.report.terminal import print_summary
 
-    with progress_bar(specs[0], switches) as bar:
+    with progress_bar(switches, specs[0].fresh) as bar:
         study = harness.study(specs, observer=bar)
     console = make_console(stderr=switches.as_json)
     ranking = harness.rank(study)
@@ -123,13 +123,13 @@ def _some_of(names: list[str]) -> str:
 
 
 @contextmanager
-def progress_bar(spec: Spec, switches: Switches) -> Iterator[ProgressBar]:
+def progress_bar(switches: Switches, fresh: bool) -> Iterator[ProgressBar]:
     bar = ProgressBar(may_ask=not switches.yes)
     try:
         yield bar
     except (KeyboardInterrupt, asyncio.CancelledError):
         kept = f" Finished trials are kept in {bar.path}." if bar.path else ""
-        again = "the same command without --fresh" if spec.fresh else "the same command again"
+        again = "the same command without --fresh" if fresh else "the same command again"
         complain(f"Interrupted.{kept} Run {again} to resume.", Exit.INTERRUPTED)
     finally:
         bar.stop()

@@ -48,6 +48,11 @@ def as_a_list(value: Any) -> list[Any]:
     return value
 
 
+def whole_number(value: Any) -> int:
+    """A spreadsheet may have written 4096 as 4096.0."""
+    return round(float(value))
+
+
 def _opened(path: Path, encoding: str | None) -> TextIO:
     """Finding an encoding takes the whole text, so a large file is UTF-8 unless it is said not to be."""
     if path.stat().st_size <= _SMALL_BYTES and not is_gzipped(path):
@@ -60,9 +65,12 @@ def _json_rows(lines: TextIO, path: Path) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
-                yield dict(json.loads(line))
-            except (ValueError, TypeError) as error:
-                raise InputError(f"Line {number} of {path} is not a JSON object: {error}.") from None
+                row = json.loads(line)
+            except ValueError as error:
+                raise InputError(f"Line {number} of {path} is not JSON: {error}.") from None
+            if not isinstance(row, dict):
+                raise InputError(f"Line {number} of {path} should hold one row, as a JSON object.")
+            yield row
 
 
 def _delimited_rows(lines: TextIO) -> Iterator[Row]:

@@ -74,3 +74,11 @@ def not_shown_to_hold(condition: str, why: str) -> str:
 @spoiler
 def too_few_pairs(condition: str, share: float) -> str:
     return f"Only {share:.0%} of the trials of {condition} were scored both there and alone, so it cannot pass."
+
+
+@spoiler
+def fails_only_under_strain(condition: str, share: float, alone: float) -> str:
+    return (
+        f"Under the condition {condition}, {share:.0%} of the requests got no usable reply, against {alone:.0%} alone. "
+        f"That points to the server. {_SETTINGS_TO_TRY[condition]}"
+    )

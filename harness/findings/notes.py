@@ -15,7 +15,7 @@ def remark(remark: str) -> str:
 @note
 def stopped_by_a_gate() -> str:
     return (
-        "A gate stopped this run on what it saw, so its cells differ in their number of trials. "
+        "A gate stopped this run on what it saw, so its size depends on its scores. "
         "The intervals of `compare` allow for that. Those of this one run do not, and may be too narrow."
     )
 

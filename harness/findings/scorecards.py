@@ -26,7 +26,7 @@ def headline(
         text = f"{name}: no score, since only {scored:,} of its {planned:,} rows were scored."
     else:
         basis = f"a sample of {scored:,} of {rows:,} rows" if planned < rows else phrases.count(scored, "row")
-        text = f"{name}: {phrases.out_of_a_hundred(score)}, on {basis}, by {grader} grader."
+        text = f"{name}: {phrases.out_of_a_hundred(score)}, on {basis}, by {grader}."
     if unscored and score_with_unscored_as_zero is not None:
         text += (
             f" With the {unscored:,} that could not be scored counted as 0, as most harnesses do, "

@@ -31,16 +31,23 @@ def looked_as_it_went(items: int, pairs_after_the_last_look: int) -> str:
     if items:
         text += f" Its last look was at up to {count(items, 'trial')} a cell."
     if pairs_after_the_last_look:
-        text += f" {count(pairs_after_the_last_look, 'later pair is', 'later pairs are')} not counted yet."
+        text += f" {count(pairs_after_the_last_look, 'later pair is', 'later pairs are')} not counted."
     return text
 
 
 @spoiler
-def too_small_to_pass(trials: int, needed: int, base_is_the_limit: bool) -> str:
-    cure = f"Raise the base to --trials {needed}" if base_is_the_limit else f"Give --max-trials {needed}"
+def too_small_to_pass(trials: int, needed: int, cure: str) -> str:
     return (
         f"With {count(trials, 'trial')} a cell, the gate is too small to pass even a model that gives the base's very "
-        f"answers. It can still find a regression. {cure} at the least, or widen the margins."
+        f"answers, which takes {needed:,}. It can still find a regression. For a pass to be possible: {cure}"
+    )
+
+
+@spoiler
+def cannot_pass_on_a_part(cells: list[dict[str, Any]]) -> str:
+    return (
+        f"This gate can find a regression, but cannot pass: it leaves out {count(len(cells), 'cell')} of the base's, "
+        f"of {phrases.cells(cells)}. Those were not chosen, or the base has no scored trial there."
     )
 
 

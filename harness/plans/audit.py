@@ -34,6 +34,7 @@ class Audit(Plan):
     options: Options
     name = "audit"
     usual_heading = AUDIT
+    asks_controls_alone = True
 
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
         super().__init__(spec, tasks)

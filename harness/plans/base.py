@@ -42,6 +42,9 @@ class Plan(Part, ABC):
     knows_its_trials = False
     """Whether its forecast is a count, and not a guess."""
 
+    asks_controls_alone = False
+    """Whether they go one at a time."""
+
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
         self.spec = spec
         self.tasks = tasks

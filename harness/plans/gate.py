@@ -32,8 +32,10 @@ class Gate(Plan):
         self._margins = margins
         self._asks_both = stored_base is None
         ceilings = sum((task.cells() for task in tasks), Counter[Point]())
+        self.wanted = {cell for cell in ceilings if cell.condition not in REFERENCES}
+        """The spec's cells, whether or not the base has anything to pair them with."""
         if stored_base:
-            ceilings &= _items_scored(stored_base)
+            ceilings &= items_scored(stored_base)
         self._cells = [cell for cell in ceilings if cell.condition not in REFERENCES]
         if not self._cells:
             raise InputError("The base has no scored trial at these tasks, lengths and depths.")
@@ -113,7 +115,7 @@ class Gate(Plan):
         return table
 
 
-def _items_scored(progress: Progress) -> Counter[Point]:
+def items_scored(progress: Progress) -> Counter[Point]:
     """How far each cell's scored trials reach."""
     items: Counter[Point] = Counter()
     for entry in progress.entries.values():

@@ -33,10 +33,10 @@ class OpenAIResponses(OpenAIChat):
                 items.append({"type": "function_call", "call_id": f"call{len(items):05}", **call})
             elif message.tool:
                 items.append({"type": "function_call_output", "call_id": f"call{len(items) - 1:05}", "output": parts})
-            else:  # Only input can carry a cache mark.
-                items.append(
-                    {"role": message.role, "content": message.content if message.role == "assistant" else parts}
-                )
+            elif message.role == "assistant":  # It cannot carry a cache mark, and llama.cpp needs its type.
+                items.append({"type": "message", "role": message.role, "content": message.content})
+            else:
+                items.append({"role": message.role, "content": parts})
         fields: Json = {"input": items, "store": False}
         if any(message.tool for message in trial.messages):
             fields["tools"] = [{"type": "function", "name": TOOL_NAME, "parameters": TOOL_SCHEMA, "strict": False}]

@@ -12,7 +12,9 @@ def audit_table(audit: AuditReview) -> Table:
     rows += [[*_recall(condition), *_service(condition.service)] for condition in audit.conditions]
     header = ["condition", "trials", "recall", "against alone,\nin points", "verdict"]
     header += ["most in\nflight", "cached", "latency\nmedian (p95)"]
-    return Table("Recall under each condition", header, rows, naming_columns=1).without_blank_columns()
+    return Table(
+        "Recall under each condition", header, rows if fullest.trials else [], naming_columns=1
+    ).without_blank_columns()
 
 
 def _recall(condition: Condition) -> list[str]:

@@ -1,6 +1,7 @@
 """A gate: the new model is asked beside a stored run, or in step with the base model, until the verdict is known."""
 
 import logging
+import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -10,12 +11,14 @@ from typing import Any, NamedTuple
 
 from harness.analysis.caveats import of_controls, of_failures
 from harness.analysis.comparison import Comparison, compare_sources
+from harness.analysis.gate_looks import how_to_raise
 from harness.analysis.leaks import of_leaks
 from harness.analysis.slices import Margins
 from harness.core.errors import InputError
-from harness.findings import spoilers, standings
+from harness.core.trial import REFERENCES, Point
+from harness.findings import phrases, spoilers, standings
 from harness.formats import open_source
-from harness.plans.gate import Gate
+from harness.plans.gate import Gate, items_scored
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import Forecast, make_forecast, total_of_forecasts
 from harness.runner.identity import refuse_another_test
@@ -28,6 +31,7 @@ from harness.runner.summary import Run
 from harness.spec import Spec
 from harness.stats.sequential import Counts
 from harness.store.folder import RunFolder
+from harness.store.manifest import Manifest
 from harness.store.progress import Progress
 from harness.store.spending import Total
 
@@ -105,12 +109,22 @@ class _Sides(NamedTuple):
         return forecasts
 
     def warnings(self, contest: Contest) -> list[str]:
-        needed = self.plan.items_lacking_for_a_pass()
+        """Why no model could pass, if that is known beforehand."""
+        plan, cells = self.plan, self.plan.cells()
+        base = contest.base.manifest() if isinstance(contest.base, RunFolder) else None
+        if base and (left_out := _cells_of(base, plan.base) - cells.keys()):
+            return [standings.cannot_pass_on_a_part([cell._asdict() for cell in sorted(left_out, key=str)]).text]
+        needed = plan.items_lacking_for_a_pass()
         if needed is None:
             return []
-        trials = int(self.plan.ceilings.min())
-        base_is_the_limit = isinstance(contest.base, RunFolder) and contest.max_trials != trials
-        return [standings.too_small_to_pass(trials, needed, base_is_the_limit).text]
+        trials = int(plan.ceilings.min())
+        spec = self.experiments[-1].spec
+        cure = f"Give --max-trials {needed}, or widen the margins."
+        if any(not task.has_endless_items and task.items < (spec.trials or math.inf) for task in plan.tasks):
+            cure = "The data have no more items, so widen the margins."
+        elif base and min(items_scored(plan.base)[cell] for cell in cells) < needed:
+            cure = f"{how_to_raise(base, needed)}, or widen the margins."
+        return [standings.too_small_to_pass(trials, needed, cure).text]
 
 
 async def forecast(contest: Contest) -> GateForecast:
@@ -163,6 +177,8 @@ def _result(comparison: Comparison, path: Path, runs: list[Run]) -> GateResult:
 @asynccontextmanager
 async def _located(contest: Contest, may_contact: bool) -> AsyncIterator[_Sides]:
     base, new = contest.base, contest.new
+    if isinstance(base, RunFolder):
+        _refuse_what_is_no_base(base)
     if new.max_length or new.plan or new.shard or new.uses_batch_files:
         raise InputError("A gate picks its own trials, so it takes no search, plan, shard or batch file.")
     if isinstance(base, RunFolder):
@@ -173,6 +189,9 @@ async def _located(contest: Contest, may_contact: bool) -> AsyncIterator[_Sides]
             if folder.path.resolve() == base.path.resolve():
                 raise InputError(f"{base.path} is the base. Give the new model another --out.")
             refuse_another_test(experiment, base.manifest(), stored, str(base.path))
+            if beyond := _plan_of(experiment).wanted - _cells_of(base.manifest(), stored):
+                places = phrases.cells([cell._asdict() for cell in beyond])
+                raise InputError(f"{base.path} lacks {len(beyond):,} of these cells, of {places}. Extend it first.")
             yield _Sides(_plan_of(experiment), [experiment], [folder], folder.path)
         return
 
@@ -186,6 +205,20 @@ async def _located(contest: Contest, may_contact: bool) -> AsyncIterator[_Sides]
             assert of_the_base.manifest.plan.gate
             of_the_base.manifest.plan.gate.side = "base"
             yield _Sides(plan, [of_the_base, of_the_new], [base_folder, new_folder], path)
+
+
+def _refuse_what_is_no_base(base: RunFolder) -> None:
+    manifest = base.manifest()
+    if manifest.spec.get("shard"):
+        raise InputError(f"{base.path} is one shard of a run. Merge the shards, and give the whole as the base.")
+    if manifest.plan.search or manifest.plan.audit:
+        raise InputError(f"{base.path} was made by `ucurve {manifest.plan.command}`. A base comes from `ucurve run`.")
+
+
+def _cells_of(manifest: Manifest, progress: Progress) -> set[Point]:
+    asked = (entry.point._replace(item=0) for entry in progress.entries.values())
+    cells = {*asked, *(cell.point for cell in manifest.planned)}
+    return {cell for cell in cells if cell.condition not in REFERENCES}
 
 
 def _usual_ceiling(spec: Spec) -> int | None:

@@ -193,9 +193,10 @@ class Session:
 
     async def _ask_the_controls(self, asker: Asker) -> None:
         """The first goes alone, so that a bad key or setting costs one call."""
-        first, *others = self.experiment.controls
-        await asker.ask_all([[first]])
-        await asker.ask_all([point] for point in others)
+        controls = self.experiment.controls
+        for point in controls if self.experiment.plan.asks_controls_alone else controls[:1]:
+            await asker.ask_all([[point]])
+        await asker.ask_all([point] for point in controls)
         entries = [self.progress.entries[point.id] for point in self.experiment.controls]
         were_answered = any(self.progress.is_settled(entry.point) or entry.input_tokens for entry in entries)
         if not were_answered:

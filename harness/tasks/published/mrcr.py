@@ -6,7 +6,7 @@ from pathlib import Path
 from harness.core.errors import InputError
 from harness.core.headings import TASKS
 from harness.core.hub import data_files
-from harness.core.large_rows import as_a_list
+from harness.core.large_rows import as_a_list, whole_number
 from harness.core.rows import Row
 from harness.core.trial import Message, Truth
 from harness.spec import setting, values
@@ -64,20 +64,21 @@ class Mrcr(RowSet):
     def _deepminds(self, row: Row) -> Example:
         messages, answer = (Message("user", str(row["queries"])),), str(row["answer"])
         prefix = answer.strip()[:_DEEPMINDS_PREFIX_CHARACTERS]
-        length = bin_of(int(row["context_len"]), _SHORTEST_BIN)
+        length = bin_of(whole_number(row["context_len"]), _SHORTEST_BIN)
         depth = _depth(messages, answer.strip().removeprefix(prefix))
         subset, tokens = _subset(row["num_relevant"]), self.count_tokens(messages)
         return Example(subset, length, tokens, messages, (answer,), prefix, depth, mark=_DEEPMINDS)
 
 
 def _subset(needles: int | str) -> str:
-    return f"{int(needles)}-needles"
+    return f"{whole_number(needles)}-needles"
 
 
 def _message(fields: Row) -> Message:
     if fields["role"] not in ("system", "user", "assistant"):
         raise ValueError(f"a message has the role {fields['role']!r}")
-    return Message(fields["role"], str(fields["content"]))
+    content = fields["content"]
+    return Message(fields["role"], content if isinstance(content, str) else "".join(part["text"] for part in content))
 
 
 def _depth(messages: tuple[Message, ...], wanted: str) -> float | None:

@@ -4,6 +4,7 @@ A cell is one subset at one length. Its items are its rows, in an order that the
 """
 
 import hashlib
+import logging
 import math
 from abc import abstractmethod
 from collections import Counter, defaultdict
@@ -30,6 +31,8 @@ _CONTROL_REQUEST = "\n\nThat text needs no answer. Reply with the word OK."
 _CONTROL_SLICES = 8
 _NEAR_A_BIN = 0.05
 
+log = logging.getLogger(__name__)
+
 
 class RowSet(Task):
     class Options(FromData):
@@ -50,7 +53,7 @@ class RowSet(Task):
         if self.condition or spec.tokenizer == "server":
             raise InputError(f"The rows of {self.name} are fixed: they cannot be reworded, or sized by a server.")
         self.standard_tokenizer = load_tokenizer("o200k_base")
-        self.listings = [listing for file in self._files() for listing in self._listings_of(file)]
+        self.listings = self._listings_of_all(self._files())
         self.recognise({listing.mark for listing in self.listings})
         self._rows: dict[Point, list[Listing]] = defaultdict(list)
         for listing in sorted(self.listings, key=self._place_in_the_order):
@@ -173,6 +176,17 @@ class RowSet(Task):
     def is_data(self, file: Path) -> bool:
         """Of a file that was found in a folder."""
         return True
+
+    def _listings_of_all(self, files: list[Path]) -> list[Listing]:
+        """A folder may hold the same rows in two formats."""
+        listings: list[Listing] = []
+        for file in files:
+            known = {listing.digest for listing in listings}
+            own = self._listings_of(file)
+            if repeated := sum(listing.digest in known for listing in own):
+                log.warning("%d rows of %s are in another file too, and are used once.", repeated, file)
+            listings += [listing for listing in own if listing.digest not in known]
+        return listings
 
     def _listings_of(self, file: Path) -> list[Listing]:
         with reading(file):

@@ -73,26 +73,29 @@ def listings_of(path: Path, identity: str, encoding: str | None, convert: Callab
     return [Listing._make([*facts, store, number]) for *facts, number in rows]
 
 
-def _examples(path: Path, encoding: str | None, convert: Callable[[Row], Example]) -> Iterator[Example]:
+def _examples(path: Path, encoding: str | None, convert: Callable[[Row], Example]) -> Iterator[tuple[Example, bytes]]:
+    """Each with its JSON."""
+    adapter = TypeAdapter(Example)
     for number, row in enumerate(rows_of(path, encoding), 1):
         try:
-            yield convert({name: value for name, value in row.items() if value is not None})
+            example = convert({name: value for name, value in row.items() if value is not None})
+            if not example.tokens:
+                raise ValueError("its prompt is empty")
+            yield example, adapter.dump_json(example)
         except KeyError as error:
             raise InputError(f"Row {number} of {path} has no {error}. It has: {', '.join(row)[:300]}.") from None
-        except (ValueError, TypeError, SyntaxError) as error:
+        except (ValueError, TypeError, SyntaxError, OverflowError) as error:
             raise InputError(f"Row {number} of {path} is not in this set's format: {error!s:.200}.") from None
 
 
-def _fill(store: Path, examples: Iterator[Example]) -> None:
+def _fill(store: Path, examples: Iterator[tuple[Example, bytes]]) -> None:
     partial = store.with_suffix(f".{os.getpid()}.part")
-    adapter = TypeAdapter(Example)
     with writing_to(store.parent):
         store.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(partial)) as database, database:
             database.execute("CREATE TABLE rows (subset, length, tokens, mark, digest, example)")
-            for example in examples:
-                text = adapter.dump_json(example)
+            for example, text in examples:
                 facts = example.subset, example.length, example.tokens, example.mark, hashlib.sha256(text).hexdigest()
                 database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", [*facts, zlib.compress(text, 1)])
         partial.replace(store)

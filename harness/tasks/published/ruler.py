@@ -6,10 +6,11 @@ from pathlib import Path
 
 from harness.core.errors import InputError
 from harness.core.headings import TASKS
-from harness.core.large_rows import as_a_list
+from harness.core.large_rows import as_a_list, whole_number
 from harness.core.rows import Row
+from harness.core.tokens import Tokenizer
 from harness.core.trial import Message, Truth
-from harness.spec import setting, values
+from harness.spec import Spec, setting, values
 from harness.tasks.published.row_set import RowSet, bin_of, depth_of
 from harness.tasks.published.row_store import Example
 
@@ -33,6 +34,7 @@ _OUTPUT_CAPS = {f"niah_{name}": 128 for name in _NEEDLE_TASKS} | {
 _OLDER_NAMES = {"cw_extraction": "cwe", "fw_extraction": "fwe"}
 _SPLITS = ("validation", "test")
 _CHAT_TEMPLATE = re.compile(r"\[/?INST\]|<\|(im_start|start_header_id|user)\|>|<start_of_turn>")
+_LEEWAY = 1.05
 _TEMPLATED = "templated"
 
 
@@ -48,6 +50,10 @@ class Ruler(RowSet):
     max_output_tokens = max(_OUTPUT_CAPS.values())
     pooled_subsets = tuple(_OUTPUT_CAPS)
     full_rows = 500
+
+    def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
+        self._folders_length: dict[Path, int | None] = {}
+        super().__init__(spec, tokenizer)
 
     def recognise(self, marks: set[str]) -> None:
         self._is_templated = _TEMPLATED in marks
@@ -81,7 +87,7 @@ class Ruler(RowSet):
         subset, messages = _task_of(row, path), (Message("user", text),)
         depth = depth_of(text, outputs[0]) if subset.startswith("niah") and len(outputs) == 1 else None
         mark = _TEMPLATED if _CHAT_TEMPLATE.search(text) else ""
-        length = _length_of(int(row["length"]), path)
+        length = self._length_of(whole_number(row["length"]), path)
         return Example(subset, length, self.count_tokens(messages), messages, outputs, depth=depth, mark=mark)
 
     def truth(self, example: Example) -> Truth:
@@ -90,15 +96,16 @@ class Ruler(RowSet):
         depths = (None,) * len(example.answers) if wants_all else ()
         return Truth(example.answers, " ".join(example.answers), answer_depths=depths)
 
+    def _length_of(self, tokens: int, path: Path) -> int:
+        """The length that it was generated for. A folder's number may be a year, which a file's first row shows."""
+        if path not in self._folders_length:
+            numbers = (int(name) for name in reversed(path.resolve().parts[-4:-1]) if name.isdecimal())
+            self._folders_length[path] = next((number for number in numbers if tokens <= _LEEWAY * number), None)
+        return self._folders_length[path] or bin_of(round(tokens / _LEEWAY), shortest=1024)
+
 
 def _task_of(row: Row, path: Path) -> str:
     """The generator writes LENGTH/data/TASK/validation.jsonl."""
     stem = path.name.partition(".")[0]
     name = str(row.get("task") or (path.resolve().parent.name if stem in _SPLITS else stem))
     return _OLDER_NAMES.get(name, name)
-
-
-def _length_of(tokens: int, path: Path) -> int:
-    """The length that it was generated for. A folder's number may also be something else, such as a year."""
-    numbers = (int(name) for name in reversed(path.resolve().parts[-4:-1]) if name.isdecimal())
-    return next((number for number in numbers if tokens <= number <= 4 * tokens), bin_of(tokens, shortest=1024))
