@@ -205,6 +205,8 @@ def _contest(
     from harness.analysis.slices import Margins
     from harness.runner.gating import Contest
 
+    if margin is None and isinstance(new, Spec) and new.is_given("margin"):  # As a spec file may have it.
+        margin = new.margin
     margins = Margins().unless_given(*_as_fractions(margin, slice_margin))
     most = values.parse(values.Size, max_trials, "--max-trials")
     if most is not None and most < 1:

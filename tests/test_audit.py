@@ -131,6 +131,7 @@ def test_failures_that_come_only_under_load_point_to_the_server(server, cli):
     assert "only one request" not in result.err and "too_poor_to_audit" not in kinds
 
 
+@pytest.mark.slow
 def test_every_attempt_and_every_audit_has_a_tag_of_its_own(server):
     attempts = Counter()
 

@@ -39,6 +39,7 @@ def test_a_large_drop_is_found_on_a_few_items(server, cli):
     assert any("openai:new: With no filler at all" in warning for warning in result.json["warnings"])
 
 
+@pytest.mark.slow
 def test_a_slice_that_is_cleared_gets_no_more_trials():
     result = harness.gate("sim", {"model": "sim", "label": "new"}, lengths=200, margin=15, out="gate")
     assert result.verdict == "pass"
@@ -120,7 +121,7 @@ def test_trials_that_cannot_be_scored_never_pass_and_are_not_asked_to_the_ceilin
 @pytest.mark.slow
 def test_a_spec_file_may_name_the_two_models_and_a_dry_run_gives_both_cases(cli):
     Path("gate.toml").write_text(
-        'lengths = 200\ntrials = 40\n[[models]]\nmodel = "sim"\n[[models]]\nmodel = "sim:floor=0"'
+        'lengths = 200\ntrials = 40\nmargin = 8\n[[models]]\nmodel = "sim"\n[[models]]\nmodel = "sim:floor=0"'
     )
     forecast = cli("gate gate.toml --dry-run --json").json
     assert forecast["if_worse"]["input_tokens"] < forecast["input_tokens"] < forecast["at_most"]["input_tokens"]
@@ -128,6 +129,7 @@ def test_a_spec_file_may_name_the_two_models_and_a_dry_run_gives_both_cases(cli)
     result = cli("gate gate.toml --markdown --out gate")
     assert (result.code, result.out.splitlines()[0]) == (1, "## ucurve: regression")
     assert Path("gate/report.html").exists()
+    assert json.loads(Path("gate/sim/run.json").read_text())["plan"]["gate"]["margin"] == 0.08
 
 
 @pytest.mark.parametrize(

@@ -201,6 +201,12 @@ def test_studies_compare_and_gate_take_them(cli):
     assert cli("show study/sim-floor-0 --outcome miss --export misses").code == 0
 
 
+def test_other_rows_get_another_folder_and_the_same_rows_resume():
+    files = [write(name, [graph_row(seed)]) for name, seed in (("a.jsonl", 0), ("b.jsonl", 1), ("a.csv", 0))]
+    first, other, again = (harness.run(harness.Spec(model="sim", task="graphwalks", data=file)) for file in files)
+    assert (first.path != other.path, again.path, again.asked) == (True, first.path, 0)
+
+
 def test_a_files_rows_have_its_folders_length_and_count_once():
     rows = [ruler_row(0, 1, 300) | {"length": length} for length in (980, 4100)]
     write("ruler/4096/data/qa_2/validation.jsonl", [rows[0], rows[1] | {"outputs": ["other"]}])

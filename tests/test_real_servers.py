@@ -79,7 +79,7 @@ def llama_cpp(ollama):
         yield f"http://127.0.0.1:{port}/v1"
 
 
-@pytest.fixture(params=["llama.cpp, openai", "llama.cpp, anthropic", "Ollama, openai"])
+@pytest.fixture(params=["llama.cpp, openai", "llama.cpp, anthropic", "llama.cpp, responses", "Ollama, openai"])
 def command(request):
     engine, protocol = request.param.split(", ")
     url = request.getfixturevalue("ollama")[0] if engine == "Ollama" else request.getfixturevalue("llama_cpp")

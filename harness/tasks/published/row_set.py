@@ -58,6 +58,9 @@ class RowSet(Task):
         self._rows: dict[Point, list[Listing]] = defaultdict(list)
         for listing in sorted(self.listings, key=self._place_in_the_order):
             self._rows[self.point(listing.subset, listing.length, None, 0)].append(listing)
+        for cell, rows in self._rows.items():  # Cell by cell, so that more data extend a run.
+            content = "".join(sorted(listing.digest for listing in rows)).encode()
+            self.digests[f"the rows of {cell.condition} at {cell.length:,}"] = hashlib.sha256(content).hexdigest()
         self._subsets = sorted({listing.subset for listing in self.listings})
         chosen = self._chosen_cells()
         self._cells = Counter(
