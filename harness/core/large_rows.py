@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 from harness.core.errors import InputError
 from harness.core.extras import from_extra
-from harness.core.rows import Row
+from harness.core.rows import Row, column_name
 from haystacks.text import MAX_BYTES, is_gzipped, kind_of, read_text, reading
 
 KINDS = (".parquet", ".jsonl", ".ndjson", ".csv", ".tsv")
@@ -77,7 +77,7 @@ def _delimited_rows(lines: TextIO) -> Iterator[Row]:
     csv.field_size_limit(MAX_BYTES)
     header = next((line for line in lines if line.strip()), "")
     delimiter = max(",;\t", key=header.count)
-    names = [name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter), [])]
+    names = [column_name(name) for name in next(csv.reader([header], delimiter=delimiter), [])]
     for cells in csv.reader(lines, delimiter=delimiter, strict=True):
         if any(map(str.strip, cells)):
             yield {name: cell for name, cell in zip(names, cells, strict=False) if cell}

@@ -77,19 +77,19 @@ def json_objects(text: str, name: str) -> list[Row]:
 
 
 def _tidied(row: Row) -> Row:
-    return {_column(name): value for name, value in row.items() if value not in ("", None)}
+    return {column_name(name): value for name, value in row.items() if value not in ("", None)}
 
 
-def _column(name: object) -> str:
+def column_name(name: object) -> str:
     return re.sub(r"[\W_]+", "_", str(name).lower().replace("%", " percent")).strip("_")
 
 
 def _is_header(cells: Sequence[object], keys: Collection[str]) -> bool:
-    return len(cells) > 1 and any(_column(name) in keys for name in cells)
+    return len(cells) > 1 and any(column_name(name) in keys for name in cells)
 
 
 def _note_repeated_columns(header: Sequence[object], path: Path) -> None:
-    for name, count in Counter(map(_column, header)).items():
+    for name, count in Counter(map(column_name, header)).items():
         if name and count > 1:
             log.warning("%s has %d columns named %s. Only the last is read.", path, count, name)
 

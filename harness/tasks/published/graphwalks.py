@@ -43,7 +43,7 @@ class GraphWalks(RowSet):
         if path.name == _SHORTER:  # Cards go by the file, and its longest rows may be a little over.
             length = min(length, _END_OF_THE_SHORTER)
         nodes = tuple(map(str, as_a_list(row["answer_nodes"])))
-        return Example(str(row["problem_type"]), length, tokens, messages, nodes)
+        return Example(str(row["problem_type"]).strip().lower(), length, tokens, messages, nodes)
 
     def truth(self, example: Example) -> Truth:
         listing = f"Final Answer: [{', '.join(example.answers)}]"
