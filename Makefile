@@ -4,7 +4,7 @@ READY := .venv/.ready
 # The fits are tiny, so the threads of numpy's BLAS would only spin.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest
 
-.PHONY: demo test test-slow test-real test-servers test-promises lint bench calibration docs
+.PHONY: demo test test-slow test-real test-servers test-transformers test-promises lint bench calibration docs
 
 # Compiling on all cores, without the packages' own tests, is much faster than letting pip do it.
 $(READY): pyproject.toml
@@ -27,6 +27,10 @@ test-real: $(READY)
 
 test-servers: $(READY)
 	$(BIN)/pytest -m real_server -rs
+
+test-transformers: $(READY)
+	$(BIN)/pip install --quiet --editable '.[transformers]'
+	$(BIN)/pytest -m transformers
 
 # Most of a sequence's time is spent waiting, so there are more workers than cores.
 test-promises: $(READY)

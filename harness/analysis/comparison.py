@@ -8,6 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
+from harness.analysis.cures import cost_of_the_cure
 from harness.analysis.fitting import Curve, Fit, fit_source
 from harness.analysis.gate_looks import GateLooks
 from harness.analysis.judging import Judging, OneLook
@@ -105,7 +106,7 @@ def compare_sources(
     gate = new.gate or base.gate
     usual = Margins(gate.margin, gate.slice_margin) if gate else Margins()
     margins = usual.unless_given(margin, slice_margin)
-    caveats = list(pairing.caveats)
+    caveats = [*pairing.caveats, *cost_of_the_cure(new, base), *cost_of_the_cure(base, new)]
     judging: Judging
     if gate and not unpaired:
         judging = GateLooks(base, new, pairing, margins)

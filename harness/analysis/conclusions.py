@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from harness.analysis.cures import cost_of_the_cure
 from harness.analysis.levels import Levels
 from harness.analysis.next_step import next_step
 from harness.analysis.tau import tau_finding
@@ -25,7 +26,7 @@ _MOST_WORST_CELLS = 5
 
 def findings_of(fit: "Fit") -> list[Finding]:
     """Of a fit with one model."""
-    found = [*fit.caveats, *(_shown(fit) or [answers.nothing_known()])]
+    found = [*fit.caveats, *(_shown(fit) or [answers.nothing_known()]), *cost_of_the_cure(fit.source)]
     return in_order([*found, *next_step(fit, found)])
 
 
@@ -37,9 +38,10 @@ def _shown(fit: "Fit") -> list[Finding]:
     title = fit.source.title
     shown = [found.of(title(group.group)) for group in fit.groups for found in _of_a_group(fit, group)]
     shown += [found.of(title(levels.group)) for levels in fit.levels for found in _of_levels(fit, levels)]
+    shown += [at.finding.of(title(group)) for group, at in fit.longest_attention.items() if at.shows_the_needle]
     shown += _of_the_baselines(fit)
     if fit.retrieval and fit.health.complete:
-        shown.append(fit.retrieval.finding)
+        shown += [fit.retrieval.finding, *(each.finding for each in fit.retrieval.compressions[-1:])]
     return shown
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from harness.analysis.attention import Attention, attention_in
 from harness.analysis.audit import AuditReview, review_audit
 from harness.analysis.conclusions import findings_of
 from harness.analysis.health import Health, caveats_of, health
@@ -141,6 +142,21 @@ class Fit(Displayed):
         return [*self.groups, *self.levels]
 
     @cached_property
+    def attention(self) -> list[Attention]:
+        """Of the runs that recorded it."""
+        if self.parts:
+            return [each for part in self.parts for each in part.attention]
+        if not self.source.option("attention"):
+            return []
+        return [each for group, _, trials in self.source.groups() for each in attention_in(self.source, group, trials)]
+
+    @property
+    def longest_attention(self) -> dict[Group, Attention]:
+        """For each curve by depth, at its longest length that has a verdict."""
+        covered = {(fit.group, length) for fit in self.groups for length in fit.covered_curves}
+        return {each.group: each for each in self.attention if (each.group, each.length) in covered}
+
+    @cached_property
     def findings(self) -> list[Finding]:
         """What spoils the measurement, then the answer, then notes, and at most one next step."""
         if not self.parts:
@@ -172,6 +188,7 @@ class Fit(Displayed):
             ],
             "judge_check": self.source.manifest
             and self.source.manifest.model_dump(include={"judge_check"})["judge_check"],
+            "attention": [each.to_dict() for each in self.attention],
             "scorecard": self.scorecard and self.scorecard.to_dict(),
             "audit": self.audit and self.audit.to_dict(),
             "label": self.source.option("label"),

@@ -1,10 +1,11 @@
 """What documents add to a model's answers: how many to retrieve, in what order, and whether they beat having none."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pandas as pd
 
+from harness.analysis.compression import Compression, compressions_in
 from harness.analysis.source import Source, by_length
 from harness.core.trial import CLOSED_BOOK
 from harness.findings import Finding, answers
@@ -31,13 +32,18 @@ class Arm:
 class RetrievalStudy:
     arms: list[Arm]
     finding: Finding
+    compressions: list[Compression] = field(default_factory=list)
 
     @property
     def recommendation(self) -> str:
         return self.finding.text
 
     def to_dict(self) -> dict[str, Any]:
-        return {"arms": list(map(asdict, self.arms)), "recommendation": self.recommendation}
+        return {
+            "arms": list(map(asdict, self.arms)),
+            "recommendation": self.recommendation,
+            "compression": list(map(asdict, self.compressions)),
+        }
 
 
 def is_arranged(source: Source, task: str) -> bool:
@@ -63,7 +69,7 @@ def study_retrieval(source: Source) -> RetrievalStudy | None:
         rivals = [None if rival == arrangement else scores.get((length, rival)) for rival in (usual, _AT_RANDOM)]
         recall, accuracy = wilson(float(held.mean()), len(held)), wilson(float(own.mean()), len(own))
         arms.append(Arm(length, arrangement, len(own), recall, accuracy, *(_lead(own, rival) for rival in rivals)))
-    return RetrievalStudy(arms, _recommend(scores, usual))
+    return RetrievalStudy(arms, _recommend(scores, usual), list(compressions_in(scored, usual)))
 
 
 def against_closed_book(source: Source) -> Interval | None:

@@ -72,7 +72,7 @@ class Source:
     @property
     def model(self) -> str:
         """Of a source that has one."""
-        return str(self.option("model", self.name))
+        return self.manifest.model_name if self.manifest else str(self.option("model", self.name))
 
     @property
     def subject(self) -> str:
@@ -160,7 +160,7 @@ class Source:
         )
         if self.manifest and self.manifest.planned and not self.manifest.plan.has_its_answer:
             planned = pd.DataFrame(map(vars, self.manifest.planned)).rename(columns={"trials": "planned"})
-            planned = planned[~planned["condition"].isin(REFERENCES)].assign(model=self.option("model"))
+            planned = planned[~planned["condition"].isin(REFERENCES)].assign(model=self.model)
             parts = pd.concat([parts, planned.astype(trials[CELL].dtypes.to_dict())])
         cells = parts.groupby(CELL, dropna=False).sum().astype(dict.fromkeys(["recorded", "scored", *counts], int))
         cells["planned"] = cells[["planned", "recorded"]].max(axis=1).astype(int)

@@ -8,10 +8,24 @@ import typer
 import harness
 from harness.cli.switches import AsMarkdown, Margin, Options, SliceMargin, SpecFile, Switches, with_options
 from harness.core.errors import InputError
-from harness.core.headings import AUDIT, BUDGET, DOCUMENTS, FOLDER, GRID, MODEL, PACE, PROMPT, SCORING, SEARCH, TASKS
+from harness.core.headings import (
+    AUDIT,
+    BUDGET,
+    DOCUMENTS,
+    FOLDER,
+    GRID,
+    INSIDE,
+    MODEL,
+    PACE,
+    PROMPT,
+    SCORING,
+    SEARCH,
+    TASKS,
+)
 
-EVERY_RUN = (MODEL, SCORING, PACE, BUDGET, FOLDER)
+EVERY_RUN = (MODEL, INSIDE, SCORING, PACE, BUDGET, FOLDER)
 _OF_ANY_PROMPT = ("trials", "seed", "system", "repeat_instruction", "tokenizer")
+_OF_ARRANGEMENTS = ("reranker", "keep", "compress", "keep_tokens", "compressor")
 _BATCHES = ("batch", "batch_requests", "batch_results", "shard")
 
 # Key-value lookup is a task on which this small model is neither perfect nor hopeless.
@@ -159,7 +173,7 @@ def liu(
 
 
 @with_options(
-    *EVERY_RUN, also=(*_OF_ANY_PROMPT, "questions", "corpus", "documents", "reranker", "keep", "min_oracle", "encoding")
+    *EVERY_RUN, also=(*_OF_ANY_PROMPT, "questions", "corpus", "documents", "min_oracle", "encoding", *_OF_ARRANGEMENTS)
 )
 def rag(options: Options, switches: Switches) -> None:
     """How many passages to retrieve, and in what order, measured on your questions.

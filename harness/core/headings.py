@@ -1,6 +1,7 @@
 """The headings under which the options stand, in --help and in the docs."""
 
 MODEL = "Model"
+INSIDE = "Inside a transformers: model"
 GRID = "Grid"
 PROMPT = "Prompt"
 TASKS = "Task settings"

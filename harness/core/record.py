@@ -101,6 +101,10 @@ class Record:
     leaked_from: str | None = None
     leak_chance: Finite = 0.0
 
+    attention: list[Fraction] = field(default_factory=list)
+    needle_part: Natural | None = None
+    cure_tokens: Natural = 0
+
     @property
     def point(self) -> Point:
         return Point(self.task, self.condition, self.length, self.unit, self.depth, self.item)

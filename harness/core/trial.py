@@ -21,6 +21,9 @@ REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK, ORACLE)
 WITHOUT_THE_ANSWER = (NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK)
 """Their prompts do not hold the answer, so a miss there is no failure."""
 
+COMPRESSED = "compressed"
+"""The arrangement of retrieved passages in which they are cut down."""
+
 ALONE = "alone"
 REPEAT, CACHED, LOADED, CANCELLED = STRAINS = ("repeat", "cached", "loaded", "cancelled")
 """The conditions under which an audit asks again what it asked alone."""
@@ -68,6 +71,11 @@ class Message(NamedTuple):
     content: str
     tool: bool = False
     """From the assistant, a tool call; from the user, its result."""
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
 
 
 class Makeup(NamedTuple):
@@ -124,6 +132,8 @@ class Trial:
     max_output_tokens: int = 0
     cache_marks: tuple[int, ...] = ()
     """Offsets in `text` at which a prefix ends that another request reads too."""
+    parts: tuple[Span, ...] = ()
+    """Where in `text` each document, pair or tenth lies, if the provider wants to know."""
 
     # An audit sets these.
     tag: str | None = None
@@ -141,8 +151,10 @@ class Trial:
         first, *others = self.messages
         messages = (first._replace(content=new + first.content.removeprefix(old)), *others)
         tokens = self.prompt_tokens + _TOKENS_OF_A_TAG * (bool(new) - bool(old))
-        shared = self.shared_prefix + len(new) - len(old)
-        return replace(self, tag=tag, messages=messages, prompt_tokens=tokens, shared_prefix=shared)
+        shift = len(new) - len(old)
+        shared = self.shared_prefix + shift
+        parts = tuple(Span(start + shift, end + shift) for start, end in self.parts)
+        return replace(self, tag=tag, messages=messages, prompt_tokens=tokens, shared_prefix=shared, parts=parts)
 
     @cached_property
     def text(self) -> str:
@@ -167,6 +179,18 @@ class Trial:
             non_ascii=step * len(non_ascii),
             messages=len(self.messages),
         )
+
+    @property
+    def needle_part(self) -> int | None:
+        """The index of the part that holds the middle of the needle."""
+        evidence = self.truth.evidence.strip()
+        if not self.parts or not evidence:
+            return None
+        needle = evidence if evidence in self.text else evidence.partition("\n")[0]  # Its other lines lie elsewhere.
+        if needle not in self.text:
+            return None
+        middle = self.text.index(needle) + len(needle) // 2
+        return next((index for index, part in enumerate(self.parts) if part.start <= middle < part.end), None)
 
     @property
     def expected(self) -> str | list[str]:
@@ -196,3 +220,7 @@ class Reply:
     """Thinking that came apart from `text`."""
     evicted_tokens: int = 0
     """Tokens of the prompt that the server counted, and says that it dropped."""
+    attention: tuple[float, ...] = ()
+    """The share of the last prompt token's attention that each of the trial's parts got."""
+    cure_tokens: int = 0
+    """What a cure had the model read beyond the prompt."""

@@ -2,7 +2,7 @@
 
 from harness.findings import phrases
 from harness.findings.finding import Stage, finding
-from harness.findings.phrases import number, percent, share, size
+from harness.findings.phrases import number, percent, share, size, small_percent
 from harness.stats.intervals import Estimate, Interval
 
 answer = finding(Stage.ANSWER)
@@ -180,6 +180,32 @@ def best_arrangement(
     if largest_loss is None:
         return f"{text} None of them has fewer documents, so use it."
     return f"{text} The plainest of them is {plainest}: start there. It loses at most {largest_loss * 100:.0f} points."
+
+
+@answer
+def compression(documents: int, tokens_saved: float, survived: Interval | None, lead: Interval) -> str:
+    text = (
+        f"At {phrases.count(documents, 'document')}, compression saved {tokens_saved:.0%} of the prompts' tokens, "
+        f"and changed accuracy by {phrases.points(lead)} points."
+    )
+    if survived is None:
+        return text
+    return f"{text} The answer survived, word for word, in {percent(survived)} of the prompts that held it."
+
+
+@answer
+def attention_on_the_needle(
+    length: int | None, unit: str, part: str, in_hits: tuple[Estimate, Estimate], in_misses: tuple[Estimate, Estimate]
+) -> str:
+    """Each pair is the needle's share, and that of another part in the same places."""
+    cases = []
+    for outcome, (got, usual) in {"hits": in_hits, "misses": in_misses}.items():
+        beside = f", where another {part} in its place gets {small_percent(Estimate(usual.estimate))}"
+        if got.estimate is not None:
+            cases.append(f"{small_percent(got)} in {outcome}{'' if usual.estimate is None else beside}")
+    return (
+        f"Of the last prompt token's attention at {size(length, unit)}, the needle's {part} got {'; and '.join(cases)}."
+    )
 
 
 def _by_zone(recall: dict[str, Estimate]) -> str:

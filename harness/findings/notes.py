@@ -27,6 +27,22 @@ def of_an_earlier_search(trials: int) -> str:
 
 
 @note
+def cure_alone(cure: str, times_the_tokens: float) -> str:
+    return (
+        f"With the cure {cure}, the model read {times_the_tokens:.1f} times the tokens. "
+        "To see what that changed, run the same without --cure, and give both runs to `ucurve compare`."
+    )
+
+
+@note
+def cost_of_a_cure(cure: str, times_the_tokens: float, seconds: float, seconds_without: float) -> str:
+    return (
+        f"With the cure {cure}, the model read {times_the_tokens:.1f} times the tokens, "
+        f"and the median trial took {seconds:.3g} s against {seconds_without:.3g} s."
+    )
+
+
+@note
 def unverified(trials: int) -> str:
     subject = count(trials, "trial is", "trials are")
     return f"{subject} not verified: no token count shows that the whole prompt was read."

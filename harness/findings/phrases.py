@@ -26,6 +26,12 @@ def percent(value: Estimate) -> str:
     return _with_interval(value, ".0%")
 
 
+def small_percent(value: Estimate) -> str:
+    form = ".2%" if (value.estimate or 0) >= 0.001 else ".4%"
+    is_bare = value.estimate is not None and value.low is None
+    return f"{value.estimate:{form}}" if is_bare else _with_interval(value, form)
+
+
 def out_of_a_hundred(value: Estimate) -> str:
     return _with_interval(value, ".1%").replace("%", "")
 

@@ -38,7 +38,7 @@ def read_run(folder: RunFolder) -> Source:
     frame = pd.DataFrame(rows, columns=[field.name for field in fields(Record)]).astype(_TYPES)
     # Replies arrive in any order, and results must not depend on it.
     frame = frame.sort_values(["task", "length", "depth", "item", "id"], ignore_index=True)
-    model = pd.Series(manifest.spec["model"], frame.index, dtype="str")
+    model = pd.Series(manifest.model_name, frame.index, dtype="str")
     label = manifest.spec.get("label")
     return Source(
         label or folder.path.resolve().name,

@@ -21,4 +21,7 @@ def make_provider(spec: Spec) -> Provider:
             raise InputError(
                 f"{flag(option)} does not apply to {prefix}. For a server, use openai:NAME or anthropic:NAME."
             )
+    for option in ("attention", "cure", "sort_rounds"):
+        if getattr(spec, option) and option not in provider.declared_options():
+            raise InputError(f"{flag(option)} needs to see inside the model, so it needs --model transformers:REPO.")
     return provider

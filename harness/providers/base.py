@@ -98,16 +98,23 @@ class Provider(Part, ABC):
     vendor: str | None = None
     """Whose price list applies."""
     address: str | None = None
-    takes_plain_text = False
-    """Whether the prompt reaches the model as it is, with no chat template around it."""
     marks_cache = False
     """Whether it wants to be told where the prefixes end that other requests share."""
+    reads_parts = False
+    """Whether it wants to be told where each document, pair or tenth of the prompt lies."""
+    needs_whole_parts = False
+    """Whether it moves or replaces them, so that tenths will not do."""
 
     def __init__(self, name: str, spec: Spec) -> None:
         self.name = name
         self.spec = spec
         self.options = spec.options_for(self.Options)
         self.learned = Learned()
+
+    @classmethod
+    def takes_plain_text(cls, spec: Spec) -> bool:
+        """Whether the prompt reaches the model as it is, with no chat template around it."""
+        return False
 
     def check(self) -> None:
         """Refuse, before a run folder is made, a model that plainly cannot be asked."""

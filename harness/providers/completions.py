@@ -10,12 +10,15 @@ from harness.spec import Spec
 class Completions(OpenAIChat):
     route = "/completions"
     max_output_tokens = 64
-    takes_plain_text = True
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
         self.cap_field = "max_tokens"
         self.marks_cache = False
+
+    @classmethod
+    def takes_plain_text(cls, spec: Spec) -> bool:
+        return True
 
     def prompt(self, trial: Trial, concessions: Concessions) -> Json:
         return {"prompt": trial.text}

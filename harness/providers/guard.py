@@ -72,6 +72,8 @@ class Guard:
             sent=reply.sent,
             reasoning=self._text(reply.reasoning)[-MAX_REPLY_BYTES:],
             evicted_tokens=as_count(reply.evicted_tokens),
+            attention=tuple(min(1.0, round(share, 7)) for share in reply.attention),
+            cure_tokens=as_count(reply.cure_tokens),
         )
 
     def _text(self, value: object) -> str:

@@ -2,39 +2,19 @@
 
 import json
 import os
-from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 from harness.core.errors import InputError, MeasurementError
-from harness.core.hub import model_file, model_folder
-from harness.core.revisions import files_digest
 from harness.core.threads import in_thread
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Provider, Server
+from harness.providers.base import Server
+from harness.providers.checkpoint import Checkpoint, alternating_turns
 from harness.providers.failures import classify
-from harness.spec import Spec
-
-_CHECKPOINT_FILES = ["*.safetensors", "*.json", "*.jinja"]
 
 
-class Local(Provider):
-    max_output_tokens = 256  # Decoding on a CPU is slow.
-    max_concurrency = 1
-
-    def __init__(self, name: str, spec: Spec) -> None:
-        super().__init__(name, spec)
-        self.tokenizer = f"hf:{name}"
-
-    async def identify(self) -> dict[str, str]:
-        folder = model_file(self.name, "config.json").parent
-        if not Path(self.name).expanduser().is_dir():
-            return {"the weights' revision": folder.name}  # The hub's cache names a snapshot after its commit.
-        files = sorted(file for pattern in _CHECKPOINT_FILES for file in folder.glob(pattern))
-        return {"the weights' content": await in_thread(lambda: files_digest(files))}
-
+class Local(Checkpoint):
     async def open(self) -> Server:
-        folder = model_folder(self.name, _CHECKPOINT_FILES)
+        folder = self.fetch()
         os.environ.setdefault("RUST_LOG", "error")
         try:
             import mistralrs
@@ -50,9 +30,7 @@ class Local(Provider):
         return Server("mistralrs", window, slots=1)
 
     async def ask(self, trial: Trial) -> Reply:
-        # Chat templates want the roles to alternate.
-        turns = groupby(trial.messages, key=lambda message: message.role)
-        messages = [{"role": role, "content": "\n".join(part.content for part in parts)} for role, parts in turns]
+        messages = alternating_turns(trial)
         sent = {"max_tokens": trial.max_output_tokens, "temperature": 0.0, "top_k": 1} | self.spec.param
         try:
             request = self._engine.ChatCompletionRequest(model="default", messages=messages, **sent)

@@ -111,12 +111,15 @@ class Panel:
     marks: list[Mark] = field(default_factory=list)
     message: str = ""
     """Why it is empty."""
+    top: float = 1.0
+    """The share at the top of the vertical axis."""
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
     panels: list[Panel]
+    measure: str = "Accuracy"
 
 
 def _dollar_tick(amount: float) -> tuple[float, str]:

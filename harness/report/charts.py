@@ -1,4 +1,4 @@
-"""The charts of a report. Their vertical axis is always accuracy."""
+"""The charts of a report. Their vertical axis is always a share."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from harness.analysis.attention import Attention
 from harness.analysis.fitting import Curve, Fit, GroupFit
 from harness.analysis.levels import Levels
 from harness.analysis.ranking import Ranking
 from harness.analysis.retrieval import RetrievalStudy
 from harness.analysis.source import by_length, plain_rows
 from harness.analysis.standing import Standing
-from harness.core.trial import CLOSED_BOOK, ORACLE
+from harness.core.trial import CLOSED_BOOK, COMPRESSED, ORACLE
 from harness.findings import phrases
 from harness.formats import published_curves
 from harness.report.chart import Axis, Chart, Line, Mark, Panel, Style
@@ -120,13 +121,43 @@ def against_paper(title: str, fit: Fit, group: GroupFit) -> Chart:
 
 
 def retrieval(title: str, study: RetrievalStudy) -> Chart:
-    recall = {arm.documents: arm.recall for arm in study.arms if arm.arrangement != "reranked"}
+    recall = {arm.documents: arm.recall for arm in study.arms if arm.arrangement not in ("reranked", COMPRESSED)}
     lines = [Line.through("retriever recall@k", Style(marker="circle", dashes="dotted"), list(recall.items()))]
     for number, arrangement in enumerate(sorted({arm.arrangement for arm in study.arms})):
         points = [(arm.documents, arm.accuracy) for arm in study.arms if arm.arrangement == arrangement]
         lines.append(Line.through(arrangement, Style.numbered(number), points))
     axis = Axis.of_lengths("Passages retrieved (k)", [arm.documents for arm in study.arms])
     return Chart(title, [Panel("Recall and accuracy", axis, axis.spread_out(lines))])
+
+
+def attention_beside_recall(title: str, attention: Attention, curve: Curve) -> Chart:
+    axis, size = Axis.of_depths(), phrases.size(attention.length, attention.unit)
+    kinds = [
+        (f"the needle's {attention.part}, in hits", Style("#0072B2", "up", "none"), attention.hits.by_depth),
+        (f"the needle's {attention.part}, in misses", Style("#D55E00", "down", "none"), attention.misses.by_depth),
+        (f"any other {attention.part}", Style("#666666", "square"), attention.others.by_depth),
+    ]
+    top = _round_above(max(share.estimate or 0 for _, _, by_depth in kinds for share in by_depth.values()))
+    lines = [
+        Line.through(name, style, [(depth, _under(top, share)) for depth, share in by_depth.items()])
+        for name, style, by_depth in kinds
+        if by_depth
+    ]
+    recall = Panel(f"Recall, {size}", axis, [_by_depth("recall", Style(marker="circle"), curve.points)])
+    looks = Panel(f"Attention that one {attention.part} gets", axis, axis.spread_out(lines), top=top)
+    return Chart(title, [recall, looks], measure="Share")
+
+
+def _round_above(share: float) -> float:
+    """With room for the intervals, and with quarters that are round too."""
+    tops = (first * 10.0**power for power in range(-6, 0) for first in (1, 2, 4, 6, 8))
+    return next((top for top in tops if top >= 1.2 * share), 1.0)
+
+
+def _under(top: float, share: Estimate) -> Estimate:
+    if share.high is None:
+        return Estimate(share.estimate, share.estimate, share.estimate)
+    return Estimate(share.estimate, share.low, min(top, share.high))
 
 
 def _at_its_cost(row: Standing, style: Style) -> Line:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from harness.analysis.attention import Attention
+from harness.analysis.compression import THIRDS
 from harness.analysis.fitting import Fit, GroupFit
 from harness.analysis.levels import Levels
 from harness.analysis.questions import QuestionReview
@@ -99,6 +101,16 @@ def decoy_table(fit: Fit, group: GroupFit) -> Table:
     return Table("Decoys taken, by the depth at which they lay", ["needle's depth", *_FIFTHS], rows)
 
 
+def attention_table(lengths: list[Attention]) -> Table:
+    rows = []
+    for at in lengths:
+        kinds = (at.hits.by_depth, at.misses.by_depth)
+        for depth in sorted({*at.hits.by_depth, *at.misses.by_depth}):
+            shares = (phrases.small_percent(kind.get(depth, Estimate())) for kind in kinds)
+            rows.append([phrases.size(at.length, at.unit), phrases.depth(depth), *shares])
+    return Table("The needle's share of the attention", ["length", "depth", "in hits", "in misses"], rows)
+
+
 def levels_table(levels: Levels) -> Table:
     rows = [
         [phrases.size(at.length, levels.unit), percent(at.accuracy) if at.is_covered else "no verdict"]
@@ -137,6 +149,20 @@ def retrieval_table(study: RetrievalStudy) -> Table:
     ]
     header = ["k", "arrangement", "recall@k", "accuracy", "vs relevance", "vs shuffled"]
     return Table("Retrieval and reading (differences are paired, in points)", header, rows, naming_columns=2)
+
+
+def compression_table(study: RetrievalStudy) -> Table:
+    rows = [
+        [
+            str(each.documents),
+            f"{each.tokens_saved:.0%}",
+            percent(each.survived or Estimate()),
+            *(in_two_lines(phrases.points(each.by_depth.get(third, Estimate()))) for third in THIRDS),
+        ]
+        for each in study.compressions
+    ]
+    header = ["k", "tokens saved", "answer survived", *(f"{third} third" for third in THIRDS)]
+    return Table("Compression, and its change in points by where the answer lay", header, rows, naming_columns=1)
 
 
 def unanswered_table(review: QuestionReview, most: int, characters: int) -> Table:

@@ -75,6 +75,8 @@ def png_files(sections: Sequence[Section], overview: dict[str, Chart]) -> dict[s
 def _charts_of_a_group(title: str, fit: Fit, group: GroupFit) -> Iterator[tuple[str, Chart]]:
     if group.curves and not fit.source.search:
         yield "curves", charts.depth_curves(title, group)
+    if attention := fit.longest_attention.get(group.group):
+        yield "attention", charts.attention_beside_recall(title, attention, group.covered_curves[attention.length])
     if group.curves and fit.source.traits(group.group.task).published_curves:
         yield "liu", charts.against_paper(title, fit, group)
 

@@ -19,7 +19,7 @@ from harness.report.heat_map import HeatMap
 
 DPI = 150
 _MARKERS = {"circle": "o", "square": "s", "diamond": "D", "up": "^", "down": "v", "plus": "P", "cross": "X", "none": ""}
-_ACCURACIES = (0, 0.25, 0.5, 0.75, 1)
+_QUARTERS = (0, 0.25, 0.5, 0.75, 1)
 _CROWDED = 15
 _MOST_LABELS = 18
 # These are in inches.
@@ -46,7 +46,7 @@ def chart_png(chart: Chart, dpi: int = DPI) -> bytes:
         axes = _axes_at(figure, left + 0.5, bottom + 0.5, panel_width - 0.7, panel_height - 0.85)
         _draw_panel(axes, panel)
         if column == 0:
-            axes.set_ylabel("Accuracy (95% intervals)", fontsize=9)
+            axes.set_ylabel(f"{chart.measure} (95% intervals)", fontsize=9)
     handles = [Line2D([], [], markersize=5, **_look(style)) for style in styles.values()]
     figure.legend(handles, styles, loc="lower center", ncols=legend_columns, frameon=False, fontsize=8, handlelength=3)
     return _saved(figure, dpi)
@@ -73,7 +73,7 @@ def heat_map_png(title: str, heat_map: HeatMap) -> bytes:
     axes.set_xlabel(_literal(f"Length ({heat_map.unit}){hatched}"), fontsize=9)
     axes.set_ylabel(heat_map.row_name, fontsize=9)
     scale = figure.colorbar(image, cax=_axes_at(figure, left + width + 0.2, 0.6, 0.15, height))
-    scale.set_ticks(_ACCURACIES, labels=[f"{accuracy:.0%}" for accuracy in _ACCURACIES], fontsize=8)
+    scale.set_ticks(_QUARTERS, labels=[f"{accuracy:.0%}" for accuracy in _QUARTERS], fontsize=8)
     scale.set_label("Accuracy", fontsize=9)
     return _saved(figure, DPI)
 
@@ -98,8 +98,9 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
         axes.set_xscale("log")
         axes.minorticks_off()
     axes.set_xticks([at for at, _ in axis.ticks], [_literal(label) for _, label in axis.ticks])
-    axes.set_yticks(_ACCURACIES, [f"{accuracy:.0%}" for accuracy in _ACCURACIES])
-    axes.set(xlim=(axis.start, axis.end), ylim=(-0.03, 1.03))
+    levels = [panel.top * quarter for quarter in _QUARTERS]
+    axes.set_yticks(levels, [f"{level * 100:.3g}%" for level in levels])
+    axes.set(xlim=(axis.start, axis.end), ylim=(-0.03 * panel.top, 1.03 * panel.top))
     axes.tick_params(labelsize=8)
     axes.set_xlabel(_literal(axis.label), fontsize=9)
     axes.set_title(_literal(panel.title), fontsize=9, y=1)

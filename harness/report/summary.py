@@ -77,6 +77,7 @@ def detail_tables(fit: Fit, group: GroupFit, *, with_fits: bool = True) -> Itera
         yield fit_tables.model_table(group)
         yield fit_tables.quality_table(group)
     yield fit_tables.decoy_table(fit, group)
+    yield fit_tables.attention_table([each for each in fit.attention if each.group == group.group])
 
 
 def depthless_tables(fit: Fit) -> Iterator[Table]:
@@ -86,6 +87,7 @@ def depthless_tables(fit: Fit) -> Iterator[Table]:
         yield from map(fit_tables.levels_table, fit.levels)
     if fit.retrieval:
         yield fit_tables.retrieval_table(fit.retrieval)
+        yield fit_tables.compression_table(fit.retrieval)
 
 
 def _tables_of(fit: Fit, details: bool, is_alone: bool) -> Iterator[Table]:

@@ -1,10 +1,12 @@
 """A spec made concrete: its four kinds of part, and the manifest that says what the run is. Nothing is sent."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from harness.core.errors import InputError
 from harness.core.revisions import files_digest
 from harness.core.trial import AnswerKey, Point, Trial
 from harness.plans import Plan
@@ -35,7 +37,10 @@ class Experiment:
         self._scorers: dict[str, Scorer] = {}
 
     def build(self, point: Point) -> Trial:
-        return self.prompts.build(point)
+        trial = self.prompts.build(point)
+        if not self.provider.reads_parts:
+            return trial
+        return replace(trial, parts=tuple(self.tasks[point.task].parts_of(trial)))
 
     def kind_of_text(self, point: Point) -> str:
         return self.tasks[point.task].kind_of_text(point)
@@ -65,6 +70,8 @@ class Experiment:
         scoring: dict[str, Any] = {}
         for task in tasks:
             task.check()
+            if self.provider.needs_whole_parts and task.part == "tenth":
+                raise InputError(f"A cure works on documents or pairs, and {task.name} has none. Try kv, qa or liu.")
             scorer = self.scorer(self.spec.scorer or task.scorer)
             scoring |= scorer.identify()
             for key in task.answer_keys():

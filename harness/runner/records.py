@@ -22,6 +22,7 @@ _WINDOW_SETTINGS = {
     "Ollama": "OLLAMA_CONTEXT_LENGTH",
     "llama.cpp": "-c, which is divided by --parallel",
     "LM Studio": "the context length in the model's load settings",
+    "transformers": "--window, which lets a model read beyond the length that it was trained on",
     "vLLM or SGLang": "--max-model-len or --context-length",
 }
 _NOT_YET_SCORED = "The reply has not been scored yet. The same command scores it without asking again."
@@ -96,6 +97,9 @@ def _with_reply(trial: Trial, reply: Reply, began_in_thought: bool = False) -> R
     record.stop_reason = reply.stop_reason
     record.served_model = reply.served_model
     record.sent = dict(reply.sent)
+    record.attention = list(reply.attention)
+    record.needle_part = trial.needle_part if reply.attention else None
+    record.cure_tokens = reply.cure_tokens
     record.answered_at = datetime.now(UTC).isoformat(timespec="milliseconds")
     return record
 

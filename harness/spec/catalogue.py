@@ -37,6 +37,7 @@ PROVIDERS = {
     "bedrock": "harness.providers.claude_clouds:Bedrock",
     "vertex": "harness.providers.claude_clouds:Vertex",
     "local": "harness.providers.local:Local",
+    "transformers": "harness.providers.transformers.provider:Transformers",
     "sim": "harness.providers.sim:Simulator",
 }
 SCORERS = {

@@ -11,7 +11,7 @@ from harness.spec.options import OptionSet, Role, option, setting
 
 MODEL_FORMS = (
     "openai:NAME, anthropic:NAME, or the same with responses, gemini, azure, bedrock, vertex or completions; "
-    "local:REPO, python:MOD:FN, sim"
+    "local:REPO, transformers:REPO, python:MOD:FN, sim"
 )
 SCORER_FORMS = (
     "match (the default), substring, exact, regex, judge, python:MOD:NAME, "

@@ -11,7 +11,7 @@ from harness.spec.spec import MODELS, Spec, overridden, read_toml
 
 ONE_FOR_EACH_MODEL = ("model", "label", "base_url", "api_key_env", "price", "window")
 """The flags that may be given once for each --model."""
-TELL_MODELS_APART = ("model", "label", "base_url", "param")
+TELL_MODELS_APART = ("model", "label", "base_url", "param", "cure", "sort_rounds")
 
 _USUAL_TOKENIZER = "o200k_base"
 _SHARED_ALL_THE_SAME = ("shard",)

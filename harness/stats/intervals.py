@@ -1,8 +1,9 @@
 """A number with its interval, and the intervals for proportions."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, fmean, stdev
 
 Z = NormalDist().inv_cdf(0.975)
 
@@ -50,6 +51,17 @@ def wilson(accuracy: float, trials: float, z: float = Z) -> Interval:
     low = 0.0 if accuracy <= 0 else centre - half
     high = 1.0 if accuracy >= 1 else centre + half
     return Interval(accuracy, low, high)
+
+
+def mean_share(shares: Sequence[float]) -> Estimate:
+    """Student's interval for the mean of independent shares, which are not counts of hits."""
+    from scipy.special import stdtrit  # A run imports this module, and has no need of scipy.
+
+    mean = fmean(shares) if shares else None
+    if mean is None or len(shares) < 2:
+        return Estimate(mean)
+    half = float(stdtrit(len(shares) - 1, 0.975)) * stdev(shares) / math.sqrt(len(shares))
+    return Estimate(mean, max(0.0, mean - half), min(1.0, mean + half))
 
 
 def minus(first: Interval, second: Interval, weight: float = 1.0) -> Interval:

@@ -67,6 +67,7 @@ class TaskTraits(Stored):
     usual_arrangement: str | None = None
     harder: str | None = None
     published_set: PublishedSet | None = None
+    part: str = "tenth"
 
 
 class SearchRange(Stored):
@@ -202,6 +203,11 @@ class Manifest(Stored):
     def document(self) -> dict[str, Any]:
         batches = {batch.batch_id: [point.id for point in batch.points] for batch in self.submissions}
         return self.model_dump() | {"batches": batches}
+
+    @property
+    def model_name(self) -> str:
+        """With a cure, it is another model."""
+        return " + ".join(filter(None, [self.spec["model"], self.spec.get("cure")]))
 
     def scorer_of(self, task: str) -> str:
         scorer: str = self.spec.get("scorer") or self.tasks.get(task, TaskTraits()).scorer

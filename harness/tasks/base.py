@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise, starmap
 from random import Random
 from typing import Any, ClassVar
 
 from harness.core.errors import InputError
 from harness.core.headings import TASKS
 from harness.core.tokens import Tokenizer
-from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Message, Point, Trial, Unit
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Message, Point, Span, Trial, Unit
 from harness.spec import Part, Role, Spec, catalogue
 from harness.store.manifest import PublishedSet, TaskTraits
 from harness.store.progress import Progress
@@ -36,6 +37,8 @@ class Task(Part, ABC):
     """Raise it when the prompts change, so that old and new ones are never mixed."""
     unit: Unit = "tokens"
     has_depth = True
+    part = "tenth"
+    """What `parts_of` divides a prompt into."""
     repeats_items = False
     """Whether it has only so many items, so that more trials ask the same ones again and count as no more."""
     has_endless_items = False
@@ -91,6 +94,11 @@ class Task(Part, ABC):
         With no depth, it is the needle alone.
         """
         raise InputError(f"An audit needs a task that draws its values at random, such as needle, and not {self.name}.")
+
+    def parts_of(self, trial: Trial) -> Iterable[Span]:
+        """For reading the model's attention: where in the trial's text each part lies."""
+        edges = [len(trial.text) * tenth // 10 for tenth in range(11)]
+        return starmap(Span, pairwise(edges))
 
     def check(self) -> None:
         """Refuse, before anything is spent, a spec whose prompts cannot be built."""

@@ -21,17 +21,18 @@ function marker([x, y], { colour, marker }, size = 4) {
   return [shape("path", { class: "marker", d: MARKERS[marker], fill: colour, transform: `translate(${x} ${y}) scale(${size})` })];
 }
 
-function drawPanel(svg, { axis, lines, marks, message }, width) {
+function drawPanel(svg, { axis, lines, marks, message, top: most }, width) {
   const [left, right, top, bottom] = [42, width - 12, 8, svg.clientHeight - 40];
   const scaled = axis.is_log ? Math.log : (value) => value;
   const x = (value) => left + ((right - left) * (scaled(value) - scaled(axis.start))) / (scaled(axis.end) - scaled(axis.start));
-  const y = (share) => bottom - share * (bottom - top);
+  const y = (share) => bottom - (share / most) * (bottom - top);
   const text = (at, words, anchor, more = {}) => shape("text", { x: at[0], y: at[1], "text-anchor": anchor, ...more }, words);
   const rule = (from, to, dashes = "solid", colour = "#dfe3ea") => stroke([from, to], { colour, dashes }, 1);
   const drawn = [];
 
-  for (const share of [0, 0.25, 0.5, 0.75, 1]) {
-    drawn.push(...rule([left, y(share)], [right, y(share)]), text([left - 6, y(share) + 4], percent(share), "end"));
+  for (const share of [0, 0.25, 0.5, 0.75, 1].map((quarter) => quarter * most)) {
+    const label = `${Number((share * 100).toPrecision(3))}%`;
+    drawn.push(...rule([left, y(share)], [right, y(share)]), text([left - 6, y(share) + 4], label, "end"));
   }
   let freeFrom = -Infinity;
   for (const [value, label] of axis.ticks) {
@@ -40,7 +41,7 @@ function drawPanel(svg, { axis, lines, marks, message }, width) {
     freeFrom = x(value) + half;
     drawn.push(text([x(value), bottom + 18], label, "middle"));
   }
-  drawn.push(text([(left + right) / 2, bottom + 35], axis.label, "middle"), text([(left + right) / 2, y(0.6)], message, "middle"));
+  drawn.push(text([(left + right) / 2, bottom + 35], axis.label, "middle"), text([(left + right) / 2, y(0.6 * most)], message, "middle"));
 
   for (const mark of marks) {
     if (mark.span) {

@@ -5,9 +5,10 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import accumulate
 
 from harness.core.tokens import Tokenizer
-from harness.core.trial import CLOSED_BOOK, ORACLE, AnswerKey, Point, Trial, Truth, Unit
+from harness.core.trial import CLOSED_BOOK, ORACLE, AnswerKey, Point, Span, Trial, Truth, Unit
 from harness.spec import Spec
 from harness.tasks.base import Task
 from harness.tasks.documents.questions import Passage, Question
@@ -25,6 +26,7 @@ class DocumentTask(Task):
 
     options: Options
     unit: Unit = "documents"
+    part = "document"
     runs_alone = True
     instruction = "Answer the question from the documents. Some of them may be beside the point. Give only the answer."
     questions: list[Question]
@@ -75,11 +77,7 @@ class DocumentTask(Task):
         if point.condition == CLOSED_BOOK:
             text = self.preamble + self.closed_book(question.text)
             return Trial(point, self.messages(text), truth, self.tokenizer.count(text))
-        gold: int | None
-        if question.gold and point.condition == ORACLE:
-            documents, gold = [question.gold], 0
-        else:
-            documents, gold = self.arrange(point)
+        documents, gold = self._documents_of(point)
         texts = self.laid_out(self.surround(question.text, point), documents)
         messages, tokens = self.messages("".join(texts)), self.count(texts)
         if gold is None:
@@ -87,6 +85,19 @@ class DocumentTask(Task):
         depth = None if point.condition == ORACLE else self._depth_of(gold, documents)
         shared = 0 if point.depth is None else sum(map(len, texts[: 1 + 2 * gold]))
         return Trial(point, messages, replace(truth, evidence=texts[2 + 2 * gold]), tokens, depth, shared)
+
+    def parts_of(self, trial: Trial) -> list[Span]:
+        point = trial.point
+        if point.condition == CLOSED_BOOK:
+            return []
+        documents, _ = self._documents_of(point)
+        texts = self.laid_out(self.surround(self.question(point.item).text, point), documents)
+        ends = list(accumulate(map(len, texts)))
+        return [Span(ends[1 + 2 * index], ends[2 + 2 * index]) for index in range(len(documents))]
+
+    def _documents_of(self, point: Point) -> tuple[list[Passage], int | None]:
+        gold = self.question(point.item).gold
+        return ([gold], 0) if gold and point.condition == ORACLE else self.arrange(point)
 
     def laid_out(self, frame: Frame, documents: Sequence[Passage]) -> list[str]:
         """The prompt in pieces. A number is a piece of its own, so that a passage is counted once wherever it is."""

@@ -116,10 +116,14 @@ class Corpus:
         return shares
 
 
+def sentences_of(text: str) -> list[str]:
+    return [sentence.strip() for sentence in _SENTENCE_END.split(text) if sentence.strip()]
+
+
 def cut(text: str) -> Iterator[str]:
     """Passages of whole sentences. A sentence that is longer than a passage is cut between words."""
     passage, size = "", 0
-    for sentence in _SENTENCE_END.split(text):
+    for sentence in sentences_of(text):
         words = _WORD.findall(" ".join(sentence.split()))
         for start in range(0, len(words), PASSAGE_WORDS):
             part = words[start : start + PASSAGE_WORDS]

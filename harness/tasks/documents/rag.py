@@ -8,8 +8,9 @@ from harness.core.errors import InputError
 from harness.core.headings import DOCUMENTS
 from harness.core.plugins import load_callable
 from harness.core.tokens import Tokenizer
-from harness.core.trial import Point
-from harness.spec import Spec, option
+from harness.core.trial import COMPRESSED, Point
+from harness.spec import Spec, option, setting, values
+from harness.tasks.documents import compression
 from harness.tasks.documents.qa import QuestionAnswering
 from harness.tasks.documents.questions import Passage, Question
 from harness.tasks.documents.retrieval import edges_first
@@ -23,6 +24,13 @@ class Retrieval(QuestionAnswering):
             None, "Scores passages for a question", heading=DOCUMENTS, metavar="MODULE:FUNCTION"
         )
         keep: int = option(3, "Passages that the reranker keeps", heading=DOCUMENTS, metavar="N", ge=1)
+        compress: bool = setting(False, "Also try the passages cut down to their best sentences", heading=DOCUMENTS)
+        keep_tokens: values.Size | None = option(
+            None, "Tokens that compression keeps: a quarter of the passages'", heading=DOCUMENTS, metavar="N", ge=1
+        )
+        compressor: str | None = option(
+            None, "Cuts passages down for a question", heading=DOCUMENTS, metavar="MODULE:FUNCTION"
+        )
 
     options: Options
     name = "rag"
@@ -36,6 +44,11 @@ class Retrieval(QuestionAnswering):
         if spec.question_at == "both":
             raise InputError("rag already tries the question at both ends, so leave --question-at out.")
         self._reranker = load_callable(self.options.reranker) if self.options.reranker else None
+        if self.options.compressor and self.options.keep_tokens:
+            raise InputError("--keep-tokens is for ucurve's own compression. Your --compressor decides what it keeps.")
+        self._compressor = load_callable(self.options.compressor) if self.options.compressor else None
+        self._compresses = bool(self.options.compress or self.options.keep_tokens or self._compressor)
+        self._compressed = lru_cache(maxsize=256)(self._compress)
         self._retrieved = lru_cache(maxsize=256)(self._retrieve)
 
     def lacks_evidence(self, question: Question) -> bool:
@@ -53,9 +66,12 @@ class Retrieval(QuestionAnswering):
         self.suggest_a_judge()
         if self._reranker:
             self.arrange(self.point("reranked", self.lengths[0], None, 0))
+        if self._compressor:
+            self._compressed(0, self.lengths[0])
 
     def arms(self, item: int) -> Iterator[list[Point]]:
-        arrangements = [*ARRANGEMENTS, "reranked"] if self._reranker else ARRANGEMENTS
+        optional = {"reranked": self._reranker, COMPRESSED: self._compresses}
+        arrangements = [*ARRANGEMENTS, *(name for name, is_wanted in optional.items() if is_wanted)]
         return ([self.point(name, length, None, item)] for length in self.lengths for name in arrangements)
 
     def arrange(self, point: Point) -> tuple[list[Passage], int | None]:
@@ -72,6 +88,8 @@ class Retrieval(QuestionAnswering):
                 documents = edges_first(ranked)
             case "reranked":
                 ranked = documents = self._rerank(question.text, ranked)
+            case "compressed":
+                ranked = documents = self._compressed(point.item, point.length)
             case _:
                 documents = ranked
         best = next((passage for passage in ranked if self.answers(question, passage)), None)
@@ -79,6 +97,13 @@ class Retrieval(QuestionAnswering):
 
     def _retrieve(self, item: int, count: int) -> list[Passage]:
         return list(islice(self.ranked(self.questions[item]), count))
+
+    def _compress(self, item: int, count: int) -> list[Passage]:
+        question, passages = self.questions[item].text, self._retrieved(item, count)
+        if self._compressor:
+            texts = [self.describe(passage).strip() for passage in passages]
+            return compression.by_the_users_function(self._compressor, question, texts)
+        return compression.best_sentences(question, passages, self.tokenizer.count, self.options.keep_tokens)
 
     def _rerank(self, question: str, passages: list[Passage]) -> list[Passage]:
         """The reranker gives a score for each passage, or gives the passages back, best first."""

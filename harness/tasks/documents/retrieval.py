@@ -54,8 +54,12 @@ class Index:
         self._bm25.index([_terms(" ".join(passage)) for passage in passages], show_progress=False)
 
     def ranked(self, question: str) -> Iterator[Passage]:
+        return (self._passages[index] for index in self.order(question))
+
+    def order(self, question: str) -> Iterator[int]:
+        """The passages' indices, best first."""
         scores = self._bm25.get_scores(_terms(question))
-        return (self._passages[index] for index in (-scores).argsort(kind="stable"))
+        return map(int, (-scores).argsort(kind="stable"))
 
 
 def _terms(text: str) -> list[str]:

@@ -7,12 +7,13 @@ from typing import Any
 from harness.core.errors import InputError
 from harness.core.headings import DOCUMENTS
 from harness.core.tokens import Tokenizer
-from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, ORACLE, Point, Trial, Truth
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, ORACLE, Point, Span, Trial, Truth
 from harness.spec import Spec, setting, values
 from harness.tasks.base import Task
 from harness.tasks.documents.base import DocumentTask
 from harness.tasks.documents.questions import Passage, Question
 from harness.tasks.options import AtPositions, FromData, InPairs
+from harness.tasks.pairs import pairs_in
 from harness.tasks.placement import Frame
 from harness.tasks.published.liu_files import LiuFiles
 
@@ -141,6 +142,7 @@ class LiuKeyValue(LiuTask):
     name = "liu-kv"
     published_curves = "kv"
     unit = "pairs"
+    part = "pair"
     scorer = "liu-kv"
     paper_items = 500
 
@@ -173,6 +175,9 @@ class LiuKeyValue(LiuTask):
         truth = Truth((value,), asked if asked in lines else "", question=f'What is the value of "{key}"?')
         shared = 0 if point.depth is None else text.index(asked)
         return Trial(point, self.messages(text), truth, self.tokenizer.count(text), point.depth, shared)
+
+    def parts_of(self, trial: Trial) -> list[Span]:
+        return pairs_in(trial)
 
     def _file(self, length: int, trials: int | None) -> list[tuple[str, str, list[str]]]:
         name = f"kv_retrieval_data/kv-retrieval-{length}_keys.jsonl.gz"

@@ -59,7 +59,7 @@ class Ruler(RowSet):
         self._is_templated = _TEMPLATED in marks
 
     def departures(self) -> dict[str, object]:
-        twice = self._is_templated and self.spec.model and not self.spec.provider_class().takes_plain_text
+        twice = self._is_templated and self.spec.model and not self.spec.provider_class().takes_plain_text(self.spec)
         phrase = "the rows hold a chat template, and a chat route adds its own (completions: would not)"
         return super().departures() | {phrase: twice}
 

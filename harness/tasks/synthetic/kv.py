@@ -8,11 +8,12 @@ from uuid import UUID
 
 from harness.core.errors import InputError
 from harness.core.tokens import Piece, Tokenizer
-from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Trial, Truth
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Span, Trial, Truth
 from harness.spec import Spec, option
 from harness.tasks.base import ROOM_FOR_A_TAG, Task
 from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.options import InPairs, Packing
+from harness.tasks.pairs import pairs_in
 from harness.tasks.placement import Frame
 
 _PAIRS_A_PIECE = 16
@@ -40,6 +41,7 @@ class KeyValue(Task):
     has_endless_items = True
     instruction = "Here is a JSON object."
     harder = "paraphrase"
+    part = "pair"
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
@@ -66,6 +68,9 @@ class KeyValue(Task):
             return self._control(point)
         length = point.length if self.unit == "pairs" else self.target_tokens(point.length)
         return self._among(point, self._object(point.item, length, self.unit))
+
+    def parts_of(self, trial: Trial) -> list[Span]:
+        return pairs_in(trial)
 
     def with_fresh_values(self, point: Point) -> Trial:
         asked = next(self._pairs(point.id))
