@@ -8,11 +8,11 @@ from harness.cli import MEASURING, make_app
 
 INTRODUCTION = """# Options
 
-`make docs` writes this page from the CLI. `ucurve COMMAND --help` gives the same, with an example. In a TOML spec
-and in `harness.Spec`, the options of the measuring commands have the same names, except for `--like`, `--dry-run`,
-`--yes`, `--no-report`, `--details`, `--min-accuracy`, `--json` and those of the verdict, which are
-flags only. A switch such as `--pack` is turned off by
-`--no-pack`.
+This page lists every option. `ucurve COMMAND --help` gives those of one command, with the most needed first.
+A switch such as `--pack` is turned off by `--no-pack`.
+
+In a TOML spec and in `harness.Spec`, the options have the same names. Some are flags only: `--like`, `--dry-run`,
+`--yes`, `--no-report`, `--details`, `--min-accuracy`, `--json` and those of the verdict.
 """
 
 

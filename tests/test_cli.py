@@ -1,4 +1,5 @@
 import asyncio
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.cli.help import MOST_NEEDED
 from tests.conftest import measure, trials
 from tests.processes import Process
 
@@ -118,3 +120,20 @@ def test_help_imports_nothing_heavy():
         "import sys, harness.cli; print(*{'numpy', 'pandas', 'openai', 'anthropic', 'tiktoken'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("command", ["", *MOST_NEEDED, "fit", "compare", "report", "show", "merge", "simulate"])
+def test_help_puts_the_most_needed_options_first_and_gives_switches_no_type(cli, command):
+    text = cli(f"{command} --help").out
+    listed = re.findall(r"^│[ *]+--([a-z-]+)", text, re.MULTILINE)
+    needed = [name.replace("_", "-") for name in MOST_NEEDED.get(command, ())]
+    assert "help" in listed and listed[: len(needed)] == needed
+    assert "<bool>" not in text
+
+
+def test_progress_in_a_log_has_the_total_and_the_time_left(cli, monkeypatch):
+    monkeypatch.setattr("harness.cli.progress.LOG_EVERY_SECONDS", -1)
+    log = cli("run --model sim --lengths 1k --trials 2 --no-report").err
+    assert re.search(r"^7 of 16 asked, accuracy \d+%, [\d,]+ tokens, about \d:\d\d:\d\d left$", log, re.MULTILINE)
+    assert re.search(r"^16 of 16 asked, .* about 0:00:00 left$", log, re.MULTILINE)
+    assert "1 of roughly " in cli("limit --model sim --max-length 4k --trials 10 --no-report").err

@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from harness.cli import measure, results
+from harness.cli.help import Command, Group
 from harness.cli.output import Exit, Notes, complain, survive_closed_pipes
 from harness.cli.switches import WithOptions
 from harness.core.errors import InputError, MeasurementError
@@ -24,8 +25,12 @@ PANELS: dict[str, Sequence[Any]] = {"Measure": MEASURING, "Read the results": RE
 def make_app(arguments: list[str]) -> typer.Typer:
     """Only a command that is named gets its flags, since loading the spec would double the time of `--help`."""
     app = typer.Typer(
+        cls=Group,
         help="How much of its context does this language model really use?",
-        epilog="Exit codes: 0 done or pass, 1 regression or gate missed, 2 bad input, 3 incomplete or inconclusive.",
+        epilog=(
+            "Start with `ucurve demo`. `ucurve COMMAND --help` lists a command's options.\n\n"
+            "Exit codes: 0 done or pass, 1 regression or fault, 2 bad input, 3 incomplete or inconclusive."
+        ),
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -34,7 +39,7 @@ def make_app(arguments: list[str]) -> typer.Typer:
     for panel, commands in PANELS.items():
         for command in commands:
             function = command.function if isinstance(command, WithOptions) else command
-            register = app.command(function.__name__, help=function.__doc__, rich_help_panel=panel)
+            register = app.command(function.__name__, cls=Command, help=function.__doc__, rich_help_panel=panel)
             register(_with_flags(command, arguments) if isinstance(command, WithOptions) else function)
     return app
 

@@ -88,7 +88,7 @@ def run(options: Options, switches: Switches, file: SpecFile = None) -> None:
     without=("pack", *_BATCHES),
 )
 def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
-    """Search for the effective length, on far fewer tokens than a grid.
+    """Find the longest prompt that the model still handles well, on far fewer tokens than a full run.
 
     Example: ucurve limit --model sim --max-length 128k --threshold 0.6
     """
@@ -116,7 +116,10 @@ def gate(
     margin: Margin = None,
     slice_margin: SliceMargin = None,
     max_trials: Annotated[
-        str | None, typer.Option(metavar="N", help="The most trials in a cell: the base's, or three times --trials")
+        str | None,
+        typer.Option(
+            metavar="N", help="The most trials at a length and depth. By default the base's, or three times --trials"
+        ),
     ] = None,
     markdown: AsMarkdown = False,
 ) -> None:

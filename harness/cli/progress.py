@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 import typer
@@ -20,7 +21,7 @@ from harness.runner.observer import Observer
 
 ASK_ABOVE_DOLLARS = 5
 _NOTABLE_RISE = 1.1
-_LOG_EVERY_SECONDS = 30
+LOG_EVERY_SECONDS = 30
 
 
 def describe(forecast: Forecast) -> str:
@@ -62,7 +63,7 @@ class ProgressBar(Observer):
         self._model = ""
         self._scored: Counter[str] = Counter()
         self._credit: dict[str, float] = {"": 0.0}
-        self._last_logged = time.monotonic()
+        self._started = self._last_logged = time.monotonic()
         columns = (
             BarColumn(24),
             MofNCompleteColumn(),
@@ -76,6 +77,7 @@ class ProgressBar(Observer):
         tell(f"{path}: {describe(forecast) if total else 'nothing is left to ask from the plan so far.'}")
         self._ask_if_dear(forecast, "Nothing was sent.")
         self._first_forecast = forecast
+        self._started = time.monotonic()
         self.path = path
         self._job = self._bar.add_task("", total=None if forecast.rough else total)
         self._show_bar()
@@ -113,9 +115,19 @@ class ProgressBar(Observer):
         status = f"accuracy {accuracy}{f' for {model}' if model else ''}, {self._tokens:,} tokens"
         if side_console().is_terminal:
             self._bar.update(self._job, completed=self._asked, description=status)
-        elif time.monotonic() - self._last_logged > _LOG_EVERY_SECONDS:
+        elif time.monotonic() - self._last_logged > LOG_EVERY_SECONDS:
             self._last_logged = time.monotonic()
-            tell(f"{self._asked:,} asked, {status}")
+            tell(self._line_for_a_log(status))
+
+    def _line_for_a_log(self, status: str) -> str:
+        assert self._first_forecast
+        total = self._first_forecast.trials + self._first_forecast.controls
+        if self._asked > total:
+            return f"{self._asked:,} asked, which is more than was foreseen, {status}"
+        seconds_a_trial = (time.monotonic() - self._started) / self._asked
+        left = timedelta(seconds=round(seconds_a_trial * (total - self._asked)))
+        roughly = "roughly " if self._first_forecast.rough else ""
+        return f"{self._asked:,} of {roughly}{total:,} asked, {status}, about {left} left"
 
     def stop(self) -> None:
         if side_console().is_terminal:

@@ -52,7 +52,7 @@ def fit(
     markdown: AsMarkdown = False,
     as_json: AsJson = False,
 ) -> None:
-    """Say what a run shows: its effective length, its shape, and its τ and floor.
+    """Say what a run shows: how long a prompt may be, and where in it recall is lost.
 
     Example: ucurve fit runs/example-135m
     """
@@ -77,7 +77,7 @@ def _print(summary: "Summary", markdown: bool, heading: str | None = None) -> No
 
 def compare(
     base: Annotated[Path, Argument(help="The run to measure against")],
-    new: Annotated[Path, Argument(help="The run on trial")],
+    new: Annotated[Path, Argument(help="The run that may be worse")],
     margin: Margin = None,
     slice_margin: SliceMargin = None,
     unpaired: Annotated[bool, Option("--unpaired", help="Compare runs whose prompts or scorers differ")] = False,

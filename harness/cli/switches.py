@@ -21,7 +21,7 @@ Margin = Annotated[
 ]
 SliceMargin = Annotated[
     float | None,
-    typer.Option(metavar="POINTS", help="The drop that a pass rules out in every slice", show_default="20"),
+    typer.Option(metavar="POINTS", help="The drop that a pass rules out at every length and depth", show_default="20"),
 ]
 
 

@@ -32,14 +32,19 @@ class CommonOptions(OptionSet):
         {}, "Passed to the provider. May be repeated", role=Role.MODEL, heading=MODEL, metavar="KEY=JSON"
     )
     max_output_tokens: values.Size | None = setting(
-        None, "The cap on a reply, thinking included", heading=MODEL, metavar="N", ge=1
+        None, "The most tokens in a reply, thinking included", heading=MODEL, metavar="N", ge=1
     )
     window: values.Length | None = setting(
         None, "The server's context window, in place of the one that it reports", heading=MODEL, metavar="N"
     )
 
     task: values.Names = option(
-        "needle", "One task or several, with commas", role=Role.PROMPT, heading=GRID, metavar="NAMES", min_length=1
+        "needle",
+        "What to ask: needle, kv, chain, qa, ruler, … Put commas between several",
+        role=Role.PROMPT,
+        heading=GRID,
+        metavar="NAMES",
+        min_length=1,
     )
     lengths: values.Lengths = setting(
         (1000, 4000, 16000), "Prompt lengths in tokens, such as 1k,8k,128k", heading=GRID, metavar="LIST"
@@ -51,7 +56,11 @@ class CommonOptions(OptionSet):
         metavar="LIST",
     )
     trials: values.Size | None = setting(
-        None, "Items in each cell: 10, or all of a file's questions", heading=GRID, metavar="N", ge=1
+        None,
+        "Trials at each length and depth. By default 10, or every question of a file",
+        heading=GRID,
+        metavar="N",
+        ge=1,
     )
     seed: int = option(0, "Decides the filler, keys and values", role=Role.PROMPT, heading=GRID, metavar="N")
     plan: str | None = setting(None, "Your own plan of what to ask", heading=GRID, metavar="python:MOD:CLASS")
@@ -79,7 +88,12 @@ class CommonOptions(OptionSet):
     )
 
     concurrency: int | None = setting(
-        None, "Requests in flight: 8, or the server's slots", heading=PACE, metavar="N", ge=1, le=4096
+        None,
+        "Requests sent at once. By default 8, or as many as the server has slots",
+        heading=PACE,
+        metavar="N",
+        ge=1,
+        le=4096,
     )
     retries: int = setting(
         5,
