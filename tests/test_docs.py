@@ -1,6 +1,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from tests.conftest import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 NEEDS_MORE_THAN_THE_CLONE = re.compile(r"ucurve (demo|liu)|--model (?!sim|python:)|# your own")
+NEEDS_TORCH = "inside.md"
 
 
 def text_of(page):
@@ -34,15 +37,43 @@ def test_the_commands_work_as_written(page, cli):
     for language, code in BLOCK.findall(text_of(page)):
         if language == "python" and (name := re.match(r"# (\w+\.py)", code)):
             Path(name[1]).write_text(code)
+            if name[1].startswith("test_"):
+                subprocess.run([sys.executable, "-m", "pytest", name[1]], check=True)
         elif language == "python":
             exec(code, {})
         for line in re.findall(r"^ *(ucurve .*)", code, re.MULTILINE) if language in ("sh", "yaml") else ():
             arguments = shlex.split(line.partition(">>")[0], comments=True)[1:]
-            if language == "yaml" or (NEEDS_MORE_THAN_THE_CLONE.search(line) and "--dry-run" not in line):
+            needs_more = NEEDS_MORE_THAN_THE_CLONE.search(line) and "--dry-run" not in line
+            if language == "yaml" or needs_more or page.name == NEEDS_TORCH:
                 arguments.append("--help")
             expected = re.search(r"# exit (\d)", line)
             result = cli("", *arguments)
             assert result.code == (int(expected[1]) if expected else 0), f"{line}\n{result.text}"
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/first-run.md"])
+def test_the_output_that_is_quoted_is_what_is_printed(page, cli):
+    printed = " ".join(cli("fit", ROOT / "runs/example-135m").out.split())
+    quoted = [code for language, code in BLOCK.findall(text_of(page)) if language == "text"]
+    assert quoted
+    for line in "".join(quoted).splitlines():
+        assert " ".join(line.split()) in printed
+
+
+def test_the_python_reference_has_every_public_name():
+    for name in harness.__all__:
+        assert re.search(rf"`{name}[`(]", text_of("docs/python.md"))
+
+
+def test_the_python_reference_names_only_attributes_that_exist():
+    run = harness.run(harness.Spec(model="sim", lengths=500, trials=2, out="run"))
+    study = harness.study(["sim", "sim:quality=0.1"], lengths=500, trials=2)
+    results = [run, study, harness.forecast(harness.like(run)), harness.fit(run), harness.rank(study)]
+    results += [harness.compare(run, run), harness.gate(run, "sim:quality=0.1"), harness.audit("sim", trials=1)]
+    table = text_of("docs/python.md").partition("## What is returned")[2]
+    for result in results:
+        [attributes] = re.findall(rf"^\| `{type(result).__name__}` \|(.*)", table, re.MULTILINE)
+        assert [name for name in re.findall(r"`([a-z_]+)`", attributes) if not hasattr(result, name)] == []
 
 
 def test_the_option_reference_is_that_of_the_cli():
@@ -57,8 +88,9 @@ def test_the_format_and_the_outcomes_are_described_in_full():
         assert f"| `{outcome}` |" in text_of("docs/outcomes.md")
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.toml")), ids=lambda path: path.name)
-def test_an_example_spec_has_the_size_that_it_states(path):
+@pytest.mark.parametrize("name", ["quick-check", "release-gate", "full-study"])
+def test_an_example_spec_has_the_size_that_it_states(name):
+    path = ROOT / "examples" / f"{name}.toml"
     forecast = harness.forecast(harness.Spec.from_toml(path, model="sim"))
     trials, millions = re.search(r"([\d,]+) trials, ([\d.]+)M input tokens", path.read_text()).groups()
     assert (f"{forecast.trials:,}", forecast.input_tokens / 1e6) == (trials, pytest.approx(float(millions), rel=0.03))
