@@ -14,7 +14,8 @@ from tests.conftest import ROOT, measure, outcomes, records, trials
 from tests.processes import Process
 
 SMALL = "--lengths 300 --depths 50 --trials 2 --no-report"
-BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/extending.md").read_text(), re.DOTALL | re.MULTILINE)
+PAGES = (ROOT / "docs/extending.md").read_text() + (ROOT / "docs/python.md").read_text()
+BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", PAGES, re.DOTALL | re.MULTILINE)
 EXAMPLES = {
     found[1]: (code, following[1])
     for (_, code), following in pairwise(BLOCKS)
