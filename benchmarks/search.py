@@ -98,7 +98,7 @@ def grid(truth, seed):
     rng = np.random.default_rng(seed)
     scores = {length: (rng.random(35) < truth(length)).astype(float) for length in GRID}
     means = {length: wilson(hits.mean(), 35) for length, hits in scores.items()}
-    by_rule = math.log(effective_length(means, means[SHORTEST], None).estimate / truth.limit)
+    by_rule = math.log(effective_length(means, None).estimate / truth.limit)
     hits = np.array([hits.sum() for hits in scores.values()])
     fitted = minimize(
         lambda x: deviance(logistic(GRID, *x), hits, np.full(35, 35)),

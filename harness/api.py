@@ -49,8 +49,7 @@ def run(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **
 
 
 async def run_async(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> Run:
-    chosen = spec.replace(**changes) if isinstance(spec, Spec) else Spec(model=spec, **changes)
-    return await measuring.measure(chosen, observer or Observer())
+    return await measuring.measure(_spec_of(spec, changes), observer or Observer())
 
 
 def study(models: Location | Sequence[Any], *, observer: Observer | None = None, **options: Any) -> Study:
@@ -71,11 +70,16 @@ def forecast(spec: Spec | Sequence[Spec]) -> Forecast:
 
 
 def like(run: Location, /, **changes: Any) -> Spec:
-    """The spec of a stored run. Keywords override it. Another model leaves the first one's label and price behind."""
+    """The spec of a stored run. Keywords override it.
+
+    Another model does not get the first one's label and price, and another server does not get its key and headers.
+    """
     manifest = RunFolder(run).manifest()
     stored = dict(manifest.spec)
     if any(changes.get(name, stored[name]) != stored[name] for name in ("model", "base_url")):
         stored |= {"label": None, "price": None}
+    if changes.get("base_url", stored["base_url"]) != stored["base_url"]:
+        stored |= {"api_key_env": None, "header": {}}
     for name in options_left_behind(stored, changes):
         del stored[name]
     return Spec.from_stored(stored, manifest.given, **changes)
@@ -145,8 +149,7 @@ def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = 
 
     It takes a model's name, or what `run` takes.
     """
-    given = spec.replace(**changes) if isinstance(spec, Spec) else Spec(model=spec, **changes)
-    review = fit(run(as_an_audit(given), observer=observer)).audit
+    review = fit(run(as_an_audit(_spec_of(spec, changes)), observer=observer)).audit
     assert review
     return review
 
@@ -188,10 +191,16 @@ def effective_length(source: Results, *, threshold: float | str | None = None) -
     return groups[0].effective["effective_length"]
 
 
+def _spec_of(given: Spec | str | Callable[..., Any], changes: dict[str, Any]) -> Spec:
+    return given.replace(**changes) if isinstance(given, Spec) else Spec(model=given, **changes)
+
+
 def _as_fractions(margin: float | None, slice_margin: float | None) -> tuple[float | None, float | None]:
-    if not ((margin is None or 0 < margin < 100) and (slice_margin is None or 0 < slice_margin <= 100)):
-        raise InputError("--margin and --slice-margin are in points, above 0 and up to 100.")
-    return margin and margin / 100, slice_margin and slice_margin / 100
+    if margin is not None and not 0 < margin < 100:
+        raise InputError("--margin is in points, above 0 and below 100.")
+    if slice_margin is not None and not 0 < slice_margin <= 100:
+        raise InputError("--slice-margin is in points, above 0 and up to 100.")
+    return (None if margin is None else margin / 100), (None if slice_margin is None else slice_margin / 100)
 
 
 def _contest(

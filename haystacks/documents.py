@@ -62,9 +62,9 @@ def read_collection(
 ) -> tuple[list[str], Inventory]:
     """The text of each file under `path`, or of each line of a JSONL file, in the order of their names."""
     files, skipped = list_files(path) if path.is_dir() else ([path], [])
-    unwanted = {entry.path.resolve(): entry.reason for entry in leave_out}
-    skipped += [Skipped(file, unwanted[file.resolve()]) for file in files if unwanted and file.resolve() in unwanted]
-    files = [file for file in files if not unwanted or file.resolve() not in unwanted]
+    if unwanted := {entry.path.resolve(): entry.reason for entry in leave_out}:
+        skipped += [Skipped(file, unwanted[file.resolve()]) for file in files if file.resolve() in unwanted]
+        files = [file for file in files if file.resolve() not in unwanted]
     check_size([file for file in files if kind_of(file) not in MEDIA_TYPES])
     documents: list[str] = []
     inventory = Inventory(skipped=skipped)

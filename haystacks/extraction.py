@@ -45,8 +45,12 @@ def _extract(path: Path, encoding: str | None, *_version: int) -> str:
     media_type = MEDIA_TYPES[kind_of(path)]
     check_unpacked_size(path)
     if media_type in _STORED_AS_TEXT:
+        try:
+            source = read_text(path, encoding)
+        except NotTextError as error:
+            raise NotTextError("it is not text, or needs its --encoding") from error
         # kreuzberg takes all text for UTF-8. It garbles what is not ASCII in a Markdown cell, but not in a raw one.
-        data = _MARKDOWN_CELL.sub('"cell_type": "raw"', read_text(path, encoding)).encode()
+        data = _MARKDOWN_CELL.sub('"cell_type": "raw"', source).encode()
     else:
         data = read_bytes(path)
     if media_type.startswith(_OFFICE) and data.startswith(_COMPOUND_FILE):

@@ -38,6 +38,8 @@ def list_files(folder: Path) -> tuple[list[Path], list[Skipped]]:
         for path in (here / entry for entry in (*subfolders, *filenames)):
             if reason := _reason_to_skip(path, rules):
                 skipped.append(Skipped(path, reason))
+            elif path.is_dir() and path.is_symlink():
+                skipped.append(Skipped(path, "a link to a folder is not followed"))
             elif path.is_dir():
                 rules_of[path] = rules
                 entered.append(path.name)

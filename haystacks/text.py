@@ -72,7 +72,9 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     # Left to itself, charset-normalizer takes French Windows-1252 for cp1250, and rejects text that looks messy.
     candidates = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(data, cp_isolation=candidates, threshold=100, preemptive_behaviour=False).best()
+    matches = from_bytes(data, cp_isolation=candidates, threshold=100, preemptive_behaviour=False)
+    # Valid UTF-8 is UTF-8, even where its symbols make another reading look tidier.
+    match = next((match for match in matches if match.encoding == "utf_8"), matches.best())
     if match is None or "\0" in str(match):
         raise NotTextError(f"{name} is not text in {' or '.join(candidates)}. If it is text, give its --encoding.")
     if match.encoding == "cp1252" and not encoding and not data.isascii():

@@ -10,7 +10,7 @@ import pytest
 import harness
 from tests.conftest import books, measure, outcomes, records, trials
 from tests.processes import Process
-from tests.server import Call, Raw, beyond_the_controls, error, openai_row, perfect
+from tests.server import Call, Raw, Say, beyond_the_controls, error, openai_row, perfect
 
 
 def leave_a_batch_pending(server, protocol="openai", **options):
@@ -174,3 +174,14 @@ def test_an_overflow_in_an_earlier_batch_does_not_bar_the_resume(server):
     leave_a_batch_pending(server)
     server.behave = perfect
     assert measure(server).complete
+
+
+def test_each_task_of_a_batch_is_held_to_its_own_output_cap(server):
+    Path("brief.py").write_text(
+        "from harness.tasks.synthetic.needle import Needle\n"
+        "class Brief(Needle):\n"
+        "    name, max_output_tokens = 'brief', 20\n"
+    )
+    server.behave = lambda call: Say(perfect(call).text + " It is so." * 10 * (call.cap > 20))
+    measure(server, task="python:brief:Brief,needle", batch=True)
+    assert {record["cut_off"] for record in trials(task="needle")} == {None}

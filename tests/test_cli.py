@@ -137,3 +137,8 @@ def test_progress_in_a_log_has_the_total_and_the_time_left(cli, monkeypatch):
     assert re.search(r"^7 of 16 asked, accuracy \d+%, [\d,]+ tokens, about \d:\d\d:\d\d left$", log, re.MULTILINE)
     assert re.search(r"^16 of 16 asked, .* about 0:00:00 left$", log, re.MULTILINE)
     assert "1 of roughly " in cli("limit --model sim --max-length 4k --trials 10 --no-report").err
+
+
+def test_a_share_that_is_no_number_is_named(cli):
+    result = cli("run --model sim --threshold abc")
+    assert result.code == 2 and "'abc' is not a share" in result.err

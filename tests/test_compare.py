@@ -3,11 +3,12 @@ import re
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import harness
 from tests import reader
-from tests.conftest import measure, records
+from tests.conftest import drawn, measure, records
 from tests.server import Say, perfect
 
 GRID = {"lengths": "200,400", "depths": "0,25,50,75,100", "trials": 30}
@@ -110,3 +111,19 @@ def test_a_change_of_prompt_is_paired_by_item(server, cli):
     assert "--vary prompt" in cli("compare base new").err
     result = cli("compare base new --vary prompt --json")
     assert (result.json["paired"], result.json["difference"]["estimate"]) == (True, 1)
+
+
+def test_conditions_are_not_multiplied_when_runs_are_compared_unpaired():
+    def run(seed):
+        arms = [drawn(lambda _, d: 0.7 + 0 * d, [1000], [0, 0.5, 1], 10, seed=seed, condition=name) for name in "abc"]
+        return pd.concat(arms)
+
+    comparison = harness.compare(run(0), run(1), unpaired=True)
+    assert comparison.slices[0].trials == 90
+    assert len([change for change in comparison.changes if change.name.endswith("quality")]) == 3
+
+
+def test_audits_are_not_paired():
+    audits = [harness.audit("sim", lengths=300, trials=1, out=name).path for name in "ab"]
+    with pytest.raises(harness.InputError, match="several conditions"):
+        harness.compare(*audits)

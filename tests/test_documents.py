@@ -126,3 +126,22 @@ def test_the_size_limit_holds_for_unpacked_text(monkeypatch):
         make.write_pdf(name, TEXT)
     with pytest.raises(harness.InputError, match=r"1 GB, unpacked, at docs/b\.pdf"):
         measure(haystack="docs")
+
+
+def test_a_link_to_a_folder_is_listed_as_skipped(cli):
+    write({"docs/a.txt": TEXT, "elsewhere/b.txt": TEXT})
+    Path("docs/more").symlink_to("../elsewhere")
+    assert "a link to a folder" in cli("run --model sim --haystack docs --lengths 300 --dry-run").out
+
+
+def test_a_page_that_is_not_text_is_named_once(cli):
+    Path("page.html").write_bytes(b"\x00\x81\x00\x00\x8d")
+    result = cli("run --model sim --haystack page.html")
+    assert (result.code, result.err.count("page.html"), "--encoding" in result.err) == (2, 1, True)
+
+
+def test_a_sheet_of_answers_among_the_documents_is_warned_of(cli):
+    rows = [f"Who built tower {n}?,Builder{n},Tower {n} was built by Builder{n}." for n in range(4)]
+    write({"docs/a.txt": TEXT, "docs/q.csv": "\n".join(["question,answer,passage", *rows])})
+    result = cli("rag --model sim --questions docs/q.csv --corpus docs --documents 2 --dry-run")
+    assert "may be shown the answers" in result.err

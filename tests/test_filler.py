@@ -80,3 +80,9 @@ def test_items_differ_even_with_a_fixed_needle():
     assert len({record["prompt_sha256"] for record in trials()}) == 20
     with pytest.raises(harness.InputError, match="different prompts"):
         measure(trials=500, out="many", **fixed)
+
+
+def test_utf_8_that_is_full_of_symbols_is_not_taken_for_windows_1252():
+    text = "question,answer\nIs x ≤ 5 ± 1?,yes → ok\nIs τ ≥ 2 × 3?,no"
+    Path("symbols.txt").write_text(text, "utf-8")
+    assert read_documents(Path("symbols.txt")) == [text]

@@ -3,6 +3,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import harness
@@ -213,3 +214,17 @@ def test_cells_of_one_trial_are_pooled_for_drawing():
     Path("thin.csv").write_text("depth,trials,hits\n" + "".join(f"{d},1,{int(d > 50)}\n" for d in range(0, 101, 2)))
     points = harness.fit("thin.csv").groups[0].curves[0].points
     assert points["accuracy"].round(2).tolist() == [0, 0, 0, 0.44, 1, 1, 1]
+
+
+def test_a_tables_controls_count_all_their_trials():
+    trials = drawn(lambda _, depth: 0.5 + 0 * depth, [1000], [0, 0.5, 1], 5)
+    controls = trials.head(2).assign(condition="control-needle-only", depth=None, score=[1, 0], weight=[90, 10])
+    [control] = harness.fit(pd.concat([trials, controls])).health.controls
+    assert (control.trials, control.accuracy.estimate) == (100, 0.9)
+
+
+def test_a_curve_that_could_not_be_tested_is_not_said_to_fit():
+    rows = [f"{depth},2000,{hits}" for depth, hits in {0: 1600, 10: 1000, 50: 500, 100: 1500}.items()]
+    Path("four.csv").write_text("\n".join(["depth,trials,hits", *rows]))
+    [found] = [found for found in harness.fit("four.csv").findings if found.kind == "tau_and_floor"]
+    assert "cannot be tested" in found.text

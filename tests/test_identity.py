@@ -309,6 +309,38 @@ def test_fresh_measures_again_and_keeps_the_earlier_results(cli):
     assert cli(f"{command} --fresh --dry-run").json["trials"] == 2
 
 
+def test_fresh_after_a_kill_leaves_the_earlier_trials_as_they_were():
+    measure()
+    before = Path("run/trials.jsonl").read_text().splitlines()
+    Path("run/trials.jsonl").write_text("\n".join(before[:-1]) + "\n")
+    Path("run/awaiting.jsonl").write_text(before[-1] + "\n")
+    measure(fresh=True)
+    [earlier] = Path().glob("run.before-*")
+    assert len((earlier / "trials.jsonl").read_text().splitlines()) == len(records()) == len(before)
+
+
+def test_fresh_moves_nothing_until_the_run_is_agreed_to():
+    class Refusing(harness.Observer):
+        def starting(self, path, forecast):
+            raise harness.MeasurementError("No.")
+
+    measure()
+    with pytest.raises(harness.MeasurementError):
+        harness.run(harness.like("run", out="run", fresh=True), observer=Refusing())
+    assert records() and not list(Path().glob("run.before-*"))
+
+
+def test_rescore_does_not_guess_among_the_scorers_of_several_tasks():
+    Path("strict.py").write_text(
+        "from harness.tasks.synthetic.needle import Needle\n"
+        "class Strict(Needle):\n"
+        "    name, scorer = 'strict', 'exact'\n"
+    )
+    measure(task="python:strict:Strict,needle")
+    with pytest.raises(harness.InputError, match="different scorers"):
+        harness.rescore("run")
+
+
 def test_a_label_tells_two_builds_apart_and_names_them(cli):
     paths = [cli(f"run --model sim {SMALL} --label {label} --json").json["path"] for label in ("q8", "q4")]
     assert [Path(path).name[:3] for path in paths] == ["q8-", "q4-"]

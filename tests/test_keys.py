@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from tests.conftest import measure, quick_and_slow
-from tests.server import Raw, Say, beyond_the_controls, error
+from tests.server import Raw, Say, Server, beyond_the_controls, error
 
 KEY = "sk/test+0123456789abcdef"
 ONE = {"trials": 1, "depths": 50, "retries": 0}
@@ -60,3 +60,12 @@ def test_the_vendors_custom_headers_go_only_where_its_key_goes(server, protocol,
     monkeypatch.setenv(f"{protocol.upper()}_BASE_URL", server.url)
     measure(model=f"{protocol}:m", out="theirs", **ONE)
     assert server.calls[-1].headers["x-gateway"] == "hush-hush"
+
+
+def test_a_stored_runs_key_and_headers_do_not_follow_it_to_another_server(server, monkeypatch):
+    monkeypatch.setenv("OURS", KEY)
+    measure(server, api_key_env="OURS", header={"X-Secret": "OURS"}, **ONE)
+    with Server() as other:
+        harness.run(harness.like("run", base_url=other.url, out="other"))
+    assert other.calls and not any(KEY in str(call.headers) for call in other.calls)
+    assert harness.like("run", model="openai:new").api_key_env == "OURS"

@@ -270,7 +270,10 @@ def forget_what_was_not_answered(monkeypatch):
 
 
 def keep_only_what_was_scored(monkeypatch):
-    monkeypatch.setattr(Progress, "is_settled", Progress.is_scored)
+    def is_scored(progress, point):
+        return point.id in progress.entries and progress.entries[point.id].score is not None
+
+    monkeypatch.setattr(Progress, "is_settled", is_scored)
     monkeypatch.setattr(
         "harness.runner.scorers.Scorers.score_each", lambda *_, **__: contextlib.AsyncExitStack().aclose()
     )

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import harness
+from harness.core.large_rows import as_a_list
 from harness.scoring import make_scorer
 from harness.stats.intervals import wilson
 from harness.stats.paired import Paired
@@ -254,3 +255,8 @@ def test_intervals_cover_scores_that_are_fractions(shape):
         drop = Paired.of(0.8 * scores - [rng.betavariate(*shape) for _ in scores], scores.index.to_series()).interval()
         covered.append([mean.low <= truth <= mean.high, drop.low <= -0.2 * truth <= drop.high])
     assert np.mean(covered, axis=0).min() >= 0.94
+
+
+def test_a_list_that_numpy_printed_is_read_whatever_its_quotes():
+    assert as_a_list("""["O'Neil" 'Smith']""") == ["O'Neil", "Smith"]
+    assert as_a_list("['a', ' ', 'b']") == ["a", " ", "b"]

@@ -109,6 +109,8 @@ def test_a_dip_is_shown_and_ends_the_effective_length(server, cli):
     (dip,) = (found.evidence for found in harness.fit("run").findings if found.kind == "does_not_fall")
     assert (dip["low"].hits, dip["recovered"].accuracy) == (0, 1)
     assert dip["low"].longest < 4000 < dip["recovered"].shortest
+    harness.write_report(harness.fit("run"), out="page")
+    assert [found.kind for found in harness.fit("page/cells.csv").findings].count("does_not_fall") == 1
 
 
 @pytest.mark.slow

@@ -60,6 +60,7 @@ def test_hits(answer, reply):
     [
         *(("4829", reply) for reply in ("148290", "4829.5", "-4829", "It is −4829", "0.4829", "4,829,000", "x4829")),
         ("Ann", "Annabel"),
+        ("5", "It is .5"),
         ("7341", "7 341 000"),
         ("341000", "7 341 000"),
         ("7341", "7341k"),
@@ -130,6 +131,8 @@ def test_refusals():
         ("substring", "4829", "148290", "hit"),
         ("exact", "482913", " 482913.\n", "hit"),
         ("exact", "482913", "It is 482913", "miss"),
+        ("exact", "5", ".5", "miss"),
+        ("exact", "5", "...5.", "hit"),
         ("regex", r"48\d+13", "berth 482913", "hit"),
         ("liu", "The Who", "it was WHO!", "hit"),
         ("liu", "The Who", "Sure:\nThe Who", "miss"),

@@ -10,7 +10,7 @@ import pytest
 from rich.console import Console
 
 import harness
-from harness.report.chart import Style
+from harness.report.chart_parts import Style
 from harness.report.standing_tables import ranking_table
 from harness.report.terminal import print_table
 from tests import reader
@@ -103,11 +103,14 @@ def test_models_in_a_spec_file_have_their_own_options(server, cli):
         ("run --model sim --model sim:qualty=0", "no setting"),
         ("run --model sim --model sim:quality=0 --max-cost 1", "needs a price"),
         ("run seeds.toml", "same --seed"),
+        ("run judges.toml", "same --judge"),
         ("run list.toml", "[[models]]"),
     ],
 )
 def test_a_wrong_study_is_refused_before_anything_is_asked(cli, line, cause):
     Path("seeds.toml").write_text('[[models]]\nmodel = "sim"\n[[models]]\nmodel = "sim:quality=0"\nseed = 1')
+    judged = '[[models]]\nmodel = "sim:quality={0}"\njudge = "sim:seed={0}"\n'
+    Path("judges.toml").write_text('scorer = "judge"\n' + judged.format(0) + judged.format(1))
     Path("list.toml").write_text("models = 3")
     result = cli(line)
     assert (result.code, cause in result.err, Path("runs").exists()) == (2, True, False)
@@ -215,3 +218,26 @@ def test_a_narrow_terminal_breaks_no_number_of_the_ranking():
     words = [word for row in (table.header, *table.rows) for cell in row for word in cell.split()]
     assert set(words) <= set(screen.getvalue().split())
     assert screen.getvalue().count("large") == 2
+
+
+def test_a_label_like_the_name_of_a_set_aside_folder_is_not_paid_for_twice():
+    models = [{"model": "sim", "label": "v1.before fix"}, "sim:quality=0"]
+    harness.study(models, lengths=300, trials=1, out="study")
+    assert [run.asked for run in harness.study(models, lengths=300, trials=1, out="study").runs] == [0, 0]
+
+
+def test_a_no_to_the_revised_cost_stops_the_whole_study(server):
+    class Refusing(harness.Observer):
+        def revised(self, forecast):
+            raise harness.MeasurementError("No.")
+
+    with pytest.raises(harness.MeasurementError, match="No"):
+        harness.study(["openai:a", "openai:b"], base_url=server.url, lengths=300, trials=1, observer=Refusing())
+    assert {call.body["model"] for call in server.calls} == {"a"}
+
+
+def test_a_search_is_not_ranked_against_lengths_in_pairs():
+    search = harness.run(harness.Spec(model="sim:floor=1", task="kv", max_length=2000, trials=20))
+    grid = harness.run(harness.Spec(model="sim", task="kv", pairs=20, trials=1))
+    ranking = harness.rank(search, grid)
+    assert not ranking.standings and "units_differ" in [found.kind for found in ranking.findings]

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from harness.analysis.audit_test import AuditTest
+from harness.analysis.audit_looks import AuditTest
 from harness.analysis.leaks import Leak, leaks_in, of_leaks
-from harness.analysis.source import Source
+from harness.analysis.source import Source, cached_share
 from harness.core.trial import ALONE, CACHED, CANCELLED, LOADED, MIN_COVERAGE, STRAINS
 from harness.findings import Finding, audits
 from harness.stats.futures import due_to_settle
@@ -129,7 +129,7 @@ def _service(source: Source, condition: str) -> Service:
     latency = trials["latency"].dropna()
     # The simulator's own speed says nothing.
     p50, p95 = latency.quantile([0.5, 0.95]).tolist() if len(latency) and not source.simulated else (None, None)
-    cached = float(trials["cached_tokens"].sum() / max(1, trials["input_tokens"].sum()))
+    cached = cached_share(trials)
     return Service(cached, max(trials["in_flight"].tolist(), default=0), p50, p95)
 
 

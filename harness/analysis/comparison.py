@@ -18,7 +18,7 @@ from harness.analysis.slices import Margins, Slice
 from harness.analysis.source import Source, distinct_names, plain_rows
 from harness.core.display import Displayed
 from harness.core.trial import MIN_COVERAGE
-from harness.findings import Finding, Stage, in_order, standings
+from harness.findings import Finding, Stage, in_order, phrases, standings
 from harness.stats.intervals import Estimate
 
 Verdict = Literal["pass", "regression", "inconclusive"]
@@ -128,8 +128,8 @@ def compare_sources(
         paired=not unpaired,
         slices=judging.slices,
         flipped=[] if unpaired else _flipped(judging.rows),
-        base=base.label,
-        new=new.label,
+        base=base.marked_name,
+        new=new.marked_name,
         simulated=base.simulated or new.simulated,
         left_out=pairing.left_out,
         caveats=caveats,
@@ -145,7 +145,7 @@ def _verdict(judging: Judging, is_on_a_part: bool) -> tuple[Verdict, str, ToSett
         worst = min(worse, key=lambda part: part.difference.high)
         return "regression", f"Accuracy fell from {worst.base:.0%} to {worst.new:.0%} ({worst.name}).", None
     if judging.coverage < MIN_COVERAGE:
-        reason = f"At one length only {judging.coverage:.0%} of the trials were scored in both runs."
+        reason = f"At one length only {phrases.share(judging.coverage)} of the trials were scored in both runs."
         return "inconclusive", reason, None
     doubt = _doubt(slices) if slices else "Too few trials were asked for a first look."
     if is_on_a_part:
@@ -158,7 +158,7 @@ def _verdict(judging: Judging, is_on_a_part: bool) -> tuple[Verdict, str, ToSett
 
 
 def _doubt(slices: list[Slice]) -> str:
-    overall, widest = slices[0], min(slices, key=lambda part: part.difference.low)
+    overall, widest = slices[0], min(slices[1:] or slices, key=lambda part: part.difference.low)
     return (
         f"The largest drop that cannot be ruled out is {max(0, -overall.difference.low) * 100:.1f} points overall, "
         f"and {max(0, -widest.difference.low) * 100:.1f} in a slice ({widest.name})."
@@ -173,8 +173,12 @@ def _flipped(pairs: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _changes(base: Fit, new: Fit) -> Iterator[Change]:
     for before in base.groups:
-        for after in (fit for fit in new.groups if fit.group.task == before.group.task):
-            prefix = f"{before.group.task}, " if len(base.groups) > 1 else ""
+        rivals = [fit for fit in new.groups if fit.group.task == before.group.task]
+        prefix = f"{before.group.task}, " if len(base.groups) > 1 else ""
+        if len(rivals) > 1:
+            rivals = [fit for fit in rivals if fit.group.condition == before.group.condition]
+            prefix = f"{before.group.task_and_condition}, "
+        for after in rivals:
             if not before.has_one_length:
                 old, fresh = (fit.effective["effective_length"] for fit in (before, after))
                 yield Change(f"{prefix}effective length", old, fresh)

@@ -112,11 +112,13 @@ def _of_the_length(reach: Estimate, accuracy: dict[int, Interval], unit: str, fi
         return
     shortest, longest, threshold = min(accuracy), max(accuracy), fit.threshold
     base = accuracy[shortest]
+    is_hopeless = base.estimate < HOPELESS and (not threshold or threshold >= HOPELESS)
+    is_surely_under = threshold is not None and base.high < threshold
     if reach.estimate is not None and threshold:
         yield answers.effective_length(reach, longest, unit, threshold)
     elif reach.estimate is not None:
         yield answers.relative_effective_length(reach, longest, unit, shortest, base, KEEP)
-    elif base.estimate < HOPELESS <= (threshold or HOPELESS) or base.high < (threshold or 0):
+    elif is_hopeless or is_surely_under:
         yield answers.fails_at_the_shortest(shortest, unit, base, threshold or HOPELESS)
     else:
         yield answers.effective_length_unknown(shortest, unit, base, threshold or HOPELESS)

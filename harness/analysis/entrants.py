@@ -12,7 +12,7 @@ from harness.core.record import Outcome
 from harness.spec.study import TELL_MODELS_APART
 from harness.stats.clustering import Evidence, evidence_of
 
-PLACE = ["task", "condition", "length", "unit", "depth"]
+RANKED_CELL = ["task", "condition", "length", "unit", "depth"]
 
 
 @dataclass(frozen=True, eq=False)

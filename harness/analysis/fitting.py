@@ -20,7 +20,7 @@ from harness.analysis.scorecard import Scorecard, placed_by_depth, scorecard_of
 from harness.analysis.search import searched_length
 from harness.analysis.source import Group, Source, by_length, plain_rows
 from harness.core.display import Displayed
-from harness.core.trial import MIN_COVERAGE
+from harness.core.trial import is_covered
 from harness.findings import Finding, in_order
 from harness.stats.clustering import mean_accuracy
 from harness.stats.curves import Array, chunks_of
@@ -32,7 +32,7 @@ from harness.stats.shape import Profile, Shape, points, profile
 _DEFAULT_CHUNKS = 32
 
 
-class Counts(NamedTuple):
+class DepthCounts(NamedTuple):
     """Of the cells that have a score."""
 
     depths: Array
@@ -55,11 +55,11 @@ class Curve:
     points: pd.DataFrame
     tokens: int | None
     """The prompts' mean size, which says more than a length in documents or pairs."""
-    counts: Counts
+    counts: DepthCounts
 
     @property
     def is_covered(self) -> bool:
-        return self.trials >= MIN_COVERAGE * self.planned
+        return bool(is_covered(self.trials, self.planned))
 
     @property
     def is_worth_fitting(self) -> bool:
@@ -146,7 +146,8 @@ class Fit(Displayed):
         """Of the runs that recorded it."""
         if self.parts:
             return [each for part in self.parts for each in part.attention]
-        if not self.source.option("attention"):
+        recorded = self.source.frame.get("attention", ())
+        if not any(isinstance(shares, list | tuple) and shares for shares in recorded):
             return []
         return [each for group, _, trials in self.source.groups() for each in attention_in(self.source, group, trials)]
 
@@ -217,7 +218,7 @@ def fit_source(source: Source, threshold: float | None = None) -> Fit:
         if cells["depth"].notna().all()
     ]
     retrieval, lead = study_retrieval(source), against_closed_book(source)
-    caveats = caveats_of(source)
+    caveats = caveats_of(source, threshold)
     scorecard = scorecard_of(source, threshold)
     placed = scorecard and placed_by_depth(source, is_pooled=scorecard.pooled is not None)
     levels = fit_levels(source, threshold)
@@ -278,14 +279,14 @@ def _fit_group(
     worst = {length: _worst_depth(curves[length].counts) for length in sound}
 
     def by_rule(level: float | None) -> Estimate:
-        return searched_length(source, level) if source.search else effective_length(means, base, level)
+        return searched_length(source, level) if source.search else effective_length(means, level)
 
     relative, absolute = by_rule(None), by_rule(threshold or RULER_THRESHOLD)
     effective = {
         "effective_length": relative if threshold is None else absolute,
         "effective_length_relative": relative,
         "effective_length_absolute": absolute,
-        "effective_length_worst_depth": Estimate() if source.search else effective_length(worst, base, threshold),
+        "effective_length_worst_depth": Estimate() if source.search else effective_length(worst, threshold, base),
     }
     chunk_tokens = source.option("chunk_tokens", 1000)
     covered = _covered_cells(cells, list(curves.values()))
@@ -300,11 +301,11 @@ def _covered_cells(cells: pd.DataFrame, curves: list[Curve]) -> pd.DataFrame:
     return cells[(cells["scored"] > 0) & cells["length"].isin(lengths)]
 
 
-def _counts(cells: pd.DataFrame) -> Counts:
-    return Counts(*cells.loc[cells["scored"] > 0, ["depth", "hits", "scored"]].to_numpy(float).T)
+def _counts(cells: pd.DataFrame) -> DepthCounts:
+    return DepthCounts(*cells.loc[cells["scored"] > 0, ["depth", "hits", "scored"]].to_numpy(float).T)
 
 
-def _worst_depth(counts: Counts) -> Interval:
+def _worst_depth(counts: DepthCounts) -> Interval:
     return worst_depth((counts.hits / counts.trials).tolist(), counts.trials.tolist())
 
 

@@ -1,6 +1,5 @@
 """The test for runs that a gate stopped: its looks are taken again, for as far as their trials were asked."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from harness.analysis.pairing import Pairing
 from harness.analysis.settling import Expense, ToSettle, expense_of, if_the_file_allows, tokens_a_trial, trials_held
 from harness.analysis.slices import Margins, Slice, by_arm, slicing_of
 from harness.analysis.source import Source
+from harness.findings import phrases
 from harness.spec import flag
 from harness.stats.curves import Array
 from harness.stats.futures import due_to_settle
@@ -94,8 +94,8 @@ class GateLooks(Judging):
             used, more = spent.cost + spent.reserved_cost, expense.cost
         else:
             used, more = spent.input_tokens + spent.reserved_tokens, expense.input_tokens
-        cap = float(f"{_ROOM_IN_A_CAP * max(used + (more or used), self._gated.option(option)):.2g}")
-        return f"{flag(option)} {math.ceil(cap) if cap >= 10 else f'{cap:g}'}"
+        needed = max(used + (more or used), self._gated.option(option))
+        return f"{flag(option)} {phrases.cap(_ROOM_IN_A_CAP * needed)}"
 
     def _table(self, rows: pd.DataFrame, column: str) -> Array:
         return self._slicing.table(rows, column, int(self._ceilings.max()))

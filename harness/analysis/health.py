@@ -7,16 +7,16 @@ import pandas as pd
 
 from harness.analysis import caveats, search
 from harness.analysis.leaks import of_leaks
-from harness.analysis.source import Source, by_length
+from harness.analysis.source import Source, by_length, cached_share
 from harness.core.record import Outcome
-from harness.core.trial import COUNT_ONLY, MIN_COVERAGE, REFERENCES, Point
+from harness.core.trial import COUNT_ONLY, REFERENCES, Point, is_covered
 from harness.findings import Finding, Stage, in_order, notes, spoilers
 from harness.spec import flag
 from harness.stats.intervals import Interval, wilson
 from harness.store.progress import Entry
 from harness.store.spending import Total
 
-SHOWN_BY_COUNTS = ("unscored", "no_verdict", "unfinished_search")
+SHOWN_BY_COUNTS = ("unscored", "no_verdict", "unfinished_search", "does_not_fall")
 LEAVE_IT_INCOMPLETE = ("no_verdict", "unfinished_search", "stopped_at_budget", "stopped_early")
 
 
@@ -55,11 +55,11 @@ class Health:
     warnings: list[str]
 
 
-def caveats_of(source: Source) -> list[Finding]:
+def caveats_of(source: Source, threshold: float | None) -> list[Finding]:
     """Of a source with one model."""
     references = source.frame[source.frame["condition"].isin(REFERENCES)].dropna(subset="score")
     found = list(of_leaks(source.manifest, source.entries)) if source.manifest else []
-    found += [*caveats.of_failures(source.failures), *_of_its_end(source), *_thin_lengths(source)]
+    found += [*caveats.of_failures(source.failures), *_of_its_end(source, threshold), *_thin_lengths(source)]
     found += caveats.of_controls(source.manifest, _control_entries(references))
     found += map(notes.remark, source.remarks)
     if source.manifest:
@@ -77,13 +77,14 @@ def health(source: Source, found: list[Finding]) -> Health:
     outcomes = {name: count for name, count in outcomes.items() if count}
     references = frame[frame["condition"].isin(REFERENCES) & (frame["condition"] != COUNT_ONLY)].dropna(subset="score")
     controls = [
-        Reference(str(task), str(condition), len(rows), wilson(float(rows["score"].mean()), len(rows)), str(model))
+        _reference(str(model), str(task), str(condition), rows)
         for (model, task, condition), rows in references.groupby(["model", "task", "condition"])
     ]
     is_complete = not any(finding.kind in LEAVE_IT_INCOMPLETE for finding in found)
     warnings = [finding.text for finding in found if finding.stage is Stage.SPOILER]
     is_an_audit = source.manifest and source.manifest.plan.audit
-    warnings += _too_easy(source) if is_complete and not is_an_audit else []
+    if is_complete and not is_an_audit:
+        warnings += _too_easy(source)
     warnings += [finding.text for finding in found if finding.stage is Stage.NOTE]
     if source.manifest is None:
         return Health(is_complete, outcomes, controls, None, {}, None, warnings)
@@ -94,20 +95,26 @@ def health(source: Source, found: list[Finding]) -> Health:
     return Health(is_complete, outcomes, controls, usage, chance, match_accuracy, warnings)
 
 
+def _reference(model: str, task: str, condition: str, rows: pd.DataFrame) -> Reference:
+    trials = int(rows["weight"].sum())
+    accuracy = float(rows["score"] @ rows["weight"]) / trials
+    return Reference(task, condition, trials, wilson(accuracy, trials), model)
+
+
 def _usage(frame: pd.DataFrame, spent: Total) -> Usage:
-    cached = float(frame["cached_tokens"].sum() / max(1, frame["input_tokens"].sum()))
+    cached = cached_share(frame)
     is_priced = bool(frame["cost"].notna().any() or spent.cost or spent.reserved_cost)
     cost, reserved_cost = (spent.cost, spent.reserved_cost) if is_priced else (None, None)
     saved = float(frame["saved"].sum()) if frame["saved"].notna().any() else None
     return Usage(spent.input_tokens, spent.output_tokens, cached, cost, saved, spent.reserved_tokens, reserved_cost)
 
 
-def _of_its_end(source: Source) -> Iterator[Finding]:
+def _of_its_end(source: Source, threshold: float | None) -> Iterator[Finding]:
     if source.search and not search.is_finished(source):
         scored = source.scored
         longest = int(scored["length"].max()) if len(scored) else None
         yield spoilers.unfinished_search(int(scored["weight"].sum()), longest)
-    if source.search and (dip := search.dip_in(source, source.option("threshold"))):
+    if source.search and (dip := search.dip_in(source, threshold)):
         yield spoilers.does_not_fall(dip.low, dip.recovered, dip.fails)
     if source.search and (others := len(source.scored) - len(search.trials_of_the_search(source))):
         yield notes.of_an_earlier_search(others)
@@ -125,15 +132,18 @@ def _of_its_end(source: Source) -> Iterator[Finding]:
 def _thin_lengths(source: Source) -> Iterator[Finding]:
     for task, rows in source.cells.groupby("task"):
         counts = {length: cells[["scored", "planned"]].sum() for length, cells in by_length(rows).items()}
-        thin = [length for length, count in counts.items() if count["scored"] < MIN_COVERAGE * count["planned"]]
+        thin = [length for length, count in counts.items() if not is_covered(count["scored"], count["planned"])]
         if thin:
             scored, planned = (int(sum(counts[length][name] for length in thin)) for name in ("scored", "planned"))
             yield spoilers.no_verdict(str(task), scored, planned, thin, str(rows["unit"].iloc[0]))
 
 
 def _control_entries(references: pd.DataFrame) -> list[Entry]:
-    rows = references[[*Point._fields, "outcome", "score"]].itertuples(index=False)
-    return [Entry(Point(*point), outcome, score) for *point, outcome, score in rows]
+    rows = references[[*Point._fields, "outcome", "score", "weight"]].itertuples(index=False)
+    entries = []
+    for *point, outcome, score, weight in rows:
+        entries += [Entry(Point(*point), outcome, score)] * int(weight)
+    return entries
 
 
 def _too_easy(source: Source) -> Iterator[str]:

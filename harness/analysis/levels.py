@@ -8,7 +8,7 @@ import pandas as pd
 
 from harness.analysis.retrieval import is_arranged
 from harness.analysis.source import Group, Source, by_length
-from harness.core.trial import MIN_COVERAGE
+from harness.core.trial import is_covered
 from harness.stats.clustering import mean_accuracy
 from harness.stats.effective import effective_length
 from harness.stats.intervals import Estimate, Interval
@@ -23,7 +23,7 @@ class Level:
 
     @property
     def is_covered(self) -> bool:
-        return self.trials >= MIN_COVERAGE * self.planned
+        return bool(is_covered(self.trials, self.planned))
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def fit_levels(source: Source, threshold: float | None) -> list[Levels]:
         levels = {length: _level(source, length, rows, planned[length]) for length, rows in by_length(trials).items()}
         covered = {length for length, level in levels.items() if level.is_covered}
         means = {length or 0: levels[length].accuracy for length in takewhile(covered.__contains__, planned)}
-        reach = effective_length(means, next(iter(means.values()), None), threshold)
+        reach = effective_length(means, threshold)
         fits.append(Levels(*group, str(cells["unit"].iloc[0]), list(levels.values()), reach, means, planned))
     return fits
 

@@ -1,6 +1,5 @@
 """The one command to run next. Mending what spoils the run comes before learning more from it."""
 
-import math
 import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING
 from harness.analysis.source import Source
 from harness.core.record import FAILED_ANSWERS, Outcome
 from harness.core.trial import WITHOUT_THE_ANSWER
-from harness.findings import Finding, steps
+from harness.findings import Finding, phrases, steps
 from harness.spec import flag
 
 if TYPE_CHECKING:
@@ -121,8 +120,7 @@ def _higher_cap(source: Source, option: str) -> str:
     cells = source.cells
     planned, asked = ((cells[count] * cells["length"]).sum() for count in ("planned", "recorded"))
     growth = max(2, 1.2 * planned / asked) if asked else 2
-    cap = float(f"{source.option(option) * growth:.2g}")
-    return str(math.ceil(cap)) if cap >= 10 else f"{cap:g}"
+    return phrases.cap(source.option(option) * growth)
 
 
 def _like(source: Source, *changes: object) -> str:

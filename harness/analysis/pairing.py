@@ -43,7 +43,7 @@ def pair_up(base: Source, new: Source, *, unpaired: bool, vary_prompt: bool) -> 
         caveats.insert(0, standings.cells_left_out(left_out))
 
     if unpaired:
-        both = due.loc[(due["scored_x"] > 0) & (due["scored_y"] > 0), PLACE]
+        both = due.loc[(due["scored_x"] > 0) & (due["scored_y"] > 0), PLACE].drop_duplicates()
         rows = pd.concat([old.assign(side="base"), fresh.assign(side="new")]).dropna(subset="score").merge(both)
         totals = due.groupby(PLACE[:2], dropna=False)[["scored_x", "planned_x", "scored_y", "planned_y"]].sum()
         coverage = min((totals[f"scored_{side}"] / totals[f"planned_{side}"]).min() for side in "xy")
@@ -65,6 +65,8 @@ def _refuse_different_tests(base: Source, new: Source, vary_prompt: bool) -> Non
         raise InputError("Only ucurve's own runs can be paired by prompt. Use --unpaired.")
     if base.search or new.search:
         raise InputError("A search picks its own lengths, so it cannot be paired. Use `ucurve run`, or --unpaired.")
+    if base.manifest.plan.audit or new.manifest.plan.audit:
+        raise InputError("An audit asks each item under several conditions, so it cannot be paired. Use --unpaired.")
     causes = base.manifest.scorer_differences(new.manifest)
     options = base.manifest.option_differences(new.manifest, OF_THE_PROMPTS)
     wordings = base.manifest.option_differences(new.manifest, [Role.WORDING])
@@ -73,8 +75,8 @@ def _refuse_different_tests(base: Source, new: Source, vary_prompt: bool) -> Non
         causes += [phrase for name, phrase in options.items() if not (vary_prompt and name in wordings)]
     if causes:
         is_only_reworded = causes == list(wordings.values())
-        cure = "--vary prompt to pair them by item" if is_only_reworded else "--unpaired"
-        raise InputError(f"The runs differ in {'; '.join(causes)}.\nUse the same options, or {cure}.")
+        remedy = "--vary prompt to pair them by item" if is_only_reworded else "--unpaired"
+        raise InputError(f"The runs differ in {'; '.join(causes)}.\nUse the same options, or {remedy}.")
 
 
 def _have_equal_prompts(base: Source, new: Source) -> bool:

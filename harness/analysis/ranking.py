@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from harness.analysis.comparison import Comparison, compare_sources
-from harness.analysis.entrants import PLACE, Entrant, entrants_of
+from harness.analysis.entrants import RANKED_CELL, Entrant, entrants_of
 from harness.analysis.fitting import Fit
 from harness.analysis.health import LEAVE_IT_INCOMPLETE
 from harness.analysis.next_step import read_the_failures, to_finish
@@ -83,14 +83,16 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
     entrants.sort(key=lambda entrant: ranks.get(entrant.name, len(entrants) + 1))
     found = [standings.failed(name, cause) for name, cause in (failures or {}).items()]
     found += _caveats(entrants)
-    found += [finding for finding in comparison.findings if finding.kind != "cells_left_out"] if comparison else []
+    if comparison:
+        found += [finding for finding in comparison.findings if finding.kind != "cells_left_out"]
     found += order.findings
-    found += [] if failures else _next_step(entrants)
+    if not failures:
+        found += _next_step(entrants)
     return Ranking(order.standings, in_order(found), threshold, is_by_length, comparison, entrants, list(fits))
 
 
 def _by_accuracy(entrants: list[Entrant], threshold: float, comparison: Comparison | None) -> _Order:
-    shared = reduce(pd.merge, (entrant.cells.loc[entrant.cells["scored"] > 0, PLACE] for entrant in entrants))
+    shared = reduce(pd.merge, (entrant.cells.loc[entrant.cells["scored"] > 0, RANKED_CELL] for entrant in entrants))
     if shared.empty:
         return _Order([], [standings.nothing_shared()])
     showings = []
@@ -104,7 +106,7 @@ def _by_accuracy(entrants: list[Entrant], threshold: float, comparison: Comparis
     rows = _with_ranks(rows, [round(showing.evidence.accuracy, 9) for showing in showings], ties)
 
     found = []
-    every_cell = pd.concat([entrant.cells[PLACE] for entrant in entrants]).drop_duplicates()
+    every_cell = pd.concat([entrant.cells[RANKED_CELL] for entrant in entrants]).drop_duplicates()
     left_out = pd.concat([every_cell, shared]).drop_duplicates(keep=False)
     if len(left_out):
         found.append(standings.ranked_on_a_part(len(shared), plain_rows(left_out)))
@@ -123,6 +125,8 @@ def _by_length(entrants: list[Entrant], threshold: float) -> _Order:
     if not tasks:
         return _Order([], [standings.nothing_shared()])
     rows = [standing_of_a_search(entrant, tasks, threshold) for entrant in entrants]
+    if any(row.unit != "tokens" for row in rows):
+        return _Order([], [standings.units_differ()])
     rows.sort(key=lambda row: -(row.effective_length.estimate or 0))
     lengths = [row.effective_length for row in rows]
     rows = _with_ranks(rows, [length.estimate or 0 for length in lengths], ties_by_length(lengths))
@@ -172,7 +176,7 @@ def _caveats(entrants: list[Entrant]) -> Iterator[Finding]:
     unfinished = (entrant for entrant in entrants if len(entrant.scored) and not entrant.is_complete)
     if names := [entrant.name for entrant in unfinished if not entrant.window_is_too_small]:
         yield standings.incomplete(names)
-    doubts = {entrant.name: doubt for entrant in entrants for doubt in _doubts(entrant)[:1]}
+    doubts = {entrant.name: own[0] for entrant in entrants if (own := _doubts(entrant))}
     if doubts:
         yield standings.spoiled(list(doubts), next(iter(doubts.values())).text)
     manifests = [source.manifest for entrant in entrants for source in entrant.sources if source.manifest]

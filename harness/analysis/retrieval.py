@@ -7,13 +7,11 @@ import pandas as pd
 
 from harness.analysis.compression import Compression, compressions_in
 from harness.analysis.source import Source, by_length
-from harness.core.trial import CLOSED_BOOK
+from harness.core.trial import CLOSED_BOOK, SHUFFLED
 from harness.findings import Finding, answers
 from harness.stats.intervals import Interval, wilson, z_for
 from harness.stats.paired import Paired
 from harness.stats.shape import zones
-
-_AT_RANDOM = "shuffled"
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def study_retrieval(source: Source) -> RetrievalStudy | None:
     arms = []
     for (length, arrangement), own in scores.items():
         held = trials.loc[(trials["length"] == length) & (trials["condition"] == arrangement), "actual_depth"].notna()
-        rivals = [None if rival == arrangement else scores.get((length, rival)) for rival in (usual, _AT_RANDOM)]
+        rivals = [None if rival == arrangement else scores.get((length, rival)) for rival in (usual, SHUFFLED)]
         recall, accuracy = wilson(float(held.mean()), len(held)), wilson(float(own.mean()), len(own))
         arms.append(Arm(length, arrangement, len(own), recall, accuracy, *(_lead(own, rival) for rival in rivals)))
     return RetrievalStudy(arms, _recommend(scores, usual), list(compressions_in(scored, usual)))

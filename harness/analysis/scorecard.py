@@ -10,7 +10,7 @@ import pandas as pd
 
 from harness.analysis.levels import Level, Levels
 from harness.analysis.source import Source
-from harness.core.trial import MIN_COVERAGE
+from harness.core.trial import is_covered
 from harness.findings import Finding, scorecards
 from harness.findings.phrases import count, listed
 from harness.stats.effective import RULER_THRESHOLD, effective_length
@@ -58,9 +58,10 @@ class Scorecard:
 
 def scorecard_of(source: Source, threshold: float | None) -> Scorecard | None:
     tasks = source.manifest.tasks if source.manifest else {}
-    task, published = next(((name, t.published_set) for name, t in tasks.items() if t.published_set), ("", None))
-    if published is None or source.cells.empty:
+    sets = {name: traits.published_set for name, traits in tasks.items() if traits.published_set}
+    if not sets or source.cells.empty:
         return None
+    task, published = next(iter(sets.items()))
     available = {(cell.condition, cell.length): cell.trials for cell in published.rows}
     cells = source.cells
     places = zip(cells["condition"], cells["length"], cells["planned"], strict=True)
@@ -100,9 +101,9 @@ def _figure(subset: str | None, cells: pd.DataFrame, weights: pd.Series | int) -
     shares = pd.Series(weights, cells.index, dtype=float)
     shares /= shares.sum()
     score, with_zeros = Estimate(), None
-    if (cells["scored"] >= MIN_COVERAGE * cells["planned"]).all():
+    if (is_covered(cells["scored"], cells["planned"])).all():
         score = wilson(float(shares @ cells["accuracy"]), float(1 / (shares**2 / cells["scored"]).sum()))
-    if (cells["recorded"] >= MIN_COVERAGE * cells["planned"]).all():
+    if (is_covered(cells["recorded"], cells["planned"])).all():
         with_zeros = float(shares @ (cells["hits"] / cells["recorded"]))
     scored, recorded, planned, rows = (int(cells[name].sum()) for name in ("scored", "recorded", "planned", "rows"))
     lengths = sorted(map(int, cells["length"].unique()))
@@ -115,7 +116,7 @@ def _as_levels(source: Source, task: str, figures: list[Figure], threshold: floa
 
     sound = list(takewhile(lambda figure: figure.score.estimate is not None, figures))
     means = {figure.lengths[0]: level(figure).accuracy for figure in sound}
-    reach = effective_length(means, next(iter(means.values()), None), threshold)
+    reach = effective_length(means, threshold)
     levels = [level(figure) for figure in figures if figure.score.estimate is not None]
     planned: dict[int | None, int] = {figure.lengths[0]: figure.planned for figure in figures}
     return Levels(source.model, task, None, "tokens", levels, reach, means, planned)

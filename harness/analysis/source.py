@@ -118,7 +118,7 @@ class Source:
         return f"{label}: {group}" if label else str(group)
 
     @property
-    def label(self) -> str:
+    def marked_name(self) -> str:
         return f"{self.name} (simulated)" if self.simulated else self.name
 
     @property
@@ -209,3 +209,7 @@ def by_length(frame: pd.DataFrame) -> dict[int | None, pd.DataFrame]:
     """A table need not say what its length is."""
     groups: Any = frame.groupby("length", dropna=False)
     return {None if pd.isna(length) else int(length): rows for length, rows in groups}
+
+
+def cached_share(trials: pd.DataFrame) -> float:
+    return float(trials["cached_tokens"].sum() / max(1, trials["input_tokens"].sum()))

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from harness.analysis.entrants import PLACE, Entrant, is_past_the_window
+from harness.analysis.entrants import RANKED_CELL, Entrant, is_past_the_window
 from harness.analysis.search import searched_length
 from harness.analysis.source import by_length
 from harness.analysis.ties import Showing
-from harness.core.trial import MIN_COVERAGE
+from harness.core.trial import is_covered
 from harness.stats.effective import effective_length, shortest_of
 from harness.stats.intervals import Estimate
 
@@ -64,7 +64,7 @@ def standing_on_shared_cells(showing: Showing, threshold: float) -> Standing:
     placed = trials.dropna(subset="depth")
     if placed["depth"].nunique() < 2 or placed["score"].nunique() < 2:
         return standing
-    cells = entrant.cells.merge(placed[PLACE].drop_duplicates())
+    cells = entrant.cells.merge(placed[RANKED_CELL].drop_duplicates())
     by_depth = cells.groupby(["depth", "task"])["accuracy"].mean().groupby("depth").mean()
     depth = float(by_depth.index[int(by_depth.argmin())])
     accuracy = entrant.evidence(placed[placed["depth"] == depth]).interval()
@@ -98,7 +98,7 @@ def _reach(entrant: Entrant, tasks: Collection[str], threshold: float) -> Reach:
             if fit.source.search:
                 length = searched_length(fit.source, threshold)
             else:
-                length = effective_length(accuracy, next(iter(accuracy.values()), None), threshold)
+                length = effective_length(accuracy, threshold)
             reaches.append(Reach(length, max(accuracy, default=0), group.unit))
     if not reaches:
         return Reach()
@@ -115,8 +115,8 @@ def _by_length(entrant: Entrant, tasks: Collection[str]) -> list[AtLength]:
     for unit, of_the_unit in entrant.cells[entrant.cells["task"].isin(tasks)].groupby("unit"):
         for length, cells in by_length(of_the_unit).items():
             counts = cells.groupby("task")[["scored", "planned"]].sum()
-            if (counts["scored"] >= MIN_COVERAGE * counts["planned"]).all():
-                accuracy = entrant.evidence(entrant.scored.merge(cells[PLACE])).interval()
+            if (is_covered(counts["scored"], counts["planned"])).all():
+                accuracy = entrant.evidence(entrant.scored.merge(cells[RANKED_CELL])).interval()
                 rows.append(AtLength(length, str(unit), accuracy, "scored"))
             else:
                 is_too_long = is_past_the_window(cells)

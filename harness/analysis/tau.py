@@ -30,7 +30,8 @@ def tau_finding(curve: "Curve", unit: str) -> Iterator[Finding]:
     elif fitted.fits is False and fitted.max_error:
         yield answers.no_curve_fits(curve.length, fitted.max_error)
     elif is_determined:
-        yield answers.tau_and_floor(curve.length, fitted["tau"], fitted["floor"], has_free_ends)
+        was_tested = fitted.fits is not None
+        yield answers.tau_and_floor(curve.length, fitted["tau"], fitted["floor"], has_free_ends, was_tested)
     else:
         yield _what_would_determine_it(curve, unit, has_free_ends)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from harness.analysis.entrants import PLACE, Entrant
+from harness.analysis.entrants import RANKED_CELL, Entrant
 from harness.stats.clustering import Evidence
 from harness.stats.intervals import Estimate, minus, z_for
 from harness.stats.paired import Paired
@@ -68,7 +68,7 @@ def _paired(differences: pd.Series, item_counts_once: bool) -> Paired:
 
 def _scores_by_prompt(ranked: Sequence[Showing]) -> dict[str, pd.DataFrame]:
     """For each task, a row a prompt and a column a model. A table has no prompts, so it pairs with none."""
-    prompt = [*PLACE, "item", "prompt_sha256"]
+    prompt = [*RANKED_CELL, "item", "prompt_sha256"]
     sides = []
     for place, showing in enumerate(ranked):
         trials = showing.trials.reindex(columns=[*prompt, "score"])

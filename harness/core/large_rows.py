@@ -1,17 +1,16 @@
 """The rows of a Parquet, JSONL or CSV file that may be too large to hold, one at a time and exactly as written."""
 
-import ast
 import csv
 import gzip
 import io
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
 from harness.core.errors import InputError
 from harness.core.extras import from_extra
+from harness.core.printed_lists import read_printed
 from harness.core.rows import Row, column_name
 from haystacks.text import MAX_BYTES, is_gzipped, kind_of, read_text, reading
 
@@ -42,7 +41,7 @@ def as_a_list(value: Any) -> list[Any]:
         try:
             value = json.loads(value)
         except ValueError:
-            value = ast.literal_eval(re.sub(r"'\s+'", "', '", value.strip()))
+            value = read_printed(value)
     if not isinstance(value, list):
         raise ValueError(f"{value!r:.40} is not a list")
     return value

@@ -120,17 +120,20 @@ def _records(lines: list[str], header_line: int, delimiter: str, path: Path) -> 
     for number, cells in enumerate(reader, header_line + 1):
         end = header_line + reader.line_num
         place = f"Row {number} of {path}"
-        if any("\n" in cell for cell in cells):  # A cell of several lines, or a quote that has swallowed other rows.
-            try:
-                list(
-                    csv.reader(
-                        map(_without_padding, lines[start:end]), delimiter=delimiter, skipinitialspace=True, strict=True
-                    )
-                )
-            except csv.Error:
-                raise InputError(f"{place} opens a quote and does not close it where its cell ends.") from None
+        has_several_lines = any("\n" in cell for cell in cells)  # Or a quote has swallowed other rows.
+        if has_several_lines and not _closes_its_quotes(lines[start:end], delimiter):
+            raise InputError(f"{place} opens a quote and does not close it where its cell ends.")
         yield cells, place
         start = end
+
+
+def _closes_its_quotes(lines: list[str], delimiter: str) -> bool:
+    unpadded = map(_without_padding, lines)
+    try:
+        list(csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
+    return True
 
 
 def _without_padding(line: str) -> str:

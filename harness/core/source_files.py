@@ -26,7 +26,9 @@ def source_files(module: ModuleType) -> list[Path]:
     if not file or not Path(file).is_file():
         return []
     start = Path(file)
-    packages_above = module.__name__.count(".") + (start.stem == "__init__")
+    packages_above = module.__name__.count(".")
+    if start.stem == "__init__":
+        packages_above += 1
     root = start.parents[min(packages_above, len(start.parents) - 1)]
     return _with_their_imports([_Source(start, root)])
 
@@ -68,7 +70,7 @@ def code_within(code: CodeType) -> Iterator[CodeType]:
 
 def _with_their_imports(sources: list[_Source]) -> list[Path]:
     found = list(dict.fromkeys(sources))
-    for source in found:
+    for source in found:  # The list grows as the loop finds more.
         for name in _imports(source):
             found += [imported for imported in _sources_of(name, source) if imported not in found]
     return sorted({source.file for source in found})

@@ -21,6 +21,8 @@ from haystacks.text import read_text
 _O200K_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 _LEAD, _UPPER, _LOWER = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _CLITIC = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+SHIPPED_TOKENIZER = "o200k_base"
+
 _O200K_PATTERN = (
     rf"{_LEAD}{_UPPER}*{_LOWER}+{_CLITIC}|{_LEAD}{_UPPER}+{_LOWER}*{_CLITIC}"
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -77,7 +79,7 @@ def load_tokenizer(name: str) -> Tokenizer:
 
 @cache
 def _from_tiktoken(name: str) -> Tokenizer:
-    encoding = _shipped_encoding() if name == "o200k_base" else _named_encoding(name)
+    encoding = _shipped_encoding() if name == SHIPPED_TOKENIZER else _named_encoding(name)
     return Tokenizer(lambda text: len(encoding.encode_ordinary(text)), name)
 
 
@@ -87,7 +89,7 @@ def _shipped_encoding() -> tiktoken.Encoding:
         raise MeasurementError("The o200k_base vocabulary that ships with ucurve is damaged. Install ucurve again.")
     tokens = vocabulary.split()[::2]
     ranks = dict(zip(map(binascii.a2b_base64, tokens), range(len(tokens)), strict=True))
-    return tiktoken.Encoding("o200k_base", pat_str=_O200K_PATTERN, mergeable_ranks=ranks, special_tokens={})
+    return tiktoken.Encoding(SHIPPED_TOKENIZER, pat_str=_O200K_PATTERN, mergeable_ranks=ranks, special_tokens={})
 
 
 def _named_encoding(name: str) -> tiktoken.Encoding:

@@ -21,8 +21,8 @@ REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK, ORACLE)
 WITHOUT_THE_ANSWER = (NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK)
 """Their prompts do not hold the answer, so a miss there is no failure."""
 
-COMPRESSED = "compressed"
-"""The arrangement of retrieved passages in which they are cut down."""
+SHUFFLED, RERANKED, COMPRESSED = "shuffled", "reranked", "compressed"
+"""Those arrangements of retrieved passages that the analysis treats apart."""
 
 ALONE = "alone"
 REPEAT, CACHED, LOADED, CANCELLED = STRAINS = ("repeat", "cached", "loaded", "cancelled")
@@ -33,6 +33,11 @@ WITH_FRESH_VALUES = (ALONE, *STRAINS, *ASIDES)
 
 MIN_COVERAGE = 0.95
 """The share of a length's trials that must be scored before anything is concluded from it."""
+
+
+def is_covered(scored: Any, planned: Any) -> Any:
+    """Whether enough were scored. It takes numbers, or columns of them."""
+    return scored >= MIN_COVERAGE * planned
 
 
 _LETTERS = (string.ascii_letters + " ").encode()
@@ -115,6 +120,10 @@ class Truth:
     perfect_reply: str = ""
     """Set if the answer alone would not earn the full score."""
 
+    @property
+    def key(self) -> AnswerKey:
+        return AnswerKey(self.question, self.answers, wants_all=bool(self.answer_depths))
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -150,7 +159,11 @@ class Trial:
         old, new = _tag_line(self.tag), _tag_line(tag)
         first, *others = self.messages
         messages = (first._replace(content=new + first.content.removeprefix(old)), *others)
-        tokens = self.prompt_tokens + _TOKENS_OF_A_TAG * (bool(new) - bool(old))
+        tokens = self.prompt_tokens
+        if old:
+            tokens -= _TOKENS_OF_A_TAG
+        if new:
+            tokens += _TOKENS_OF_A_TAG
         shift = len(new) - len(old)
         shared = self.shared_prefix + shift
         parts = tuple(Span(start + shift, end + shift) for start, end in self.parts)

@@ -103,10 +103,11 @@ def worst_cell(length: int | None, unit: str, depth: float, accuracy: Interval, 
 
 
 @answer
-def tau_and_floor(length: int | None, tau: Estimate, floor: Estimate, has_free_ends: bool) -> str:
+def tau_and_floor(length: int | None, tau: Estimate, floor: Estimate, has_free_ends: bool, was_tested: bool) -> str:
     model = "The τ/floor curve with free ends" if has_free_ends else "The τ/floor curve"
+    verb = "fits it" if was_tested else "cannot be tested on so few depths, but suggests this"
     return (
-        f"{model} fits it: recall goes from each end towards a floor of {percent(floor)}, "
+        f"{model} {verb}: recall goes from each end towards a floor of {percent(floor)}, "
         f"over a share τ = {number(tau)} of the context."
     )
 
@@ -173,6 +174,8 @@ def answered_from_evidence(
 def best_arrangement(
     best: str, accuracy: float, others: int, within_noise: int, plainest: str, largest_loss: float | None
 ) -> str:
+    if not others:
+        return f"Accuracy is {accuracy:.0%}, with {best}. No other setting was measured."
     text = f"The highest accuracy is {accuracy:.0%}, with {best}."
     if not within_noise:
         return f"{text} It leads every other setting beyond noise, so use it."

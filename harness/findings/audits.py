@@ -1,6 +1,10 @@
-"""What an audit shows of a server."""
+"""What an audit shows of a server.
+
+A `verdict` among the arguments is not put into words. The terminal colours the sentence by it.
+"""
 
 from harness.core.trial import CACHED, CANCELLED, LOADED, REPEAT
+from harness.findings import phrases
 from harness.findings.finding import Stage, finding
 from harness.findings.phrases import listed
 
@@ -73,7 +77,9 @@ def not_shown_to_hold(condition: str, why: str) -> str:
 
 @spoiler
 def too_few_pairs(condition: str, share: float) -> str:
-    return f"Only {share:.0%} of the trials of {condition} were scored both there and alone, so it cannot pass."
+    return (
+        f"Only {phrases.share(share)} of the trials of {condition} were scored both there and alone, so it cannot pass."
+    )
 
 
 @spoiler

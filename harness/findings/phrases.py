@@ -1,5 +1,6 @@
 """Numbers and lists as they appear in a sentence or a table."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ _MOST_LISTED = 4
 def _with_interval(value: Estimate, form: str, joint: str = "–") -> str:
     if value.estimate is None:
         return "–"
-    low, high = (bound is not None and format(bound, form).removesuffix("%") for bound in (value.low, value.high))
+    low, high = ("" if bound is None else format(bound, form).removesuffix("%") for bound in (value.low, value.high))
     if low and high:
         return f"{value.estimate:{form}} ({low}{joint}{high})"
     if low:
@@ -47,6 +48,12 @@ def points(value: Estimate) -> str:
 def share(value: float) -> str:
     """With a decimal only if it has one, as 85.6% does."""
     return f"{round(value * 100, 1):g}%"
+
+
+def cap(amount: float) -> str:
+    """To two significant digits, as a flag takes it."""
+    rounded = float(f"{amount:.2g}")
+    return str(math.ceil(rounded)) if rounded >= 10 else f"{rounded:g}"
 
 
 def size(length: int | None, unit: str) -> str:

@@ -36,10 +36,10 @@ def looked_as_it_went(items: int, pairs_after_the_last_look: int) -> str:
 
 
 @spoiler
-def too_small_to_pass(trials: int, needed: int, cure: str) -> str:
+def too_small_to_pass(trials: int, needed: int, remedy: str) -> str:
     return (
         f"With {count(trials, 'trial')} a cell, the gate is too small to pass even a model that gives the base's very "
-        f"answers, which takes {needed:,}. It can still find a regression. For a pass to be possible: {cure}"
+        f"answers, which takes {needed:,}. It can still find a regression. For a pass to be possible: {remedy}"
     )
 
 
@@ -98,6 +98,11 @@ def ranked_on_a_part(shared: int, left_out: list[dict[str, Any]]) -> str:
         f"The ranking uses the {count(shared, 'cell')} that every model had scored. "
         f"It leaves out {len(left_out):,} more, of {phrases.cells(left_out)}."
     )
+
+
+@spoiler
+def units_differ() -> str:
+    return "A search is measured in tokens and another run is not, so there is no ranking."
 
 
 @spoiler

@@ -16,7 +16,7 @@ from harness.store.progress import Progress
 from harness.tasks import Task
 
 if TYPE_CHECKING:
-    from harness.analysis.audit_test import AuditTest
+    from harness.analysis.audit_looks import AuditTest
 
 # No depth is near the start, where a needle would leave no prefix to be cached.
 _USUAL_OPTIONS = {"lengths": 4000, "depths": "30,50,70,90", "trials": 100}
@@ -54,7 +54,7 @@ class Audit(Plan):
     @cached_property
     def test(self) -> "AuditTest":
         """With its first look due."""
-        from harness.analysis.audit_test import AuditTest  # A grid need not wait for numpy.
+        from harness.analysis.audit_looks import AuditTest  # A grid need not wait for numpy.
 
         test = AuditTest(self._task.name, self._traits)
         test.advance()

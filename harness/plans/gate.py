@@ -80,7 +80,7 @@ class Gate(Plan):
         for cell, items in zip(self._cells, due, strict=True):
             yield from (cell._replace(item=item) for item in range(items))
 
-    def items_lacking_for_a_pass(self) -> int | None:
+    def items_needed_for_a_pass(self) -> int | None:
         """The items that a model which never differs from the base needs, if the cells cannot have that many."""
         for items in looks_up_to(_MOST_ITEMS_TO_PASS):
             ceilings = np.maximum(items, self.ceilings)

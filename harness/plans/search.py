@@ -89,18 +89,22 @@ class Search(Plan):
         barren_rounds = 0
         while True:
             trials = [progress.entries[point.id] for point in self.points(progress)]
-            scores = unseen = _scores(entry for entry in trials if entry.point not in seen)
+            new_scores = _scores(entry for entry in trials if entry.point not in seen)
             seen.update(entry.point for entry in trials)
             dip = find_dip(((length, score, 1) for length, score, _ in _scores(trials)), self.spec.threshold)
-            earlier_end, end_of_a_dip = end_of_a_dip, dip.low.longest if dip and dip.fails else None
+            earlier_end = end_of_a_dip
+            end_of_a_dip = dip.low.longest if dip and dip.fails else None
+            untold = new_scores
             if end_of_a_dip != earlier_end:
                 posterior.forget()
-                unseen = _scores(trials)
-            posterior.observe_items(trial for trial in unseen if trial[0] <= (end_of_a_dip or math.inf))
+                untold = _scores(trials)
+            longest = end_of_a_dip or math.inf
+            posterior.observe_items((length, score, item) for length, score, item in untold if length <= longest)
 
-            earlier_ceiling, ceiling = ceiling, length_ceiling(trials)
+            earlier_ceiling = ceiling
+            ceiling = length_ceiling(trials)
             posterior.restrict(end_of_a_dip + 1 if end_of_a_dip else ceiling)
-            has_learned = bool(scores) or ceiling != earlier_ceiling
+            has_learned = bool(new_scores) or ceiling != earlier_ceiling
             barren_rounds = 0 if has_learned else barren_rounds + 1
 
             is_settled = posterior.is_settled(self._range.precision)

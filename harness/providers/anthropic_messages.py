@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Failure, Kind, Server
+from harness.providers.base import Failure, Server
 from harness.providers.batch_services import AnthropicBatches, BatchService
-from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, count, marked_messages
+from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
+from harness.providers.remote import Remote
 from harness.providers.wire import Json
 from harness.spec import Spec
 
@@ -79,16 +80,16 @@ class AnthropicMessages(Remote):
 
     def read(self, response: Json) -> Reply:
         blocks, stop, usage = response["content"], response.get("stop_reason"), response.get("usage")
-        cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+        cached, written = tokens_at(usage, "cache_read_input_tokens"), tokens_at(usage, "cache_creation_input_tokens")
         return Reply(
             "".join(block["text"] for block in blocks if block["type"] == "text"),
             stop,
             refused=stop == "refusal",
             thought=any("thinking" in block["type"] for block in blocks),
-            input_tokens=count(usage, "input_tokens") + cached + written,
+            input_tokens=tokens_at(usage, "input_tokens") + cached + written,
             cached_tokens=cached,
             cache_write_tokens=written,
-            output_tokens=count(usage, "output_tokens"),
+            output_tokens=tokens_at(usage, "output_tokens"),
             served_model=response.get("model"),
             reasoning="".join(block.get("thinking") or "" for block in blocks),
         )
@@ -115,7 +116,7 @@ class AnthropicMessages(Remote):
                 case "message_stop":
                     is_closed = bool(response)
         if not (is_closed or response.get("stop_reason")):
-            raise Failure(Kind.TRANSIENT, "The stream stopped before the reply was finished.")
+            raise Failure.unfinished_stream()
         others = [block for block in blocks if block["type"] != "text"]
         whole = {"type": "text", "text": "".join(texts), "thinking": "".join(thoughts)}
         return response | {"usage": usage, "content": [*others, whole]}

@@ -9,6 +9,7 @@ from harness.core.errors import InputError
 from harness.core.headings import MODEL
 from harness.core.learned import Learned
 from harness.core.plugins import PREFIX, revision_of
+from harness.core.tokens import SHIPPED_TOKENIZER
 from harness.core.trial import Reply, Trial
 from harness.spec import Part, Role, Spec
 
@@ -73,6 +74,10 @@ class Failure(Exception):
     def oversized(cls) -> "Failure":
         return cls(Kind.UNUSABLE, "The reply is above the limit of 10 MB.")
 
+    @classmethod
+    def unfinished_stream(cls) -> "Failure":
+        return cls(Kind.TRANSIENT, "The stream stopped before the reply was finished.")
+
 
 @dataclass
 class Server:
@@ -94,7 +99,7 @@ class Provider(Part, ABC):
     max_concurrency: int | None = None
     max_output_tokens = 4096
     """The default. It is generous because thinking counts against it."""
-    tokenizer = "o200k_base"
+    tokenizer = SHIPPED_TOKENIZER
     vendor: str | None = None
     """Whose price list applies."""
     address: str | None = None

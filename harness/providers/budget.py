@@ -56,11 +56,11 @@ class Budget:
         await self._landed.wait()
         return False
 
-    def take_off(self, reserve: Charge) -> None:
+    def start_request(self, reserve: Charge) -> None:
         self.spending.write(reserve)
         self._in_flight += 1
 
-    def land(self) -> None:
+    def end_request(self) -> None:
         self._in_flight -= 1
         self._landed.set()
 

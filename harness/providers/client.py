@@ -111,7 +111,7 @@ class ModelClient:
                 reserve = account.reserve_for(trial, attempt)
                 if await budget.wait_for_room(reserve.input_tokens, reserve.cost or 0):
                     break
-            budget.take_off(reserve)
+            budget.start_request(reserve)
             effort.attempts += 1
             effort.tag, effort.in_flight = trial.tag, self._pacer.in_flight
             sent = monotonic()
@@ -119,7 +119,7 @@ class ModelClient:
                 result = await self.guard.ask(trial)
                 effort.saved += account.settle(reserve, trial, result)
             finally:
-                budget.land()
+                budget.end_request()
             if isinstance(result, Reply):
                 effort.latency = round(monotonic() - sent, 4)
                 self._succeeded()

@@ -103,7 +103,7 @@ def classify(status: int, body: str, headers: Mapping[str, str] | None = None) -
     if status == 429 and wait is None:
         wait = _delay_in_body(body)
     words = _LINK.sub("", body[:20_000])  # A link to the documentation may hold any of the words.
-    rules = (Rule(*row) for row in RULES)
+    rules = (Rule(*row) for row in RULES)  # A row that a user adds may be a plain tuple.
     matching = (rule for rule in rules if status in rule.statuses and re.search(rule.words, words, re.IGNORECASE))
     rule = next(matching, Rule(Kind.TRANSIENT, ANY, ""))
     window = _WINDOW.search(words) if rule.kind is Kind.OVERFLOW else None
@@ -118,14 +118,17 @@ def classify(status: int, body: str, headers: Mapping[str, str] | None = None) -
     )
 
 
-def classify_embedded(error: object) -> Failure:
+def classify_embedded(error: object, *, may_be_billed: bool = False) -> Failure:
     """An error that came with status 200, in the body or in a stream."""
     fields = error if isinstance(error, dict) else {}
     if isinstance(fields.get("error"), dict):
         fields = fields["error"]
     code = str(fields.get("code"))
     status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUS_OF_TYPE.get(code)
-    return classify(status or _STATUS_OF_TYPE.get(str(fields.get("type")), 500), json.dumps(error))
+    failure = classify(status or _STATUS_OF_TYPE.get(str(fields.get("type")), 500), json.dumps(error))
+    if may_be_billed:
+        failure.turned_away = False
+    return failure
 
 
 def _delay_in_headers(headers: Mapping[str, str]) -> float | None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from harness.core.trial import Reply
 from harness.providers.base import Provider, Server
 from harness.providers.batch_services import BatchService
+from harness.providers.bodies import tokens_at
 from harness.providers.openai_chat import OpenAIChat
 from harness.providers.probe import Probe
-from harness.providers.remote import count
 from harness.providers.wire import Json
 from harness.spec import Spec
 
@@ -32,5 +32,5 @@ class Gemini(OpenAIChat):
     def read(self, response: Json) -> Reply:
         """Its thinking shows only as output that is billed and not counted as the completion's."""
         reply = super().read(response)
-        has_hidden_output = (reply.output_tokens or 0) > count(response.get("usage"), "completion_tokens")
+        has_hidden_output = (reply.output_tokens or 0) > tokens_at(response.get("usage"), "completion_tokens")
         return replace(reply, thought=reply.thought or has_hidden_output)

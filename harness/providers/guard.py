@@ -44,8 +44,9 @@ class Guard:
         """The result, fit to be stored. A reply that is not known to have finished becomes a failure that holds it."""
         if isinstance(result, Failure):
             return self.redacted(result)
-        if not isinstance(result, Reply) or not isinstance(result.text, str):
-            return Failure(Kind.UNUSABLE, f"{self._provider.name} returned a {type(result).__name__}, not a string.")
+        text = result.text if isinstance(result, Reply) else result
+        if not isinstance(result, Reply) or not isinstance(text, str):
+            return Failure(Kind.UNUSABLE, f"{self._provider.name} returned a {type(text).__name__}, not a string.")
         if len(result.text.encode(errors="replace")) > MAX_REPLY_BYTES:
             failure = Failure.oversized()
             failure.reply = self._cleaned(replace(result, text="", reasoning=""))

@@ -14,12 +14,12 @@ from harness.providers.failures import classify
 
 class Local(Checkpoint):
     async def open(self) -> Server:
-        folder = self.fetch()
         os.environ.setdefault("RUST_LOG", "error")
         try:
             import mistralrs
         except ImportError:
             raise InputError("local: needs mistralrs, which has no build here. Use a server and --base-url.") from None
+        folder = self.fetch()
         self._engine: Any = mistralrs
         which = self._engine.Which.Plain(model_id=str(folder), dtype=self._engine.ModelDType.F32)
         try:

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Failure, Kind
+from harness.providers.base import Failure
 from harness.providers.batch_services import BatchService, OpenAIBatches
+from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
 from harness.providers.failures import classify_embedded
-from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, count, marked_messages
+from harness.providers.remote import Remote
 from harness.providers.wire import END_OF_STREAM, Json
 from harness.spec import Spec
 
@@ -75,29 +76,27 @@ class OpenAIChat(Remote):
     def read(self, response: Json) -> Reply:
         choice = response["choices"][0]
         if choice.get("error"):
-            failure = classify_embedded(choice["error"])
-            failure.turned_away = False
-            raise failure
+            raise classify_embedded(choice["error"], may_be_billed=True)
         stop = choice.get("finish_reason")
         # A filter may leave no message at all. With no reason either, it is no reply.
         message = choice.get("message") or {"content": choice.get("text") if stop else choice["text"]}
         text, reasoning = _texts(message)
         usage = response.get("usage")
-        read = count(usage, "prompt_tokens")
+        read = tokens_at(usage, "prompt_tokens")
         # Gemini leaves its thinking out of completion_tokens, but not out of the total.
-        beyond_the_prompt = count(usage, "total_tokens") - read if read else 0
+        beyond_the_prompt = tokens_at(usage, "total_tokens") - read if read else 0
         return Reply(
             text or message.get("refusal") or "",
             stop,
             refused=bool(message.get("refusal")),
-            thought=bool(count(usage, "completion_tokens_details", "reasoning_tokens")),
+            thought=bool(tokens_at(usage, "completion_tokens_details", "reasoning_tokens")),
             input_tokens=read,
-            cached_tokens=count(usage, "prompt_tokens_details", "cached_tokens"),
-            cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
-            output_tokens=max(count(usage, "completion_tokens"), beyond_the_prompt),
+            cached_tokens=tokens_at(usage, "prompt_tokens_details", "cached_tokens"),
+            cache_write_tokens=tokens_at(usage, "prompt_tokens_details", "cache_write_tokens"),
+            output_tokens=max(tokens_at(usage, "completion_tokens"), beyond_the_prompt),
             served_model=response.get("model"),
             reasoning=reasoning,
-            evicted_tokens=count(usage, "prompt_tokens_details", "evicted_tokens"),
+            evicted_tokens=tokens_at(usage, "prompt_tokens_details", "evicted_tokens"),
         )
 
     def carries_output(self, event: Json) -> bool:
@@ -121,7 +120,7 @@ class OpenAIChat(Remote):
                 pieces["reasoning"].append(reasoning)
                 pieces["refusal"].append(delta.get("refusal") or "")
         if not ending and not (is_closed and pieces["content"]):
-            raise Failure(Kind.TRANSIENT, "The stream stopped before the reply was finished.")
+            raise Failure.unfinished_stream()
         message = {name: "".join(texts) for name, texts in pieces.items()}
         return response | {"choices": [ending | {"message": message}]}
 

@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator
 
 from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Failure, Kind
+from harness.providers.base import Failure
+from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
 from harness.providers.failures import classify_embedded
 from harness.providers.openai_chat import CACHE_MARK, OpenAIChat
-from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, count, marked_messages
+from harness.providers.remote import Remote
 from harness.providers.wire import Json
 from harness.spec import Spec
 
@@ -57,11 +58,11 @@ class OpenAIResponses(OpenAIChat):
             "".join(texts or refusals),
             (response.get("incomplete_details") or {}).get("reason") or response.get("status"),
             refused=bool(refusals),
-            thought=bool(thoughts or count(usage, "output_tokens_details", "reasoning_tokens")),
-            input_tokens=count(usage, "input_tokens"),
-            cached_tokens=count(usage, "input_tokens_details", "cached_tokens"),
-            cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
-            output_tokens=count(usage, "output_tokens"),
+            thought=bool(thoughts or tokens_at(usage, "output_tokens_details", "reasoning_tokens")),
+            input_tokens=tokens_at(usage, "input_tokens"),
+            cached_tokens=tokens_at(usage, "input_tokens_details", "cached_tokens"),
+            cache_write_tokens=tokens_at(usage, "input_tokens_details", "cache_write_tokens"),
+            output_tokens=tokens_at(usage, "output_tokens"),
             served_model=response.get("model"),
             reasoning="".join(thoughts),
         )
@@ -73,9 +74,7 @@ class OpenAIResponses(OpenAIChat):
             if event["type"] in _LAST_EVENTS:
                 response = event["response"]
             elif event["type"] == "error":
-                failure = classify_embedded(event)
-                failure.turned_away = False
-                raise failure
+                raise classify_embedded(event, may_be_billed=True)
         if not response:
-            raise Failure(Kind.TRANSIENT, "The stream stopped before the reply was finished.")
+            raise Failure.unfinished_stream()
         return response

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from collections import deque
 from time import monotonic
 
 from harness.providers.base import Failure, Kind
@@ -16,15 +15,14 @@ class Pacer:
         self._ceiling = self._limit = float(concurrency)
         self._rpm, self._tpm = rpm or math.inf, tpm or math.inf
         self._next_turn = self._paused_until = self._last_cut = 0.0
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._someone_left = asyncio.Event()
 
     async def enter(self, tokens: int) -> float:
         """Wait for a turn, and give the time at which it began."""
         while self.in_flight >= int(self._limit) or self._delay() > 0:
             if self.in_flight >= int(self._limit):
-                waiter = asyncio.get_running_loop().create_future()
-                self._waiting.append(waiter)
-                await waiter
+                self._someone_left.clear()
+                await self._someone_left.wait()
             else:
                 await asyncio.sleep(self._delay())
         started = monotonic()
@@ -34,10 +32,7 @@ class Pacer:
 
     def leave(self) -> None:
         self.in_flight -= 1
-        while self._waiting:
-            waiter = self._waiting.popleft()
-            if not waiter.done():
-                waiter.set_result(None)
+        self._someone_left.set()
 
     def succeeded(self) -> None:
         self._limit = min(self._ceiling, self._limit + self._limit**-0.5)

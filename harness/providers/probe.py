@@ -25,7 +25,7 @@ class Probe(NamedTuple):
 
 
 async def probe(address: str, model: str, headers: dict[str, str], timeout: float) -> Probe:
-    """Every route is optional. Those of particular engines are tried only where no key would go astray."""
+    """Every route is optional. OpenAI and Anthropic are asked only for their list of models."""
     import httpx2
 
     root = address.removesuffix("/v1")

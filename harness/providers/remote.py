@@ -8,12 +8,11 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, ClassVar, Literal
 
 from harness.core.errors import InputError
 from harness.core.learned import Concessions
-from harness.core.trial import Message, Reply, Trial
+from harness.core.trial import Reply, Trial
 from harness.providers import credentials, wire
 from harness.providers.base import Failure, Kind, Provider, Server
 from harness.providers.concessions import Refusal, conceding
@@ -22,9 +21,6 @@ from harness.providers.guard import as_count
 from harness.providers.probe import Probe, probe
 from harness.providers.wire import Json
 from harness.spec import Spec, option, setting, values
-
-TOOL_NAME = "search_records"
-TOOL_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 
 _CONNECTIONS_A_CLIENT = 16
 _NO_KEY = "unused"  # The SDKs insist on one.
@@ -197,9 +193,9 @@ class Remote(Provider):
         if sent:
             today = self.settings(trial, concessions)
             body = {name: value for name, value in body.items() if name not in today} | {"model": self.name} | sent
-        route, body = self.addressed(
-            body | {"stream": True} if self.options.stream and not self.spec.is_batched else body
-        )
+        if self.options.stream and not self.spec.is_batched:
+            body = body | {"stream": True}
+        route, body = self.addressed(body)
         return self.url_of(route), body
 
     def url_of(self, route: str) -> str:
@@ -245,9 +241,7 @@ class Remote(Provider):
 
     def reply(self, response: Json, sent: Json) -> Reply:
         if response.get("error"):
-            failure = classify_embedded(response["error"])
-            failure.turned_away = failure.turned_away and not response.get("usage")
-            raise failure
+            raise classify_embedded(response["error"], may_be_billed=bool(response.get("usage")))
         return replace(self.read(response), sent=sent)
 
     @contextmanager
@@ -275,29 +269,3 @@ class Remote(Provider):
                 self.learned.dropped_a_reply = True
                 break
         raise Failure(Kind.DROPPED, "The request was dropped on purpose.")
-
-
-def marked_messages(trial: Trial, mark: Json) -> Iterator[tuple[Message, str | list[Json]]]:
-    """Each message with its content: plain text or, where a shared prefix ends in it, parts that carry `mark`."""
-    start = 0
-    for message in trial.messages:
-        text = message.content
-        # A mark just past a message belongs to it.
-        cuts = sorted({min(at - start, len(text)) for at in trial.cache_marks if 0 < at - start <= len(text) + 1})
-        yield message, _marked_parts(text, cuts, mark) if cuts else text
-        start += len(text) + 1
-
-
-def _marked_parts(text: str, cuts: list[int], mark: Json) -> str | list[Json]:
-    pieces = [text[start:end] for start, end in pairwise([0, *cuts, len(text)]) if start < end]
-    if not all(map(str.strip, pieces)):  # Services refuse a part that is only white space.
-        return text
-    parts = [{"type": "text", "text": piece} for piece in pieces]
-    return [part | mark for part in parts[: len(cuts)]] + parts[len(cuts) :]
-
-
-def count(usage: object, *path: str) -> int:
-    """The number of tokens at a path in a reply's usage, or 0."""
-    for name in path:
-        usage = usage.get(name) if isinstance(usage, dict) else None
-    return as_count(usage)

@@ -85,7 +85,8 @@ class Simulator(Provider):
 
 def _setting(key: str, text: str) -> float:
     if key not in _RANGES:
-        raise InputError(f"sim has no setting {key!r}. It has {'=, '.join(_RANGES)}= and {', '.join(BEHAVIOURS)}.")
+        names = ", ".join(f"{name}=" for name in _RANGES)
+        raise InputError(f"sim has no setting {key!r}. It has {names} and {', '.join(BEHAVIOURS)}.")
     low, high = _RANGES[key]
     try:
         if low <= float(text) <= high:

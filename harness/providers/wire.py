@@ -92,9 +92,7 @@ async def _events(response: Any) -> AsyncIterator[Json]:
         elif event.data.strip() and event.event not in ("ping", "keepalive"):
             fields = json.loads(event.data)
             if event.event == "error" or fields.get("error"):
-                failure = classify_embedded(fields.get("error") or fields)
-                failure.turned_away = failure.turned_away and not has_begun
-                raise failure
+                raise classify_embedded(fields.get("error") or fields, may_be_billed=has_begun)
             has_begun = True
             yield {"type": event.event} | fields
 
@@ -111,9 +109,9 @@ async def _amazons_events(response: Any) -> AsyncIterator[Json]:
             fields = json.loads(frame.payload)
             event = json.loads(base64.b64decode(fields["bytes"])) if "bytes" in fields else {"error": fields}
             if event.get("error"):
-                failure = classify_embedded({"type": frame.headers.get(":exception-type")} | event["error"])
-                failure.turned_away = failure.turned_away and not has_begun
-                raise failure
+                raise classify_embedded(
+                    {"type": frame.headers.get(":exception-type")} | event["error"], may_be_billed=has_begun
+                )
             has_begun = True
             yield event
 

@@ -15,10 +15,10 @@ from harness.analysis.ranking import Ranking
 from harness.analysis.retrieval import RetrievalStudy
 from harness.analysis.source import by_length, plain_rows
 from harness.analysis.standing import Standing
-from harness.core.trial import CLOSED_BOOK, COMPRESSED, ORACLE
+from harness.core.trial import CLOSED_BOOK, COMPRESSED, ORACLE, RERANKED
 from harness.findings import phrases
 from harness.formats import published_curves
-from harness.report.chart import Axis, Chart, Line, Mark, Panel, Style
+from harness.report.chart_parts import Axis, Chart, Line, Mark, Panel, Style
 from harness.report.choosing import evenly_spread
 from harness.stats.intervals import Estimate
 from harness.stats.models import MODELS
@@ -62,7 +62,8 @@ def together(all_series: Sequence[Series]) -> Chart:
     """A panel for each task, with each model at the longest length that has a verdict for them all."""
     panels = []
     for task, own in _by_task([series for series in all_series if not series.fit.source.search]).items():
-        curves = {series.name: curves for series in own if (curves := _covered_curves(series.group))}
+        covered = {series.name: _covered_curves(series.group) for series in own}
+        curves = {name: by_size for name, by_size in covered.items() if by_size}
         shared = set.intersection(*map(set, curves.values())) if curves else set()
         length = max(shared, key=lambda length: length or 0, default=None)
         lines = []
@@ -121,7 +122,7 @@ def against_paper(title: str, fit: Fit, group: GroupFit) -> Chart:
 
 
 def retrieval(title: str, study: RetrievalStudy) -> Chart:
-    recall = {arm.documents: arm.recall for arm in study.arms if arm.arrangement not in ("reranked", COMPRESSED)}
+    recall = {arm.documents: arm.recall for arm in study.arms if arm.arrangement not in (RERANKED, COMPRESSED)}
     lines = [Line.through("retriever recall@k", Style(marker="circle", dashes="dotted"), list(recall.items()))]
     for number, arrangement in enumerate(sorted({arm.arrangement for arm in study.arms})):
         points = [(arm.documents, arm.accuracy) for arm in study.arms if arm.arrangement == arrangement]

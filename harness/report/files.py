@@ -28,7 +28,8 @@ def replace_report(folder: Path, files: Mapping[str, bytes], sources: Collection
 def replace_simulator(path: Path, page: bytes) -> None:
     if path.exists():
         earlier = path.read_bytes()
-        if released.REPORT_MARK not in earlier or b"drawHeatMap" in earlier:
+        is_a_report = b"drawHeatMap" in earlier  # A report holds the simulator too, and so has its mark.
+        if released.REPORT_MARK not in earlier or is_a_report:
             raise InputError(f"{path} exists, and is not the simulator's page. Give another --out.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(page)

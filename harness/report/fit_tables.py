@@ -187,7 +187,10 @@ def _of_the_outcomes(fit: Fit) -> Iterator[tuple[str, str]]:
     for condition, name in _REFERENCE_NAMES.items():
         own = [control for control in health.controls if control.condition == condition]
         results = [f"{percent(control.accuracy)} of {control.trials:,}" for control in own]
-        if len(set(results)) > 1:
+        if len({control.model for control in own}) > 1:
+            pairs = zip(own, results, strict=True)
+            yield name, "; ".join(f"{control.model}, {control.task} {result}" for control, result in pairs)
+        elif len(set(results)) > 1:
             yield name, "; ".join(f"{control.task} {result}" for control, result in zip(own, results, strict=True))
         elif results:
             yield name, results[0] + (" on each task" if len(own) > 1 else "")

@@ -8,7 +8,7 @@ from harness.analysis.fitting import Fit, GroupFit
 from harness.analysis.ranking import Ranking
 from harness.analysis.retrieval import is_arranged
 from harness.report import charts
-from harness.report.chart import Chart, Style
+from harness.report.chart_parts import Chart, Style
 from harness.report.charts import Series
 from harness.report.heat_map import HeatMap
 from harness.report.png import chart_png, heat_map_png

@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from harness.analysis.source import Source, plain_rows
-from harness.core.trial import MIN_COVERAGE
+from harness.core.trial import is_covered
 from harness.findings import phrases
 from harness.report.console import inert
 from harness.scoring.near_miss import near_miss
@@ -40,7 +40,7 @@ class HeatMap:
         names = _depth_names(cells["depth"].unique()) if has_depth else None
         cells, trials = (_placed(frame, names) for frame in (cells.sort_values(["depth", "condition"]), trials))
         totals = cells.groupby("length")[["scored", "planned"]].transform("sum")
-        has_verdict = (totals["scored"] >= MIN_COVERAGE * totals["planned"]) & (cells["scored"] > 0)
+        has_verdict = (is_covered(totals["scored"], totals["planned"])) & (cells["scored"] > 0)
         row_name = "Depth" if has_depth else "Condition"
         return cls(source, str(cells["unit"].iloc[0]), row_name, cells.assign(has_verdict=has_verdict), trials)
 

@@ -13,7 +13,7 @@ from harness.analysis.fitting import Fit, fit_source
 from harness.analysis.ranking import Ranking
 from harness.findings import notes
 from harness.formats import open_source
-from harness.report.chart import Chart
+from harness.report.chart_parts import Chart
 from harness.report.console import inert
 from harness.report.gallery import overview_of, sections_of
 from harness.report.page import TEMPLATES

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from harness.findings import phrases
-from harness.report.chart import Chart, Line, Panel, Style
+from harness.report.chart_parts import Chart, Line, Panel, Style
 from harness.report.console import inert
 from harness.report.heat_map import HeatMap
 

@@ -15,6 +15,11 @@ _SLICES = 32
 _SAMPLE_TOKENS = 900
 
 
+def could_be_a_count(ours: int, theirs: int) -> bool:
+    """Some servers report a few tokens whatever the prompt."""
+    return theirs > min(TOO_FEW_FOR_A_PROMPT, ours // 4)
+
+
 class Reading(NamedTuple):
     ours: int
     theirs: int
@@ -34,7 +39,7 @@ class CountScale:
 
     @classmethod
     def fit(cls, readings: list[Reading]) -> "CountScale":
-        readings = [reading for reading in readings if reading.theirs > min(TOO_FEW_FOR_A_PROMPT, reading.ours // 4)]
+        readings = [reading for reading in readings if could_be_a_count(*reading)]
         if not readings:
             return cls()
         base = min(readings)

@@ -6,8 +6,7 @@ from collections import defaultdict
 from harness.core.trial import Message, Reply, Trial, Truth
 from harness.providers.client import ModelClient
 from harness.runner.count_scale import CountScale, Reading, sample_of
-from harness.runner.records import window_advice
-from harness.runner.window import MIN_OUTPUT_TOKENS, Window
+from harness.runner.window import MIN_OUTPUT_TOKENS, Window, window_advice
 from harness.tasks import Task
 
 

@@ -101,11 +101,11 @@ class _Sides(NamedTuple):
             self.plan.base = progress[0]
 
     def forecasts(self, due: Counts) -> list[Forecast]:
-        sides = zip(reversed(self.experiments), (self.plan.new, self.plan.base), strict=False)
-        forecasts: list[Forecast] = []
-        for experiment, progress in sides:
+        so_far = [self.plan.base, self.plan.new] if len(self.experiments) > 1 else [self.plan.new]
+        forecasts = []
+        for experiment, progress in zip(self.experiments, so_far, strict=True):
             points = (point for point in self.plan.points_up_to(due) if not progress.is_settled(point))
-            forecasts.insert(0, make_forecast(experiment, progress, points=points))
+            forecasts.append(make_forecast(experiment, progress, points=points))
         return forecasts
 
     def warnings(self, contest: Contest) -> list[str]:
@@ -114,17 +114,17 @@ class _Sides(NamedTuple):
         base = contest.base.manifest() if isinstance(contest.base, RunFolder) else None
         if base and (left_out := _cells_of(base, plan.base) - cells.keys()):
             return [standings.cannot_pass_on_a_part([cell._asdict() for cell in sorted(left_out, key=str)]).text]
-        needed = plan.items_lacking_for_a_pass()
+        needed = plan.items_needed_for_a_pass()
         if needed is None:
             return []
         trials = int(plan.ceilings.min())
         spec = self.experiments[-1].spec
-        cure = f"Give --max-trials {needed}, or widen the margins."
+        remedy = f"Give --max-trials {needed}, or widen the margins."
         if any(not task.has_endless_items and task.items < (spec.trials or math.inf) for task in plan.tasks):
-            cure = "The data have no more items, so widen the margins."
+            remedy = "The data have no more items, so widen the margins."
         elif base and min(items_scored(plan.base)[cell] for cell in cells) < needed:
-            cure = f"{how_to_raise(base, needed)}, or widen the margins."
-        return [standings.too_small_to_pass(trials, needed, cure).text]
+            remedy = f"{how_to_raise(base, needed)}, or widen the margins."
+        return [standings.too_small_to_pass(trials, needed, remedy).text]
 
 
 async def forecast(contest: Contest) -> GateForecast:

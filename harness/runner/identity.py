@@ -48,7 +48,7 @@ def refuse_another_experiment(experiment: Experiment, earlier: Manifest, progres
     options = earlier.option_differences(current, OF_THE_PROMPTS)
     options.pop("task", None)
     if not causes and (changed := _changed_prompt(experiment.prompts, progress)):
-        causes = list(options.values()) or [f"its prompts (that of {changed} no longer matches its stored hash)"]
+        causes = _why_it_changed(changed, options)
     elif earlier.submissions:  # The prompts of a pending batch have no hashes yet to vouch for them.
         causes += options.values()
         if not earlier.tasks.keys() <= current.tasks.keys():
@@ -73,7 +73,7 @@ def refuse_another_test(experiment: Experiment, base: Manifest, progress: Progre
     causes = base.scorer_differences(current) + base.input_differences(current)
     if not causes and (changed := _changed_prompt(experiment.prompts, progress)):
         options = base.option_differences(current, OF_THE_PROMPTS)
-        causes = list(options.values()) or [f"its prompts (that of {changed} no longer matches its stored hash)"]
+        causes = _why_it_changed(changed, options)
     if causes:
         raise InputError(f"The new model would not take the test of {place}, which differs in {'; '.join(causes)}.")
 
@@ -123,3 +123,7 @@ def _sample(entries: list[Entry]) -> list[Entry]:
             tokens += entry.prompt_tokens
             sample.append(entry)
     return sample
+
+
+def _why_it_changed(trial_id: str, options: dict[str, str]) -> list[str]:
+    return list(options.values()) or [f"its prompts (that of {trial_id} no longer matches its stored hash)"]

@@ -30,7 +30,7 @@ class Relay(Observer):
         self._observer = observer
         self._name = name
         self._later = later
-        self.was_called_off = False
+        self.called_off: MeasurementError | None = None
 
     def starting(self, path: Path, forecast: Forecast) -> None:
         self._observer.turning_to(self._name)
@@ -38,8 +38,8 @@ class Relay(Observer):
     def revised(self, forecast: Forecast) -> None:
         try:
             self._observer.revised(total_of_forecasts([forecast, *self._later]))
-        except MeasurementError:
-            self.was_called_off = True
+        except MeasurementError as error:
+            self.called_off = error
             raise
 
     def recorded(self, record: Record) -> None:

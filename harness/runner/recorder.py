@@ -38,13 +38,13 @@ class Recorder:
         self.failed: set[str] = set()
         """The trials that this command has left unscored, and does not ask again."""
         self._notify: Callable[[Record], None] = observer.recorded
-        self._saved_lessons = dict(vars(manifest.learned))
+        self._learned_as_saved = dict(vars(manifest.learned))
         self._warned: set[Outcome] = set()
         self._failures_in_a_row = 0
 
     def save_manifest(self) -> None:
         self.folder.save(self.manifest)
-        self._saved_lessons = dict(vars(self.manifest.learned))
+        self._learned_as_saved = dict(vars(self.manifest.learned))
 
     def outstanding(self, families: Round) -> Round:
         for family in families:
@@ -64,9 +64,8 @@ class Recorder:
         self._notify(record)
 
     def store(self, record: Record) -> None:
-        if (
-            vars(self.manifest.learned) != self._saved_lessons
-        ):  # First, or a kill could keep a control and lose its lesson.
+        # The manifest goes first, or a kill could keep a control and lose what was learned from it.
+        if vars(self.manifest.learned) != self._learned_as_saved:
             self.save_manifest()
         self.folder.trials.append(record)
         self.progress.add(record)

@@ -8,7 +8,7 @@ from harness.core.record import CutOff, Outcome, Record
 from harness.core.trial import ORACLE, Reply, Trial
 from harness.providers.base import Failure, Kind
 from harness.providers.endings import Ending, ending_of
-from harness.runner.count_scale import TOO_FEW_FOR_A_PROMPT
+from harness.runner.count_scale import could_be_a_count
 from harness.scoring import thinking
 from harness.scoring.outcomes import reasoning_hint
 from harness.scoring.text import copies_prompt, decoys_in
@@ -18,19 +18,7 @@ _OUTCOME_OF = {
     Kind.FILTERED: Outcome.FILTERED,
     Kind.OUTPUT_SPENT: Outcome.OUTPUT_LIMIT,
 }
-_WINDOW_SETTINGS = {
-    "Ollama": "OLLAMA_CONTEXT_LENGTH",
-    "llama.cpp": "-c, which is divided by --parallel",
-    "LM Studio": "the context length in the model's load settings",
-    "transformers": "--window, which lets a model read beyond the length that it was trained on",
-    "vLLM or SGLang": "--max-model-len or --context-length",
-}
 _NOT_YET_SCORED = "The reply has not been scored yet. The same command scores it without asking again."
-
-
-def window_advice(engine: str | None) -> str:
-    setting = _WINDOW_SETTINGS.get(engine or "", "OLLAMA_CONTEXT_LENGTH or num_ctx, -c, --max-model-len")
-    return f"Raise the server's context length ({setting}), or use shorter lengths."
 
 
 def failed(trial: Trial, failure: Failure) -> Record:
@@ -58,9 +46,7 @@ def answered(trial: Trial, reply: Reply, chosen_cap: int, learned: Learned) -> R
 
     record = _with_reply(trial, reply, began_in_thought)
     answer = record.reply or ""
-    record.verified = (learned.real_count(reply.input_tokens) or 0) > min(
-        TOO_FEW_FOR_A_PROMPT, trial.prompt_tokens // 4
-    )
+    record.verified = could_be_a_count(trial.prompt_tokens, learned.real_count(reply.input_tokens) or 0)
     if not (answer.strip() or reply.refused or cut_off or record.verified):
         record.error = f"The reply was empty, with no token count to show that it was read.{reasoning_hint(record)}"
         return record

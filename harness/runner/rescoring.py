@@ -12,9 +12,9 @@ from harness.core.trial import AnswerKey
 from harness.providers.budget import Budget
 from harness.runner.clients import Clients
 from harness.runner.prompts import Prompts
-from harness.runner.scorers import Scorers
+from harness.runner.scorers import Scorers, refuse_options_of_other_scorers
 from harness.scoring import make_scorer
-from harness.scoring.base import ScoringRun, refuse_options_of_other_scorers
+from harness.scoring.base import ScoringRun
 from harness.spec import Spec, catalogue
 from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
@@ -29,8 +29,11 @@ async def rescore(run: str | PathLike[str], name: str | None, options: dict[str,
     folder = RunFolder(run)
     manifest = folder.manifest()
     stored = manifest.spec
-    name = name or manifest.scorer_of(next(iter(manifest.tasks), ""))
-    Spec(model="", scorer=name)
+    in_use = {manifest.scorer_of(task) for task in manifest.tasks or [""]}
+    if name is None and len(in_use) > 1:
+        raise InputError(f"The tasks of {folder.path} have different scorers. Give --scorer, to score them all.")
+    name = name or in_use.pop()
+    Spec(model="", scorer=name)  # Only to check the name.
     own = catalogue.SCORER.find(name).declared_options()
     kept = [*_OF_THE_RUN, *(own if stored["scorer"] == name else ())]
     spec = Spec.from_stored(

@@ -1,8 +1,6 @@
 """Finding the folder in which an experiment belongs, and taking over what that folder already holds."""
 
 import logging
-from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 
 from harness.runner.experiment import Experiment
@@ -14,7 +12,7 @@ from harness.runner.identity import (
 )
 from harness.spec import Role, Spec, catalogue
 from harness.store import released
-from harness.store.folder import RunFolder
+from harness.store.folder import RunFolder, numbered
 from harness.store.manifest import Manifest
 from harness.store.progress import Progress
 
@@ -37,7 +35,7 @@ def folder_for(experiment: Experiment) -> RunFolder:
         if not differences_in_kind(earlier, current) and not earlier.revision_differences(current):
             return folder
     _note_a_run_whose_files_were_misread(experiment)
-    return next(folder for folder in _numbered(names[0]) if not folder.exists())
+    return next(folder for folder in map(RunFolder, numbered(_RUNS / names[0])) if not folder.exists())
 
 
 def spec_with_the_folders_scorer(spec: Spec, folder: RunFolder) -> Spec:
@@ -147,8 +145,3 @@ def _default_names(experiment: Experiment) -> list[str]:
 def _existing(name: str) -> list[RunFolder]:
     paths = [_RUNS / name, *sorted(path for path in _RUNS.glob(f"{name}-*") if path.name[len(name) + 1 :].isdigit())]
     return [folder for folder in map(RunFolder, paths) if folder.exists()]
-
-
-def _numbered(name: str) -> Iterator[RunFolder]:
-    yield RunFolder(_RUNS / name)
-    yield from (RunFolder(_RUNS / f"{name}-{number}") for number in count(2))

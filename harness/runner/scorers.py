@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
-from harness.core.errors import MeasurementError
+from harness.core.errors import InputError, MeasurementError
 from harness.core.record import Record
 from harness.providers.client import DEFAULT_CONCURRENCY
 from harness.scoring import Scorer, outcomes
 from harness.scoring.base import ScoringRun
+from harness.spec import Spec, catalogue, flag
 
 
 class Scorers:
@@ -59,3 +60,12 @@ class Scorers:
         await asyncio.gather(*(work() for _ in range(workers)))
         if stops:
             raise stops[0]
+
+
+def refuse_options_of_other_scorers(spec: Spec) -> None:
+    """--judge without --scorer judge would be ignored, and the user would believe otherwise."""
+    own = catalogue.SCORER.find(spec.scorer).declared_options() if spec.scorer else {}
+    for scorer in catalogue.SCORERS:
+        for name in catalogue.SCORER.find(scorer).declared_options():
+            if name not in own and getattr(spec, name):
+                raise InputError(f"{flag(name)} needs --scorer {scorer}.")

@@ -15,8 +15,8 @@ from harness.providers import Server
 from harness.providers.budget import Budget, BudgetError
 from harness.runner import resuming
 from harness.runner.asker import Asker
-from harness.runner.batch_files import BatchFiles
-from harness.runner.batching import Batches
+from harness.runner.batches.files import BatchFiles
+from harness.runner.batches.service import Batches
 from harness.runner.clients import Clients
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import make_forecast
@@ -37,15 +37,13 @@ log = logging.getLogger(__name__)
 class Session:
     def __init__(self, experiment: Experiment, folder: RunFolder) -> None:
         """The caller holds the folder's lock."""
-        if experiment.spec.fresh and folder.exists():
-            log.warning("The earlier results are now in %s.", folder.set_aside())
         self.experiment = experiment
         self._spec = experiment.spec
         self._folder = folder
         self._manifest = experiment.manifest
-        self._stored: dict[str, Record] = folder.records()
+        self._stored: dict[str, Record] = {} if self._spec.fresh else folder.records()
         self.progress = Progress(self._stored.values())
-        self._earlier = resuming.take_over(experiment, folder, self.progress)
+        self._earlier = None if self._spec.fresh else resuming.take_over(experiment, folder, self.progress)
         self._model_confirmed = resuming.adopt_revision(self._earlier, self._manifest, folder)
         experiment.provider.learned = self._manifest.learned
         self._asker: Asker | None = None
@@ -56,6 +54,8 @@ class Session:
     async def opened(self, observer: Observer, spent_elsewhere: Callable[[], Total]) -> AsyncIterator[None]:
         """From here on the folder is written to."""
         self._observer = observer
+        if self._spec.fresh and self._folder.exists():
+            log.warning("The earlier results are now in %s.", self._folder.set_aside())
         if not self._earlier:
             self._folder.save(self._manifest)
         spending = self._folder.open_spending(self._stored.values())

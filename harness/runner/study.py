@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import count
 from pathlib import Path
 
 from harness.core.errors import InputError, MeasurementError
@@ -17,7 +16,7 @@ from harness.runner.observer import Observer, Relay
 from harness.runner.summary import Run
 from harness.spec import Spec
 from harness.spec.study import identity_of
-from harness.store.folder import RunFolder, runs_in
+from harness.store.folder import RunFolder, numbered, runs_in
 from harness.store.manifest import OF_THE_PROMPTS
 from harness.store.spending import Total, total_of
 
@@ -69,9 +68,9 @@ async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
         try:
             runs.append(await measuring.measure(spec.replace(fresh=False), relay, elsewhere))
         except (InputError, MeasurementError) as error:
-            if relay.was_called_off:
-                raise
             failures[name] = str(error)
+        if relay.called_off:  # A run that has scores ends without raising.
+            raise relay.called_off
         spent[name] = _spent_in(folders[name])
     return Study(path, runs, failures)
 
@@ -106,7 +105,7 @@ def _folder_for(spec: Spec, study: Path, taken: list[Path]) -> Path:
         if identity_of(RunFolder(run).manifest().spec) == identity_of(spec.stored()):
             return run
     name = re.sub(r"[^\w.]+", "-", spec.label or spec.model).lower()[-60:].strip("-.") or "model"
-    paths = (study / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    paths = numbered(study / name)
     return next(path for path in paths if path not in taken and not RunFolder(path).exists())
 
 

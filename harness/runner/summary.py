@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from harness.core.display import Displayed
-from harness.core.trial import MIN_COVERAGE, REFERENCES, Point
+from harness.core.trial import REFERENCES, Point, is_covered
 from harness.store.progress import Progress
 
 
@@ -80,4 +80,4 @@ class Tally:
 
     @property
     def is_covered(self) -> bool:
-        return all(len(self._scores.get(key, ())) >= MIN_COVERAGE * due for key, due in self._planned.items())
+        return all(is_covered(len(self._scores.get(key, ())), due) for key, due in self._planned.items())

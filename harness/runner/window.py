@@ -8,9 +8,22 @@ from harness.core.record import Outcome, Record
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Kind, Server
 from harness.runner.count_scale import CountScale
-from harness.runner.records import window_advice
 
 MIN_OUTPUT_TOKENS = 16
+_WINDOW_SETTINGS = {
+    "Ollama": "OLLAMA_CONTEXT_LENGTH",
+    "llama.cpp": "-c, which is divided by --parallel",
+    "LM Studio": "the context length in the model's load settings",
+    "transformers": "--window, which lets a model read beyond the length that it was trained on",
+    "vLLM or SGLang": "--max-model-len or --context-length",
+}
+
+
+def window_advice(engine: str | None) -> str:
+    if engine == "mistralrs":  # It runs in this process, and has no such setting.
+        return "Use shorter lengths."
+    setting = _WINDOW_SETTINGS.get(engine or "", "OLLAMA_CONTEXT_LENGTH or num_ctx, -c, --max-model-len")
+    return f"Raise the server's context length ({setting}), or use shorter lengths."
 
 
 class Window:
@@ -68,7 +81,9 @@ class Window:
 
     def refused_for_their_length(self) -> list[Record]:
         """Refusals in unknown words that began at some length, as the overflows that they are."""
-        beyond = [record for record in self._refused if record.prompt_tokens > 1.02 * self._longest_read > 0]
+        if not self._longest_read:
+            return []
+        beyond = [record for record in self._refused if record.prompt_tokens > 1.02 * self._longest_read]
         if len(beyond) < 2:
             return []
         self._refused.clear()

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from harness.core.errors import InputError
 from harness.core.headings import SCORING
 from harness.core.plugins import PREFIX, revision_of
 from harness.core.trial import AnswerKey
@@ -92,12 +91,3 @@ class Matcher(Scorer):
 def make_scorer(name: str, spec: Spec) -> Scorer:
     scorer: Scorer = catalogue.SCORER.find(name)(name, spec)
     return scorer
-
-
-def refuse_options_of_other_scorers(spec: Spec) -> None:
-    """--judge without --scorer judge would be ignored, and the user would believe otherwise."""
-    own = catalogue.SCORER.find(spec.scorer).declared_options() if spec.scorer else {}
-    for scorer in catalogue.SCORERS:
-        for name in catalogue.SCORER.find(scorer).declared_options():
-            if name not in own and getattr(spec, name):
-                raise InputError(f"{flag(name)} needs --scorer {scorer}.")

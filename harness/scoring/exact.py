@@ -1,5 +1,6 @@
 """The answer and nothing else."""
 
+import re
 from collections.abc import Sequence
 
 from harness.core.errors import InputError
@@ -7,6 +8,7 @@ from harness.scoring.base import Matcher
 from harness.scoring.text import normalise
 
 _WRAPPING = " .。\"'"
+_WRAPPING_AT_THE_START = re.compile(r"""^(?:[ 。"']|\.{2,}|\.(?!\d))+""")  # The stop in .5 is a decimal point.
 
 
 class Exact(Matcher):
@@ -17,4 +19,9 @@ class Exact(Matcher):
             )
 
     def matches(self, reply: str, answer: str) -> bool:
-        return normalise(reply).strip(_WRAPPING) == normalise(answer).strip(_WRAPPING)
+        return _unwrapped(reply) == _unwrapped(answer)
+
+
+def _unwrapped(text: str) -> str:
+    bare = normalise(text).rstrip(_WRAPPING)
+    return _WRAPPING_AT_THE_START.sub("", bare)

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.core.errors import InputError
 from harness.core.plugins import PREFIX, revision_of
-from harness.core.tokens import load_tokenizer
+from harness.core.tokens import SHIPPED_TOKENIZER, load_tokenizer
 from harness.core.trial import AnswerKey, Message, Point, Reply, Trial, Truth
 from harness.providers import Failure, make_provider
 from harness.providers.endings import Ending, ending_of
@@ -37,9 +37,13 @@ Does the answer match the reference? Reply with one word: yes or no."""
 _VERDICTS = dict.fromkeys(("yes", "correct", "true"), True) | dict.fromkeys(
     ("no", "incorrect", "false", "wrong"), False
 )
-_LEADING_WORD = re.compile(r"\W*(?:(?:final )?(?:verdict|answer)\W+)?([a-z]+)[^\w\n]*?(?:[.,;:!—\n]| - |$)")
+# What may stand before the verdict, as in "Final answer: yes" or "Correct: no".
+_LABEL = r"(?:final )?(?:verdict|answer)\W+|correct\W*:\W*(?=(?:yes|no|true|false)\b)"
+_LEADING_WORD = re.compile(rf"\W*(?:{_LABEL})?([a-z]+)[^\w\n]*?(?:[.,;:!—\n]| - |$)")
 _TYPICAL_REPLY = "word " * 30
 _TYPICAL_VERDICT_TOKENS = 5
+_LARGEST_PLACEHOLDER_COUNT = 16
+"""A server that does not count may report a small number instead."""
 _AS_THE_RUN = ("timeout", "retries", "concurrency")
 
 
@@ -76,7 +80,7 @@ class Judge(Scorer):
         if spec.max_cost is not None and not self._prices.known:
             raise InputError(f"--max-cost needs a price, and that of {options.judge} is unknown. Give --judge-price.")
         self._cap = options.judge_max_output_tokens or self._provider.max_output_tokens
-        self._count = load_tokenizer("o200k_base").count
+        self._count = load_tokenizer(SHIPPED_TOKENIZER).count
         self._verdicts: dict[str, Verdict] = {}
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -134,7 +138,8 @@ class Judge(Scorer):
 
     def _read(self, trial: Trial, reply: Reply) -> bool | None:
         """The verdict that opens the answer or, in one that was finished, stands alone on its last line."""
-        was_cut = reply.evicted_tokens or 16 < (reply.input_tokens or trial.prompt_tokens) < trial.prompt_tokens / 2
+        counted = reply.input_tokens or trial.prompt_tokens
+        was_cut = reply.evicted_tokens or _LARGEST_PLACEHOLDER_COUNT < counted < trial.prompt_tokens / 2
         parts = thinking.split(reply.text)
         learned = self._client.provider.learned
         learned.begins_in_thought |= parts.began_in_thought

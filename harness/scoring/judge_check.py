@@ -62,7 +62,7 @@ def check_size(keys: Sequence[AnswerKey]) -> int:
 
 
 def _cases(keys: Sequence[AnswerKey]) -> list[Case]:
-    distinct = sorted({(key.question, tuple(key.answers)): key for key in keys}.items())
+    distinct = sorted({(key.question, tuple(key.answers)): key for key in keys if key.answers}.items())
     sample = [key for _, key in distinct[:: max(1, len(distinct) // _QUESTIONS)]][:_QUESTIONS]
     cases = [Case(key, key.answers[0], is_right=True) for key in sample]
     cases += [Case(key, _REFUSAL, is_right=False) for key in sample[:_REFUSALS] if not _reads_as_a_refusal(key)]

@@ -17,9 +17,10 @@ def near_miss(expected: str | Sequence[str], reply: str) -> str | None:
         wanted = " ".join(answer)
         starts = range(len(words) - len(answer) + 1)
         candidates = [" ".join(words[start : start + len(answer)]) for start in starts]
-        if len(wanted) >= _SHORTEST_ANSWER and wanted not in candidates:
-            for closest in difflib.get_close_matches(wanted, candidates, n=1, cutoff=_LEAST_LIKENESS):
-                return _slip(wanted, closest)
+        if len(wanted) < _SHORTEST_ANSWER or wanted in candidates:
+            continue
+        if close := difflib.get_close_matches(wanted, candidates, n=1, cutoff=_LEAST_LIKENESS):
+            return _slip(wanted, close[0])
     return None
 
 
@@ -33,8 +34,11 @@ def _slip(wanted: str, given: str) -> str:
         return f"{noun}s out of order"
     kept = sum(block.size for block in difflib.SequenceMatcher(a=wanted, b=given).get_matching_blocks())
     lost, added = len(wanted) - kept, len(given) - kept
-    verb = "lost" if lost else "added"
     if lost and added:
         verb = "changed"
+    elif lost:
+        verb = "lost"
+    else:
+        verb = "added"
     number = max(lost, added)
     return f"1 {noun} {verb}" if number == 1 else f"{number} {noun}s {verb}"

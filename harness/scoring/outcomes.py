@@ -132,7 +132,12 @@ async def _by_mention(question: str, answers: Sequence[str], reply: str) -> floa
 
 def _with_deadline(scorer: Scorer) -> Score:
     async def score(question: str, answers: Sequence[str], reply: str) -> float:
-        async with asyncio.timeout(scorer.spec.timeout):
-            return await scorer.score(question, answers, reply)
+        try:
+            async with asyncio.timeout(scorer.spec.timeout) as deadline:
+                return await scorer.score(question, answers, reply)
+        except TimeoutError:
+            if deadline.expired():
+                raise TimeoutError(f"it took more than {scorer.spec.timeout:g} s, which is --timeout") from None
+            raise
 
     return score

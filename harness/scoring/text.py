@@ -111,6 +111,8 @@ def _starts_cleanly(answer: str, before: str) -> bool:
         return True
     if previous == "-":  # After a letter it is a hyphen, and otherwise a minus sign or a part of a longer code.
         return _is_in_a_word(one_earlier) and not one_earlier.isdigit()
+    if previous == "." and one_earlier in ("", " "):  # As in .5
+        return False
     if previous in (".", ",") and one_earlier.isdigit():
         return previous == "," and len(answer) > 3  # A comma between two long numbers makes a list, not a fraction.
     is_later_groups = _SPACED_NUMBER.fullmatch(answer) and answer.index(" ") == 3 and _GROUP_BEFORE.search(before)

@@ -1,4 +1,7 @@
-"""The parts that come with ucurve, by name, and how any part is found. No other file lists them."""
+"""The parts that come with ucurve, by name, and how any part is found.
+
+A new provider or scorer also goes into the help texts in common.py.
+"""
 
 import pkgutil
 from collections.abc import Iterator, Mapping

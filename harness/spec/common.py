@@ -9,6 +9,7 @@ from harness.core.headings import BUDGET, FOLDER, GRID, MODEL, PACE, PROMPT, SCO
 from harness.spec import catalogue, values
 from harness.spec.options import OptionSet, Role, option, setting
 
+DEFAULT_LENGTHS = (1000, 4000, 16000)
 MODEL_FORMS = (
     "openai:NAME, anthropic:NAME, or the same with responses, gemini, azure, bedrock, vertex or completions; "
     "local:REPO, transformers:REPO, python:MOD:FN, sim"
@@ -47,7 +48,7 @@ class CommonOptions(OptionSet):
         min_length=1,
     )
     lengths: values.Lengths = setting(
-        (1000, 4000, 16000), "Prompt lengths in tokens, such as 1k,8k,128k", heading=GRID, metavar="LIST"
+        DEFAULT_LENGTHS, "Prompt lengths in tokens, such as 1k,8k,128k", heading=GRID, metavar="LIST"
     )
     depths: values.Percents = setting(
         (0.0, 25.0, 50.0, 75.0, 100.0),

@@ -62,7 +62,10 @@ def percents(value: object) -> tuple[float, ...]:
 def share(value: object) -> float:
     """0.85, 85 or 85%."""
     text = str(value).strip()
-    number = float(text.removesuffix("%"))
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        raise ValueError(f"{value!r} is not a share such as 0.85 or 85%") from None
     return number / 100 if number > 1 or text.endswith("%") else number
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import InputError
-from harness.core.headings import MODEL, PACE
+from harness.core.headings import MODEL, PACE, SCORING
+from harness.core.tokens import SHIPPED_TOKENIZER
 from harness.spec.options import Role, flag
 from harness.spec.spec import MODELS, Spec, overridden, read_toml
 
@@ -13,7 +14,6 @@ ONE_FOR_EACH_MODEL = ("model", "label", "base_url", "api_key_env", "price", "win
 """The flags that may be given once for each --model."""
 TELL_MODELS_APART = ("model", "label", "base_url", "param", "cure", "sort_rounds")
 
-_USUAL_TOKENIZER = "o200k_base"
 _SHARED_ALL_THE_SAME = ("shard",)
 
 
@@ -65,7 +65,7 @@ def as_a_study(specs: Sequence[Spec], usual_threshold: float) -> list[Spec]:
             raise InputError(f"{spec.model} is in the study twice. To tell the two apart, give each its own --label.")
     if first.tokenizer == "server":
         raise InputError("A study has one tokenizer, so that its models get the same prompts. It cannot be `server`.")
-    shared: dict[str, Any] = {"tokenizer": first.tokenizer or _USUAL_TOKENIZER}
+    shared: dict[str, Any] = {"tokenizer": first.tokenizer or SHIPPED_TOKENIZER}
     if first.max_length:
         shared["threshold"] = first.threshold or usual_threshold
     return [spec.replace(**shared) for spec in specs]
@@ -78,7 +78,9 @@ def identity_of(stored: Mapping[str, Any]) -> list[Any]:
 def _refuse_shared_options_that_differ(first: Spec, other: Spec) -> None:
     known = first.known_options()
     for name, option in other.known_options().items():
-        is_of_the_model = option.role is Role.MODEL or option.declaration.heading in (MODEL, PACE) or name == "price"
+        heading = option.declaration.heading
+        decides_who_answers = option.role is Role.MODEL and heading != SCORING
+        is_of_the_model = decides_who_answers or heading in (MODEL, PACE) or name == "price"
         is_shared = not is_of_the_model or name in _SHARED_ALL_THE_SAME
         if is_shared and name in known and getattr(first, name) != getattr(other, name):
             raise InputError(f"Every model of a study has the same {flag(name)}. Give it once, outside [[models]].")

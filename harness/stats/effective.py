@@ -12,13 +12,14 @@ HOPELESS = 0.1
 """Below this accuracy at the shortest length, there is nothing to keep 85% of."""
 
 
-def effective_length(accuracy: dict[int, Interval], base: Interval | None, threshold: float | None) -> Estimate:
+def effective_length(accuracy: dict[int, Interval], threshold: float | None, base: Interval | None = None) -> Estimate:
     """`low` is the last length that surely holds, and `high` the first that surely does not.
 
     No `high` means "at least". No estimate means that even the shortest length fails.
     """
-    if base is None or not accuracy:
+    if not accuracy:
         return Estimate()
+    base = base or accuracy[min(accuracy)]
     if threshold is None and base.estimate < HOPELESS:
         return Estimate(high=min(accuracy))
     margins = {}

@@ -30,7 +30,7 @@ _LEVELS = np.sin(np.linspace(0.03, math.pi / 2 - 0.03, 160)) ** 2
 """Closest together near 0 and 1, where a count tells levels apart best."""
 
 
-class Counts(NamedTuple):
+class LengthCounts(NamedTuple):
     """At each of the distances, the first of which is 0. `hits` and `misses` have a row for each version."""
 
     distances: Array
@@ -67,7 +67,7 @@ class Slides:
         self._accuracy_at = cache(self._accuracy)
         self._logs_at = cache(self._logs)
 
-    def given(self, counts: Counts) -> Curves:
+    def given(self, counts: LengthCounts) -> Curves:
         log_weights = np.zeros((len(counts.hits), _SLIDES), np.float32)
         if len(asked := np.flatnonzero((counts.hits + counts.misses).any(axis=0))):
             outcomes = np.stack([counts.hits[:, asked], counts.misses[:, asked]], axis=2).reshape(len(log_weights), -1)
@@ -107,7 +107,7 @@ class Stairs:
         self._step = -np.diff(_share_below(1 - edges / _LEVELS[:, None], _STEP_LOSSES))
         """A row for the level before a step, and a column for the level after it."""
 
-    def given(self, counts: Counts) -> Curves:
+    def given(self, counts: LengthCounts) -> Curves:
         stays = np.exp(-_STEPS_A_DISTANCE * np.diff(counts.distances))
         fits, log_scale = self._fits(counts, stays)
         first = self._first * fits[0]
@@ -127,7 +127,7 @@ class Stairs:
         weights = (version == np.arange(versions)[:, None]) * versions / _STAIRS
         return Curves(log_scale + np.log(first.sum(axis=1)), weights, accuracy, self._limits(accuracy, counts, rng))
 
-    def _fits(self, counts: Counts, stays: Array) -> tuple[list[Array], Array]:
+    def _fits(self, counts: LengthCounts, stays: Array) -> tuple[list[Array], Array]:
         """For each distance, a row a version and a column a level. They are scaled, by the logs that come second."""
         fits: list[Array] = []
         log_scale = np.zeros(len(counts.hits))
@@ -140,7 +140,7 @@ class Stairs:
             log_scale += best.ravel()
         return fits, log_scale
 
-    def _limits(self, accuracy: Array, counts: Counts, rng: np.random.Generator) -> Array:
+    def _limits(self, accuracy: Array, counts: LengthCounts, rng: np.random.Generator) -> Array:
         """A curve fails anywhere between the last distance at which it holds and the next."""
         top, distances = accuracy[0], counts.distances
         holding = (accuracy >= _needed(top, self._threshold)).sum(axis=0)

@@ -1,4 +1,9 @@
-"""Binomial maximum likelihood with profile intervals, for any small model of the cells' accuracy."""
+"""Binomial maximum likelihood with profile intervals, for any small model of the cells' accuracy.
+
+1. Hold the first parameter at each of several values, fit the rest, and descend from the best of those.
+2. Scatter points around the good fits, to have a start near every bound.
+3. For each quantity, push it down and up as far as the deviance allows. Shared items widen that allowance.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

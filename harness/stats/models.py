@@ -117,7 +117,7 @@ def _with_intervals(model: Model, likelihood: Likelihood, depths: Array, hits: A
             undetermined.append(name)
     estimates["middle"] = Estimate(*np.clip(likelihood.interval(model.at(np.array([0.5]))), 0, 1).tolist())
     predicted = model.at(depths)(likelihood.best[None])[0]
-    return judge(estimates, predicted, hits, trials, len(model.parameters), undetermined)
+    return _with_goodness_of_fit(estimates, predicted, hits, trials, len(model.parameters), undetermined)
 
 
 def fit_quality(depths: Array, chunks: Array, hits: Array, trials: Array, correlation: float) -> ModelFit:
@@ -129,10 +129,12 @@ def fit_quality(depths: Array, chunks: Array, hits: Array, trials: Array, correl
         lambda x: curves.simulator_at(depths[used], x, chunks[used]), 1, hits[used], trials[used], correlation
     )
     quality = Estimate(*likelihood.interval(_column(0)))
-    return judge({"quality": quality}, curves.simulator_at(depths, likelihood.best, chunks), hits, trials, 1, [])
+    return _with_goodness_of_fit(
+        {"quality": quality}, curves.simulator_at(depths, likelihood.best, chunks), hits, trials, 1, []
+    )
 
 
-def judge(
+def _with_goodness_of_fit(
     estimates: dict[str, Estimate], predicted: Array, hits: Array, trials: Array, parameters: int, vague: list[str]
 ) -> ModelFit:
     observed = hits / trials

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.stats.curves import Array
-from harness.stats.falling import Counts, Slides, Stairs
+from harness.stats.falling import LengthCounts, Slides, Stairs
 from harness.stats.intervals import Estimate
 
 _PRIOR_OF_STAIRS = 0.5
@@ -52,10 +52,6 @@ class Posterior:
         self._asked: dict[int, float] = defaultdict(float)
         self._worked_out: _Belief | None = None
 
-    def observe(self, trials: Iterable[tuple[int, float]]) -> None:
-        for length, score in trials:
-            self.observe_counts(length, score, 1)
-
     def observe_counts(self, length: int, hits: float, trials: float) -> None:
         self._hits[length] += hits
         self._asked[length] += trials
@@ -64,7 +60,8 @@ class Posterior:
 
     def observe_items(self, trials: Iterable[tuple[int, float, int]]) -> None:
         """Each trial is its length, its score and its item. Here every trial has an item of its own."""
-        self.observe((length, score) for length, score, _ in trials)
+        for length, score, _ in trials:
+            self.observe_counts(length, score, 1)
 
     def restrict(self, ceiling: int | None) -> None:
         """Lengths from `ceiling` up cannot be measured."""
@@ -142,7 +139,7 @@ class Posterior:
     def _work_out(self) -> _Belief:
         """In each version of the counts, a family weighs as well as it explains them. The versions weigh alike."""
         lengths = sorted({*self._lengths, *self._asked})
-        counts = Counts(np.log(np.array(lengths) / self._lengths[0]), *self._versions_of_the_counts(lengths))
+        counts = LengthCounts(np.log(np.array(lengths) / self._lengths[0]), *self._versions_of_the_counts(lengths))
         families = [family.given(counts) for family in self._families]
         log_odds = np.log([[1 - _PRIOR_OF_STAIRS], [_PRIOR_OF_STAIRS]]) + [curves.log_evidence for curves in families]
         shares = np.exp(log_odds - np.logaddexp.reduce(log_odds)) / len(counts.hits)

@@ -1,6 +1,7 @@
 """The files of a run folder, and the lock on them. docs/run-format.md describes each."""
 
 import json
+import re
 import shutil
 import time
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,7 @@ from haystacks.text import reading
 REPORT_LISTING = ".report-files"
 _LOCK = ".lock"
 _SET_ASIDE = ".before-"
+_WAS_SET_ASIDE = re.compile(re.escape(_SET_ASIDE) + r"\d{4}-\d\d-\d\d")
 
 
 class RunFolder:
@@ -134,11 +136,11 @@ class RunFolder:
 
     def set_aside(self) -> Path:
         """Move the run and its report into a new folder beside this one. Other files stay."""
+        self.trials.close()  # An open file would follow the move, and take the new run's trials with it.
         report_files = [self.path / name for name in self.report_files()]
         here = self.path.resolve()
         stem = f"{here.name}{_SET_ASIDE}{time.strftime('%Y-%m-%d')}"
-        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-        sibling = next(here.with_name(name) for name in names if not here.with_name(name).exists())
+        sibling = next(path for path in numbered(here.with_name(stem)) if not path.exists())
         with writing_to(here.parent):
             sibling.mkdir()
             shutil.copy2(self._manifest, sibling)
@@ -196,4 +198,11 @@ def runs_in(location: str | PathLike[str]) -> list[Path]:
     path = Path(location)
     if not path.is_dir() or RunFolder(path).exists():
         return []
-    return [child for child in sorted(path.iterdir()) if RunFolder(child).exists() and _SET_ASIDE not in child.name]
+    runs = [child for child in sorted(path.iterdir()) if RunFolder(child).exists()]
+    return [run for run in runs if not _WAS_SET_ASIDE.search(run.name)]
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """NAME, NAME-2, NAME-3 and so on."""
+    yield path
+    yield from (path.with_name(f"{path.name}-{number}") for number in count(2))

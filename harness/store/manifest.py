@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from harness.core.learned import Learned
 from harness.core.record import Finite, Fraction, Natural
+from harness.core.tokens import SHIPPED_TOKENIZER
 from harness.core.trial import Point, Unit
 from harness.spec import Role, flag
 
@@ -190,7 +191,7 @@ class Manifest(Stored):
     revision: dict[str, str] | None = {}
     """None in a folder from before revisions were stored."""
     simulated: bool = False
-    default_tokenizer: str = "o200k_base"
+    default_tokenizer: str = SHIPPED_TOKENIZER
     tasks: dict[str, TaskTraits] = {}
     plan: PlanTraits = Field(default_factory=PlanTraits)
     scoring: dict[str, Any] = {}
@@ -201,6 +202,7 @@ class Manifest(Stored):
     from_first_release: bool = False
 
     def document(self) -> dict[str, Any]:
+        """With `batches`, which is the first release's form of `submissions`."""
         batches = {batch.batch_id: [point.id for point in batch.points] for batch in self.submissions}
         return self.model_dump() | {"batches": batches}
 

@@ -69,10 +69,6 @@ class Progress:
         if record.answered_at:
             self.last_answered = max(record.answered_at, self.last_answered or "")
 
-    def is_scored(self, point: Point) -> bool:
-        entry = self.entries.get(point.id)
-        return entry is not None and entry.score is not None
-
     def is_settled(self, point: Point) -> bool:
         """Whether asking again would be a waste. A filter gives the same verdict every time."""
         entry = self.entries.get(point.id)

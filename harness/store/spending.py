@@ -60,10 +60,8 @@ class Spending:
     def __init__(self, file: LineFile[Charge], charges: Iterable[Charge]) -> None:
         self._file = file
         self.total = Total()
-        self.is_priced = False
         self.reserves: dict[str, Charge] = {}
         self._by_trial: dict[str, Total] = defaultdict(Total)
-        self.by_payer: dict[str, Total] = defaultdict(Total)
         self._earlier: dict[str, Charge] = {}
         for charge in charges:
             self._count(charge)
@@ -97,12 +95,10 @@ class Spending:
         if charge.state == "reserved":
             self.reserves[charge.attempt] = charge
         self._add(charge, sign=1)
-        self.is_priced = self.is_priced or charge.cost is not None
 
     def _add(self, charge: Charge, sign: int) -> None:
         self.total = self.total.plus(charge, sign)
         self._by_trial[charge.trial] = self._by_trial[charge.trial].plus(charge, sign)
-        self.by_payer[charge.payer] = self.by_payer[charge.payer].plus(charge, sign)
 
 
 def latest_charges(lines: Iterable[Charge]) -> list[Charge]:

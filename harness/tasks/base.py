@@ -105,8 +105,7 @@ class Task(Part, ABC):
 
     def answer_keys(self) -> Iterable[AnswerKey]:
         """For the scorer to check: the answers of enough items to stand for all, and whether all are wanted."""
-        truth = self.build(self.control_points[0]).truth
-        return [AnswerKey(truth.question, truth.answers, bool(truth.answer_depths))]
+        return [self.build(self.control_points[0]).truth.key]
 
     def kind_of_text(self, point: Point) -> str:
         """Tokenizers differ by a ratio that depends on the text, so each kind has controls of its own."""
@@ -127,9 +126,13 @@ class Task(Part, ABC):
     def traits(self) -> TaskTraits:
         return TaskTraits(**{name: getattr(self, name) for name in TaskTraits.model_fields})
 
+    @property
+    def scorer_name(self) -> str:
+        return self.spec.scorer or self.scorer
+
     @cached_property
     def answers_are_patterns(self) -> bool:
-        return bool(catalogue.SCORER.find(self.spec.scorer or self.scorer).answers_are_patterns)
+        return bool(catalogue.SCORER.find(self.scorer_name).answers_are_patterns)
 
     def remarks(self) -> list[str]:
         """What a reader of the results should know about the prompts."""

@@ -38,6 +38,9 @@ class Frame(NamedTuple):
     head: str
     tail: str
 
+    def around(self, body: str) -> str:
+        return self.head + body + self.tail
+
 
 class Spot(NamedTuple):
     """A place in an item's filler."""
@@ -116,7 +119,7 @@ class Filler:
         self.haystack = haystack
         self.tokenizer = tokenizer
         self.piece = cache(tokenizer.piece)
-        self._passing_piece = lru_cache(maxsize=256)(tokenizer.piece)
+        self._recent_piece = lru_cache(maxsize=256)(tokenizer.piece)
         self.stretch = lru_cache(maxsize=32)(lambda item, tokens: Stretch(self, item, tokens))
 
     def least_length(self, frame: Frame, texts: Sequence[str]) -> int:
@@ -127,7 +130,7 @@ class Filler:
 
     def _count(self, frame: Frame, pieces: list[Piece]) -> int:
         *whole, last = pieces
-        piece = self._passing_piece
+        piece = self._recent_piece
         return self.tokenizer.total([piece(frame.head), *whole, piece(last.text + frame.tail)])
 
     def fit(
@@ -155,7 +158,7 @@ class Filler:
         raise InputError(f"Cannot cut this filler to {length:,} tokens. Try a greater length, or other filler.")
 
     def _lay_out(
-        self, stretch: Stretch, budget: int, plants: list[Plant], sizes: list[int], fixed: int
+        self, stretch: Stretch, budget: int, plants: list[Plant], sizes: list[int], fixed_count: int
     ) -> tuple[Layout, list[Piece]]:
         """The layout, and a summary that is quicker to count: each run of untouched blocks is one piece in it."""
         end = stretch.end(budget)
@@ -164,7 +167,7 @@ class Filler:
         last_text = stretch.blocks[end.block].text[: end.offset].rstrip()
         end = end._replace(offset=len(last_text))
 
-        order, targets = _targets(plants, sizes, fixed, end.tokens_before)
+        order, targets = _targets(plants, sizes, fixed_count, end.tokens_before)
         spots = {}
         for index in order:
             spot = stretch.locate(targets[index], self.haystack.boundaries, SNAP_TOKENS + self.haystack.extra_reach)
@@ -195,7 +198,7 @@ class Filler:
                 offsets[index] = preceding + len(text)
                 before = text or (pieces[block - 1].text if block else "")
                 text += self._set_apart(plants[index].text, before, at_end=spots[index] == end)
-            pieces[block] = self._passing_piece(text + source[copied:])
+            pieces[block] = self._recent_piece(text + source[copied:])
             if untouched_from < block:
                 summary.append(stretch.span(untouched_from, block))
             summary.append(pieces[block])
@@ -217,23 +220,23 @@ def _offsets(boundary: re.Pattern[str], text: str) -> list[int]:
     return [0, *(match.end() for match in boundary.finditer(text)), len(text)]
 
 
-def _targets(plants: list[Plant], sizes: list[int], fixed: int, filler: int) -> tuple[list[int], dict[int, int]]:
+def _targets(plants: list[Plant], sizes: list[int], fixed_count: int, filler: int) -> tuple[list[int], dict[int, int]]:
     """The plants from first to last, and how much filler should precede each, given that other plants take room."""
-    order = sorted(range(fixed), key=lambda index: plants[index].depth)
-    total = filler + sum(sizes[:fixed])
+    order = sorted(range(fixed_count), key=lambda index: plants[index].depth)
+    total = filler + sum(sizes[:fixed_count])
     targets = {}
     planted = previous = 0
     for index in order:
         wanted = round(plants[index].depth * (total - sizes[index])) - planted
         targets[index] = previous = min(filler, max(previous, wanted))
         planted += sizes[index]
-    if fixed < len(plants):
-        wanted = round(plants[fixed].depth * total)
+    if fixed_count < len(plants):
+        wanted = round(plants[fixed_count].depth * total)
         rank = low = 0
-        while rank < fixed and targets[order[rank]] + sizes[order[rank]] / 2 < wanted:
+        while rank < fixed_count and targets[order[rank]] + sizes[order[rank]] / 2 < wanted:
             wanted -= sizes[order[rank]]
             low = targets[order[rank]]
             rank += 1
-        targets[fixed] = max(low, min(wanted, targets[order[rank]] if rank < fixed else filler))
-        order.insert(rank, fixed)
+        targets[fixed_count] = max(low, min(wanted, targets[order[rank]] if rank < fixed_count else filler))
+        order.insert(rank, fixed_count)
     return order, targets

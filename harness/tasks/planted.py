@@ -189,7 +189,7 @@ class PlantedTask(Task):
         return puzzle.answers
 
     def _needle_only(self, point: Point, puzzle: Puzzle) -> Trial:
-        text = "\n".join([puzzle.needle, *puzzle.support]).join(self.frame(self.ask(puzzle.question)))
+        text = self.frame(self.ask(puzzle.question)).around("\n".join([puzzle.needle, *puzzle.support]))
         truth = self.truth(puzzle, None, [None] * len(puzzle.support))
         return Trial(point, self.messages(text), truth, self.tokenizer.count(text))
 

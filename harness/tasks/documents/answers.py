@@ -1,18 +1,14 @@
 """A question's answers, from any of the shapes that data sets and spreadsheets give them."""
 
-import ast
 import json
 import math
 import re
 from typing import Any
 
 from harness.core.errors import InputError
+from harness.core.printed_lists import read_printed
 from haystacks.text import well_formed
 
-_STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-# numpy prints an array with no commas, and wraps it in array(…) when it lies inside a dict.
-_STRINGS_WITH_NO_COMMA = re.compile(rf"({_STRING})(\s*(?=['\"]))?", re.DOTALL)
-_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
 _THOUSANDS_IN_BRACKETS = re.compile(r"\[\d{1,3}(?:,\d{3})*,000(?:,\d{3})*\]")
 # The fields of an object that hold answers: SQuAD's, TriviaQA's and DROP's.
 _ANSWER_FIELDS = ("text", "value", "aliases", "spans")
@@ -36,15 +32,11 @@ def as_written(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
-        python = _STRINGS_WITH_NO_COMMA.sub(_with_comma, _ARRAY.sub(r"\1", text))
+        pass
     try:
-        return ast.literal_eval(python)
+        return read_printed(text)
     except (ValueError, SyntaxError, TypeError):
         return text
-
-
-def _with_comma(string: re.Match[str]) -> str:
-    return string[1] if string[2] is None else f"{string[1]}, "
 
 
 def _flattened(value: object, place: str) -> list[str]:

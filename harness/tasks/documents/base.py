@@ -35,7 +35,7 @@ class DocumentTask(Task):
         super().__init__(spec, tokenizer)
         self._piece = lru_cache(maxsize=1 << 16)(tokenizer.piece)
 
-    def use(self, questions: list[Question]) -> None:
+    def set_questions(self, questions: list[Question]) -> None:
         self.questions = questions
         self.items = min(len(questions), self.spec.trials or len(questions))
         if self.items < (self.spec.trials or 0):

@@ -13,6 +13,7 @@ from harness.core.headings import DOCUMENTS
 from harness.core.tokens import Tokenizer
 from harness.core.trial import ORACLE, Point
 from harness.spec import Role, Spec, catalogue, option, setting, values
+from harness.spec.common import DEFAULT_LENGTHS
 from harness.store.progress import Progress
 from harness.tasks.documents import sizing
 from harness.tasks.documents.base import DocumentTask
@@ -62,7 +63,7 @@ class QuestionAnswering(DocumentTask):
         self._finds_evidence = self.unit == "tokens" or any(map(self.lacks_evidence, questions))
         self._documents = self._read_corpus(questions)
         self.digests["questions or corpus"] = hashlib.sha256(repr((questions, self._documents)).encode()).hexdigest()
-        self.use(questions)
+        self.set_questions(questions)
         self._folded = cache(lambda passage: fold(" ".join(passage)))
         self._evidence = lru_cache(maxsize=1 << 12)(lambda item: self.corpus.evidence(self.questions[item]))
         self._distractors = lru_cache(maxsize=1 << 12)(self._best_distractors)
@@ -70,6 +71,10 @@ class QuestionAnswering(DocumentTask):
 
     def lacks_evidence(self, question: Question) -> bool:
         return question.gold is None
+
+    @property
+    def uses_given_rankings(self) -> bool:
+        return not self._finds_evidence
 
     def question(self, item: int) -> Question:
         question = self.questions[item]
@@ -109,7 +114,7 @@ class QuestionAnswering(DocumentTask):
             log.warning("The reference answers are long. %s", _USE_A_JUDGE)
 
     def remarks(self) -> list[str]:
-        if any(question.ranked for question in self.questions[: self.items]) and not self._finds_evidence:
+        if any(question.ranked for question in self.questions[: self.items]) and self.uses_given_rankings:
             remarks = ["Passages were ranked as in the questions file, and by BM25 where it gave no ranking."]
         else:
             remarks = [f"Passages were ranked by BM25, over a corpus of {len(self.passages):,}."]
@@ -125,12 +130,11 @@ class QuestionAnswering(DocumentTask):
         scores = [entry.score for entry in entries if entry and entry.score is not None]
         if len(scores) < _FEWEST_TO_JUDGE_BY or fmean(scores) >= self.options.min_oracle:
             return None
-        scorer = self.spec.scorer or self.scorer
         cause = _USE_A_JUDGE if self._is_scored_by_matching else "The evidence may be wrong, or the model too weak."
         return (
             f"Given only the evidence, the model answered {sum(scores):g} of {len(scores)} questions, by the scorer "
-            f"{scorer}. The long prompts would show nothing, so they were not sent. Read the replies in the report. "
-            f"{cause} To go on anyway, give --min-oracle 0."
+            f"{self.scorer_name}. The long prompts would show nothing, so they were not sent. "
+            f"Read the replies in the report. {cause} To go on anyway, give --min-oracle 0."
         )
 
     def arrange(self, point: Point) -> tuple[list[Passage], int | None]:
@@ -146,7 +150,7 @@ class QuestionAnswering(DocumentTask):
     def ranked(self, question: Question) -> Iterator[Passage]:
         return iter(question.ranked) if question.ranked else self._index.ranked(question.text)
 
-    def answers(self, question: Question, passage: Passage) -> bool:
+    def is_answered_by(self, question: Question, passage: Passage) -> bool:
         """Whether the passage is the gold one, or holds an answer."""
         if question.gold and passage.text == question.gold.text:
             return True
@@ -155,7 +159,7 @@ class QuestionAnswering(DocumentTask):
     def _is_sized_in_tokens(self) -> bool:
         spec, options = self.spec, self.options
         # A spec that was written out in full has the default lengths beside its documents, and never used them.
-        is_written_out = spec.is_given("documents") and spec.lengths == Spec.model_fields["lengths"].default
+        is_written_out = spec.is_given("documents") and spec.lengths == DEFAULT_LENGTHS
         has_lengths = spec.is_given("lengths") and not is_written_out
         if "lengths" not in self.option_names or not (has_lengths or self.lengths != spec.lengths):
             return False
@@ -177,12 +181,13 @@ class QuestionAnswering(DocumentTask):
                 )
             return []
         assert sheet
-        leave_out = (
-            [Skipped(sheet, "it holds the questions and their answers")]
-            if self._finds_evidence and path.is_dir()
-            else []
-        )
-        documents, self.inventories["corpus"], are_rows = read_corpus(path, self.spec.encoding, leave_out)
+        leave_out = []
+        if self._finds_evidence and path.is_dir():
+            leave_out.append(Skipped(sheet, "it holds the questions and their answers"))
+        documents, inventory, are_rows = read_corpus(path, self.spec.encoding, leave_out)
+        self.inventories["corpus"] = inventory
+        if path.is_dir() and any(file.path.samefile(sheet) for file in inventory.files):
+            log.warning("%s lies in --corpus, so the model may be shown the answers. Move it out.", sheet)
         return documents if are_rows or self._finds_evidence else in_windows(documents)
 
     @property
@@ -195,7 +200,7 @@ class QuestionAnswering(DocumentTask):
 
     @property
     def _is_scored_by_matching(self) -> bool:
-        return bool(catalogue.SCORER.find(self.spec.scorer or self.scorer).is_instant)
+        return bool(catalogue.SCORER.find(self.scorer_name).is_instant)
 
     def _best_distractors(self, item: int, count: int) -> list[Passage]:
         question = self.questions[item]
@@ -203,7 +208,7 @@ class QuestionAnswering(DocumentTask):
         return self._first_without_the_answer(question, candidates, count)
 
     def _first_without_the_answer(self, question: Question, passages: Iterator[Passage], count: int) -> list[Passage]:
-        found = list(islice((passage for passage in passages if not self.answers(question, passage)), count))
+        found = list(islice((passage for passage in passages if not self.is_answered_by(question, passage)), count))
         if len(found) < count:
             raise InputError(
                 f"Only {len(found)} passages lack the answer to {question.text!r}, too few for {count + 1} documents. "

@@ -8,14 +8,14 @@ from harness.core.errors import InputError
 from harness.core.headings import DOCUMENTS
 from harness.core.plugins import load_callable
 from harness.core.tokens import Tokenizer
-from harness.core.trial import COMPRESSED, Point
+from harness.core.trial import COMPRESSED, RERANKED, SHUFFLED, Point
 from harness.spec import Spec, option, setting, values
 from harness.tasks.documents import compression
 from harness.tasks.documents.qa import QuestionAnswering
 from harness.tasks.documents.questions import Passage, Question
 from harness.tasks.documents.retrieval import edges_first
 
-ARRANGEMENTS = ("relevance", "reversed", "shuffled", "edges-first", "query-aware")
+ARRANGEMENTS = ("relevance", "reversed", SHUFFLED, "edges-first", "query-aware")
 
 
 class Retrieval(QuestionAnswering):
@@ -51,6 +51,10 @@ class Retrieval(QuestionAnswering):
         self._compressed = lru_cache(maxsize=256)(self._compress)
         self._retrieved = lru_cache(maxsize=256)(self._retrieve)
 
+    @property
+    def uses_given_rankings(self) -> bool:
+        return True
+
     def lacks_evidence(self, question: Question) -> bool:
         """With the user's own ranking, no evidence is needed."""
         return not (question.gold or question.ranked)
@@ -65,12 +69,12 @@ class Retrieval(QuestionAnswering):
                 )
         self.suggest_a_judge()
         if self._reranker:
-            self.arrange(self.point("reranked", self.lengths[0], None, 0))
+            self.arrange(self.point(RERANKED, self.lengths[0], None, 0))
         if self._compressor:
             self._compressed(0, self.lengths[0])
 
     def arms(self, item: int) -> Iterator[list[Point]]:
-        optional = {"reranked": self._reranker, COMPRESSED: self._compresses}
+        optional = {RERANKED: self._reranker, COMPRESSED: self._compresses}
         arrangements = [*ARRANGEMENTS, *(name for name, is_wanted in optional.items() if is_wanted)]
         return ([self.point(name, length, None, item)] for length in self.lengths for name in arrangements)
 
@@ -92,7 +96,7 @@ class Retrieval(QuestionAnswering):
                 ranked = documents = self._compressed(point.item, point.length)
             case _:
                 documents = ranked
-        best = next((passage for passage in ranked if self.answers(question, passage)), None)
+        best = next((passage for passage in ranked if self.is_answered_by(question, passage)), None)
         return documents, documents.index(best) if best else None
 
     def _retrieve(self, item: int, count: int) -> list[Passage]:

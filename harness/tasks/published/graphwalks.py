@@ -4,7 +4,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
-from harness.core.headings import TASKS
 from harness.core.hub import data_files
 from harness.core.large_rows import as_a_list
 from harness.core.rows import Row
@@ -22,7 +21,7 @@ _SHORTEST_BIN = 8192
 class GraphWalks(RowSet):
     class Options(RowSet.Options):
         operation: Literal["bfs", "parents"] | None = setting(
-            None, "graphwalks: only the rows of this operation", heading=TASKS, metavar="bfs|parents"
+            None, "graphwalks: only the rows of this operation", metavar="bfs|parents"
         )
 
     options: Options
@@ -40,7 +39,7 @@ class GraphWalks(RowSet):
         messages = (Message("user", str(row["prompt"])),)
         tokens = self.count_tokens(messages)
         length = bin_of(tokens, _SHORTEST_BIN)
-        if path.name == _SHORTER:  # Cards go by the file, and its longest rows may be a little over.
+        if path.name == _SHORTER:  # Published scores count all of this file as up to 128k, even rows a little over.
             length = min(length, _END_OF_THE_SHORTER)
         nodes = tuple(map(str, as_a_list(row["answer_nodes"])))
         return Example(str(row["problem_type"]).strip().lower(), length, tokens, messages, nodes)

@@ -88,8 +88,9 @@ class LiuQuestionAnswering(LiuTask, DocumentTask):
         self._passages: dict[Passage, Passage] = {}
         self._read: dict[str, list[Question]] = {}
         grid = [self._file(length, position) for length in self.lengths for position in self.positions(length)]
-        self.use(grid[0])
-        if any([q[:2] for q in questions] != [q[:2] for q in grid[0]] for questions in grid):
+        self.set_questions(grid[0])
+        asked = [[(question.text, question.answers) for question in questions] for questions in grid]
+        if any(own != asked[0] for own in asked):
             raise InputError("The data files do not hold the same questions in the same order. Check --data.")
 
     def positions(self, length: int) -> Sequence[int]:
@@ -117,7 +118,7 @@ class LiuQuestionAnswering(LiuTask, DocumentTask):
     def _file(self, length: int, position: int, item: int = 0) -> list[Question]:
         """A position for which the authors have no file takes the distractors of position 0."""
         pattern = f"qa_data/{length}_total_documents/nq-open-{length}_total_documents_gold_at_{{}}.jsonl.gz"
-        name = pattern.format(position if position % 5 == 4 else 0)
+        name = pattern.format(position if position % 5 == 4 else 0)  # The files are for 0, 4, 9, 14, …
         if item >= len(self._read.get(name, ())):
             limit = self.spec.trials if item < (self.spec.trials or 0) else None
             with _in_the_authors_format(name):
@@ -171,7 +172,7 @@ class LiuKeyValue(LiuTask):
             assert point.depth is not None
             position = round(point.depth * (point.length - 1))
             lines = [*others[:position], asked, *others[position:]]
-        text = ("{" + ",\n ".join(lines) + "}").join(self.fill(self._template, "formatted_kv_records", key=key))
+        text = self.fill(self._template, "formatted_kv_records", key=key).around("{" + ",\n ".join(lines) + "}")
         truth = Truth((value,), asked if asked in lines else "", question=f'What is the value of "{key}"?')
         shared = 0 if point.depth is None else text.index(asked)
         return Trial(point, self.messages(text), truth, self.tokenizer.count(text), point.depth, shared)

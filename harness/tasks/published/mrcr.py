@@ -4,7 +4,6 @@ from collections.abc import Collection
 from pathlib import Path
 
 from harness.core.errors import InputError
-from harness.core.headings import TASKS
 from harness.core.hub import data_files
 from harness.core.large_rows import as_a_list, whole_number
 from harness.core.rows import Row
@@ -23,7 +22,7 @@ _DEEPMINDS_PREFIX_CHARACTERS = 12
 class Mrcr(RowSet):
     class Options(RowSet.Options):
         mrcr_needles: values.Positions | None = setting(
-            None, "mrcr: only the rows with so many needles, such as 8", heading=TASKS, metavar="LIST"
+            None, "mrcr: only the rows with so many needles, such as 8", metavar="LIST"
         )
 
     options: Options

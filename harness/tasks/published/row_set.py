@@ -17,7 +17,7 @@ from harness.core.errors import InputError
 from harness.core.large_rows import KINDS
 from harness.core.revisions import files_digest
 from harness.core.rows import Row
-from harness.core.tokens import Tokenizer, load_tokenizer
+from harness.core.tokens import SHIPPED_TOKENIZER, Tokenizer, load_tokenizer
 from harness.core.trial import COUNT_ONLY, AnswerKey, Message, Point, Trial, Truth
 from harness.spec import Spec
 from harness.store.manifest import PlannedCell, PublishedSet
@@ -52,7 +52,7 @@ class RowSet(Task):
         super().__init__(spec, tokenizer)
         if self.condition or spec.tokenizer == "server":
             raise InputError(f"The rows of {self.name} are fixed: they cannot be reworded, or sized by a server.")
-        self.standard_tokenizer = load_tokenizer("o200k_base")
+        self.standard_tokenizer = load_tokenizer(SHIPPED_TOKENIZER)
         self.listings = self._listings_of_all(self._files())
         self.recognise({listing.mark for listing in self.listings})
         self._rows: dict[Point, list[Listing]] = defaultdict(list)
@@ -94,9 +94,9 @@ class RowSet(Task):
     def departures(self) -> dict[str, object]:
         """Each phrase, and whether it applies."""
         spec = self.spec
+        is_unchecked = spec.data and not self.full_rows
         return {
-            "the rows are from --data, and were not checked against the published ones": spec.data
-            and not self.full_rows,
+            "the rows are from --data, and were not checked against the published ones": is_unchecked,
             "a system prompt": spec.system,
             f"an output cap of {spec.max_output_tokens or 0:,} tokens": spec.max_output_tokens,
             f"the decoding settings {spec.param}": spec.param,
@@ -120,15 +120,15 @@ class RowSet(Task):
             return self._control(point)
         example = self._example(self._rows[point._replace(item=0)][point.item])
         messages = (Message("system", self.spec.system), *example.messages) if self.spec.system else example.messages
-        tokens = example.tokens + self.tokenizer.count(self.spec.system or "")
-        if self.tokenizer.digest != self.standard_tokenizer.digest:
+        if self.tokenizer.digest == self.standard_tokenizer.digest:
+            tokens = example.tokens + self.tokenizer.count(self.spec.system or "")
+        else:
             tokens = sum(self.tokenizer.count(message.content) for message in messages)
         cap = None if self.spec.max_output_tokens else self.prescribed_cap(example.subset)
         return Trial(point, messages, self.truth(example), tokens, example.depth, prescribed_cap=cap)
 
     def answer_keys(self) -> Iterable[AnswerKey]:
-        truth = self.build(next(iter(self._cells))).truth
-        return [AnswerKey(truth.question, truth.answers, bool(truth.answer_depths))]
+        return [self.build(next(iter(self._cells))).truth.key]
 
     def cells(self) -> Counter[Point]:
         return self._cells.copy()

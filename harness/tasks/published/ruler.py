@@ -5,7 +5,6 @@ from collections.abc import Collection
 from pathlib import Path
 
 from harness.core.errors import InputError
-from harness.core.headings import TASKS
 from harness.core.large_rows import as_a_list, whole_number
 from harness.core.rows import Row
 from harness.core.tokens import Tokenizer
@@ -41,7 +40,7 @@ _TEMPLATED = "templated"
 class Ruler(RowSet):
     class Options(RowSet.Options):
         ruler_tasks: values.Names | None = setting(
-            None, "ruler: only these of its tasks, such as niah_single_1,vt", heading=TASKS, metavar="NAMES"
+            None, "ruler: only these of its tasks, such as niah_single_1,vt", metavar="NAMES"
         )
 
     options: Options
@@ -59,9 +58,10 @@ class Ruler(RowSet):
         self._is_templated = _TEMPLATED in marks
 
     def departures(self) -> dict[str, object]:
-        twice = self._is_templated and self.spec.model and not self.spec.provider_class().takes_plain_text(self.spec)
+        has_a_model = bool(self.spec.model)  # A stored run's prompts are rebuilt with none.
+        adds_a_template = has_a_model and not self.spec.provider_class().takes_plain_text(self.spec)
         phrase = "the rows hold a chat template, and a chat route adds its own (completions: would not)"
-        return super().departures() | {phrase: twice}
+        return super().departures() | {phrase: self._is_templated and adds_a_template}
 
     def published_files(self) -> list[Path]:
         raise InputError(
@@ -97,7 +97,7 @@ class Ruler(RowSet):
         return Truth(example.answers, " ".join(example.answers), answer_depths=depths)
 
     def _length_of(self, tokens: int, path: Path) -> int:
-        """The length that it was generated for. A folder's number may be a year, which a file's first row shows."""
+        """The length that it was generated for. That is a folder's number, if the file's first row fits in it."""
         if path not in self._folders_length:
             numbers = (int(name) for name in reversed(path.resolve().parts[-4:-1]) if name.isdecimal())
             self._folders_length[path] = next((number for number in numbers if tokens <= _LEEWAY * number), None)

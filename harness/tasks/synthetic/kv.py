@@ -10,6 +10,7 @@ from harness.core.errors import InputError
 from harness.core.tokens import Piece, Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Span, Trial, Truth
 from harness.spec import Spec, option
+from harness.spec.common import DEFAULT_LENGTHS
 from harness.tasks.base import ROOM_FOR_A_TAG, Task
 from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.options import InPairs, Packing
@@ -46,7 +47,7 @@ class KeyValue(Task):
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
         if self.options.pairs:
-            if self.lengths != Spec.model_fields["lengths"].default:
+            if self.lengths != DEFAULT_LENGTHS:
                 raise InputError("Give the length either in tokens or in --pairs, and not both.")
             self.unit, self.lengths = "pairs", self.options.pairs
         elif self.options.positions:
@@ -152,8 +153,9 @@ class KeyValue(Task):
         """The prompt in pieces, of which only the one with the moved pair is new at each depth."""
         groups = [pairs[start : start + _PAIRS_A_PIECE] for start in range(0, len(pairs), _PAIRS_A_PIECE)] or [[]]
         if moved:
-            group = min(moved[0] // _PAIRS_A_PIECE, len(groups) - 1)
-            groups[group].insert(moved[0] - group * _PAIRS_A_PIECE, moved[1])
+            position, asked = moved
+            group = min(position // _PAIRS_A_PIECE, len(groups) - 1)
+            groups[group].insert(position - group * _PAIRS_A_PIECE, asked)
         texts = ["".join(f" {pair.line},\n" for pair in group) for group in groups]
         texts[-1] = texts[-1].removesuffix(",\n") + "\n}"
         return [self._piece(text) for text in (frame.head + "{\n", *texts, frame.tail)]

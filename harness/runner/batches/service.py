@@ -24,7 +24,7 @@ from harness.providers.batch_services import BatchService, EndedBatch, is_queue_
 from harness.providers.client import Effort
 from harness.providers.pricing import BATCH_RATE
 from harness.runner.asker import Asker
-from harness.runner.batch_requests import BatchRequests, Request
+from harness.runner.batches.requests import BatchRequests, Request
 from harness.store.manifest import Submission
 
 T = TypeVar("T")
@@ -93,7 +93,8 @@ class Batches:
             upload = await self._patiently(lambda: self._service.upload(lines))
         except Failure as failure:
             raise MeasurementError(f"The batch's requests were not accepted. {failure.explanation}") from None
-        cap = self._manifest.preflight.output_cap
+        experiment = self._asker.experiment
+        cap = max(map(experiment.output_cap, experiment.tasks.values()))
         submission = Submission(tag=budget.new_name(), points=points, output_cap=cap, time=time.time(), upload=upload)
         folder.announce(submission)
         for request in requests:
@@ -183,7 +184,8 @@ class Batches:
             if concessions != sent_with and concessions.cap_field == sent_with.cap_field:
                 provider.learned.concessions = concessions  # The trial stays open, for the next batch.
             elif not self._recorder.progress.is_settled(point):
-                await self._asker.conclude(self._as_submitted(point, submission), result, effort, submission.output_cap)
+                cap = min(submission.output_cap, self._asker.window_for(point).output_cap)
+                await self._asker.conclude(self._as_submitted(point, submission), result, effort, cap)
 
     def _settle(self, point: Point, submission: Submission, ended: EndedBatch) -> tuple[Reply | Failure, Effort]:
         trial = self._as_submitted(point, submission)

@@ -34,9 +34,8 @@ class BatchRequests:
         asker, build = self._asker, self._asker.experiment.build
         for family in asker.recorder.outstanding(families):
             # A batch's requests run in no set order, so only a haystack that all of them share is worth caching.
-            marks = (
-                cache_marks(map(build, family[1:])) if self._provider.marks_cache and asker.experiment.spec.pack else ()
-            )
+            is_worth_caching = self._provider.marks_cache and asker.experiment.spec.pack
+            marks = cache_marks(map(build, family[1:])) if is_worth_caching else ()
             for point in family:
                 window = asker.window_for(point)
                 trial = window.with_output_cap(marked(build(point), marks))

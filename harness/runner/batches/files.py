@@ -12,7 +12,7 @@ from harness.core.trial import Point
 from harness.providers.batch_services import BatchService, Results, openai_result, read_results, whole_rows
 from harness.providers.wire import Json
 from harness.runner.asker import Asker
-from harness.runner.batch_requests import BatchRequests
+from harness.runner.batches.requests import BatchRequests
 from harness.store.lines import writing_to
 from haystacks.text import read_text, reading
 
@@ -22,7 +22,7 @@ _OUR_REQUEST = re.compile(rb'\{"custom_id": "[0-9a-f]{32}", "method": "POST"')
 class BatchFiles:
     def __init__(self, asker: Asker, service: BatchService) -> None:
         if not service.has_a_file_format:
-            raise InputError("Batch files are in OpenAI's format, so they need an openai: or completions: model.")
+            raise InputError("Batch files are in OpenAI's format, so they need openai:, responses: or completions:.")
         self._asker = asker
         self._requests = BatchRequests(asker, service, rate=1.0)
         self.written = 0
