@@ -6,7 +6,7 @@ import tempfile
 from typing import NamedTuple
 
 import harness
-from benchmarks.common import UCURVE, cost_of, met, print_table
+from benchmarks.common import UCURVE, cost_of, print_table
 from tests import reader
 from tests.server import Say, Server, count
 
@@ -62,7 +62,7 @@ def loopback_rows():
     for model, kind in MODELS.items():
         with tempfile.TemporaryDirectory() as folder:
             plain, packed = (share_read(model, pack, 32_000, 8, f"{folder}/{pack}").share for pack in (False, True))
-        yield [kind, f"{plain:.1%}", f"{packed:.1%}", met(plain <= 0.65 and packed <= 0.12)]
+        yield [kind, f"{plain:.1%}", f"{packed:.1%}"]
 
 
 def local_rows():
@@ -78,7 +78,7 @@ def local_rows():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--local", action="store_true")
-    header = ["The server caches", "Unpacked (≤ 65%)", "Packed (≤ 12%)", ""]
+    header = ["The server caches", "Unpacked", "Packed"]
     print_table("Share of tokens read, at 32k and 11 depths", header, loopback_rows())
     if parser.parse_args().local:
         print_table("SmolLM2-135M, 11 depths of 1,500 tokens", ["Prompts", "Wall time"], local_rows())

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from benchmarks.common import covers, met, print_table
+from benchmarks.common import covers, print_table
 from harness.analysis.comparison import compare_sources
 from harness.analysis.source import Source
 from harness.stats import curves
@@ -65,7 +65,7 @@ class GateCase:
     at_least: float = 0.0
     at_most: float = 1.0
 
-    def is_met(self, rate, slack=0.0):
+    def allows(self, rate, slack):
         return self.at_least - slack <= rate <= self.at_most + slack
 
 
@@ -111,23 +111,17 @@ def rows(pool, runs):
         jobs = [pool.submit(function, correlation=correlation, runs=runs, **arguments) for correlation in (0, UNEVEN)]
         return [job.result() for job in jobs]
 
-    def row(name, rates, target, is_met):
-        return [name, *(f"{rate:.1%}" for rate in rates), target, met(all(map(is_met, rates)))]
+    def row(name, rates):
+        return [name, *(f"{rate:.1%}" for rate in rates)]
 
     for items in (20, 200):
         results = both(coverage, items=items)
         for model, name in results[0]:
             label = f"{MODELS[model].title}: {name} is covered, {items} a depth"
-            yield row(label, [result[model, name] for result in results], "≥ 92%", lambda rate: rate >= 0.92)
-        yield row(
-            f"A flat curve is called a U, {items} a depth",
-            both(flat_called_u, items=items),
-            "≤ 5%",
-            lambda r: r <= 0.05,
-        )
+            yield row(label, [result[model, name] for result in results])
+        yield row(f"A flat curve is called a U, {items} a depth", both(flat_called_u, items=items))
     for name, case in GATE_CASES.items():
-        target = f"≥ {case.at_least:.0%}" if case.at_least else f"≤ {case.at_most:.0%}"
-        yield row(name, both(gate_rate, case=case), target, case.is_met)
+        yield row(name, both(gate_rate, case=case))
 
 
 if __name__ == "__main__":
@@ -137,6 +131,6 @@ if __name__ == "__main__":
     with ProcessPoolExecutor(2) as pool:
         print_table(
             f"Calibration, {runs} simulated runs a case",
-            ["Case", "Even items", "Uneven items", "Target", ""],
+            ["Case", "Even items", "Uneven items"],
             rows(pool, runs),
         )

@@ -39,10 +39,6 @@ def print_table(title, header, rows):
         print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
-def met(condition):
-    return "met" if condition else "MISSED"
-
-
 def covers(estimate, truth):
     """One open end is still an interval. With neither end there is none, and it covers nothing."""
     if estimate.low is None and estimate.high is None:

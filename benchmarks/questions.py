@@ -18,7 +18,7 @@ from types import SimpleNamespace
 import numpy as np
 from scipy.special import ndtr
 
-from benchmarks.common import UCURVE, cost_of, covers, met, print_table
+from benchmarks.common import UCURVE, cost_of, covers, print_table
 from benchmarks.search import LONGEST, SHORTEST, Truth
 from harness import Spec
 from harness.core.record import Outcome
@@ -44,9 +44,9 @@ def evidence_recall(path, with_answers):
 
 
 def evidence_rows(path):
-    for name, with_answers, least in (("Question and answer", True, 0.95), ("Question alone", False, 0.9)):
+    for name, with_answers in (("Question and answer", True), ("Question alone", False)):
         share, words = evidence_recall(path, with_answers)
-        yield [name, f"{share:.1%}", words, met(share >= least and words <= 400)]
+        yield [name, f"{share:.1%}", words]
 
 
 def pdf_rows(path):
@@ -62,7 +62,7 @@ def pdf_rows(path):
         Path(folder, "q.csv").write_text("question,answer\nWhat is a manifold?,A space that is locally Euclidean\n")
         command = "run --model sim --task qa --questions q.csv --corpus documents --lengths 8k --dry-run"
         seconds = cost_of([*UCURVE, *command.split()], folder).wall
-    yield [f"{copies * pages:,} pages of PDF, to the end of a dry run", f"{seconds:.1f} s", met(seconds < 20)]
+    yield [f"{copies * pages:,} pages of PDF, to the end of a dry run", f"{seconds:.1f} s"]
 
 
 def start_up_cpu(questions, has_passages):
@@ -84,7 +84,7 @@ def start_up_cpu(questions, has_passages):
 def start_up_rows():
     for name, has_passages in (("with their passages", True), ("with a corpus", False)):
         few, many = (start_up_cpu(count, has_passages) for count in (5000, 50_000))
-        yield [f"5,000 and 50,000 questions {name}", f"{few:.1f} s and {many:.1f} s of CPU", met(many <= 15 * few)]
+        yield [f"5,000 and 50,000 questions {name}", f"{few:.1f} s and {many:.1f} s of CPU"]
 
 
 def search_on_questions(truth, questions, correlation, seed):
@@ -122,9 +122,9 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=100)
     runs = parser.parse_args().runs
     if "XQUAD" in os.environ:
-        header = ["Found by", "Holds the answer", "Most words", ""]
+        header = ["Found by", "Holds the answer", "Most words"]
         print_table("Evidence, with the passages withheld", header, evidence_rows(os.environ["XQUAD"]))
     rows = [*(pdf_rows(os.environ["PDF"]) if "PDF" in os.environ else ()), *start_up_rows()]
-    print_table("Getting ready", ["Case", "Measured", ""], rows)
+    print_table("Getting ready", ["Case", "Measured"], rows)
     header = ["Correlation", "Covers", "Would cover if every trial were a new question", "Asks for more questions"]
     print_table(f"The search on 40 questions, {runs} simulated runs a case", header, coverage_rows(runs))

@@ -29,7 +29,8 @@ from harness.store.progress import Entry, Progress
 SHORTEST, LONGEST = 1000, 128_000
 GRID = np.linspace(SHORTEST, LONGEST, 35).round().astype(int)
 GRID_TOKENS = 35 * GRID.sum()
-TARGETS = {8000: 30, 32_000: 10, 80_000: 2}
+TOKEN_DIVISORS = {8000: 30, 32_000: 10, 80_000: 2}
+"""For each true limit, the search gets the grid's tokens divided by this."""
 TOP = 0.97
 
 
@@ -137,7 +138,7 @@ def root_mean_square(errors):
 
 
 def saving_rows(pool, runs):
-    for limit, divisor in TARGETS.items():
+    for limit, divisor in TOKEN_DIVISORS.items():
         truth = Truth(limit, slope=3)
         classic = root_mean_square(list(pool.map(partial(grid, truth), range(runs))))
         search = partial(adaptive, truth, budget=GRID_TOKENS / divisor, precision=0.07)
@@ -155,7 +156,7 @@ def on_random_steps(seed):
 
 
 def coverage_rows(pool, runs):
-    truths = {f"Logistic, limit {limit // 1000}k": Truth(limit, slope=3) for limit in TARGETS} | {
+    truths = {f"Logistic, limit {limit // 1000}k": Truth(limit, slope=3) for limit in TOKEN_DIVISORS} | {
         "A cliff at 20.5k": Truth(20_500, kind="cliff"),
         "A steady slide in log length, limit 20.5k": Truth(20_500, kind="slide"),
         "97%, then 88% from 4k, then 45% from 40k": Steps([4000, 40_000], [TOP, 0.88, 0.45]),

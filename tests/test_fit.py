@@ -129,7 +129,7 @@ def test_quick_calibration():
     assert min(calibration.coverage(items=20, correlation=0.5, runs=60, models=["simulator"]).values()) >= 0.88
     assert calibration.flat_called_u(items=20, correlation=0.5, runs=60) <= 0.05
     for name, case in calibration.GATE_CASES.items():
-        assert case.is_met(calibration.gate_rate(case, correlation=0.5, runs=20), slack=0.1), name
+        assert case.allows(calibration.gate_rate(case, correlation=0.5, runs=20), slack=0.1), name
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from harness.stats.effective import KEEP
 from harness.stats.intervals import Band
 
 _LEAST_Z = 3.7
-"""High, because every pair of bands is tried, again and again. A level curve passes it in about one search in 100."""
+"""High, because every pair of bands is tried, again and again. A falling curve passes it in up to 2 searches in 100."""
 
 
 @dataclass(frozen=True)
