@@ -75,6 +75,12 @@ def cpu_rows(url):
         yield [f"{length:,} × {trials:,}", *cells, *["not run"] * ("NIAH" not in os.environ)]
 
 
+def cpu_of_one_more(tool, url):
+    """The difference between two runs leaves out what is done once, such as writing and counting the filler."""
+    few, many = (min(tool(url, 1_000_000, items).cpu for _ in range(REPEATS)) for items in (10, 50))
+    return (many - few) / (40 * len(DEPTHS))
+
+
 def other_rows(url):
     with tempfile.TemporaryDirectory() as folder:
         start = min(cost_of([*UCURVE, "--help"], folder).wall for _ in range(7))
@@ -82,6 +88,8 @@ def other_rows(url):
     with server(delay=1) as slow:
         ours, bare = (11_000 / 256 / tool(slow, 2000, 1000, concurrency=256).wall for tool in (ucurve, bare_sdk))
     yield ["11,000 calls of 1 s, 256 in flight", f"{ours:.0%} of the ideal rate; the bare SDK, {bare:.0%}"]
+    ours, bare = (cpu_of_one_more(tool, url) * 1000 for tool in (ucurve, bare_sdk))
+    yield ["CPU for one more trial of 1M tokens", f"{ours:.1f} ms; the bare SDK, {bare:.1f} ms"]
     small, large = ucurve(url, 2000, 200), ucurve(url, 2000, 2000)
     growth = f"{large.wall / small.wall:.1f} × the time, {small.megabytes:.0f} to {large.megabytes:.0f} MB"
     yield ["22,000 trials against 2,200", growth]
