@@ -224,6 +224,11 @@ def test_a_prompt_that_cannot_be_sent_is_named(cli, prompt):
     assert (result.code, "Row 2 of g.jsonl" in result.err) == (2, True)
 
 
+def test_a_field_that_is_null_counts_as_missing(cli):
+    result = cli("run --model sim --task graphwalks --data", write("g.jsonl", [{"prompt": None, "answer_nodes": []}]))
+    assert "has no 'prompt'. It has: answer_nodes." in result.err
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -77,13 +77,14 @@ def _examples(path: Path, encoding: str | None, convert: Callable[[Row], Example
     """Each with its JSON."""
     adapter = TypeAdapter(Example)
     for number, row in enumerate(rows_of(path, encoding), 1):
+        filled = {name: value for name, value in row.items() if value is not None}
         try:
-            example = convert({name: value for name, value in row.items() if value is not None})
+            example = convert(filled)
             if not example.tokens:
                 raise ValueError("its prompt is empty")
             yield example, adapter.dump_json(example)
         except KeyError as error:
-            raise InputError(f"Row {number} of {path} has no {error}. It has: {', '.join(row)[:300]}.") from None
+            raise InputError(f"Row {number} of {path} has no {error}. It has: {', '.join(filled)[:300]}.") from None
         except (ValueError, TypeError, SyntaxError, OverflowError) as error:
             raise InputError(f"Row {number} of {path} is not in this set's format: {error!s:.200}.") from None
 
