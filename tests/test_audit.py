@@ -45,8 +45,11 @@ class Engine:
             return endless(call)
         follows_a_hang_up = self.server.hang_ups > self.hang_ups_seen and call.in_flight > 1
         self.hang_ups_seen = self.server.hang_ups
-        faults = {"loaded": call.in_flight > 2 and not call.cached, "cached": call.cached and call.in_flight == 1}
-        faults["cancelled"] = follows_a_hang_up and call.cached
+        faults = {
+            "loaded": call.in_flight > 1 and not call.cached,
+            "cached": call.cached,
+            "cancelled": follows_a_hang_up and call.cached,
+        }
         return Say("?" if faults.get(self.fault) else reader.perfect(call.prompt), cached=call.cached)
 
 
@@ -89,14 +92,18 @@ def test_a_sound_server_passes_and_sees_each_condition(server, cli, protocol):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("fault", "words"),
-    [("loaded", "with 6 in flight"), ("cached", "on a warm cache"), ("cancelled", "among cancelled")],
+    ("fault", "spoiled", "words"),
+    [
+        ("loaded", ["loaded"], "with 6 in flight"),
+        ("cached", ["cached", "cancelled"], "on a warm cache"),  # Both conditions share prefixes.
+        ("cancelled", ["cancelled"], "among cancelled"),
+    ],
 )
-def test_each_fault_is_named(server, cli, fault, words):
+def test_each_fault_is_named(server, cli, fault, spoiled, words):
     Engine(server, fault)
     result = audit(cli, server, "--margin 15")
-    assert (result.code, verdicts(result)[fault], verdicts(result)["repeat"]) == (1, "fault", "pass")
-    assert list(verdicts(result).values()).count("fault") == 1
+    assert (result.code, verdicts(result)["repeat"]) == (1, "pass")
+    assert [name for name, verdict in verdicts(result).items() if verdict == "fault"] == spoiled
     assert "Recall falls from 100% alone to" in result.err
     assert words in result.err and "That is the server, not the model." in result.err
 
