@@ -8,7 +8,9 @@ from typing import NamedTuple
 import harness
 from benchmarks.common import UCURVE, cost_of, print_table
 from tests import reader
-from tests.server import Say, Server, count
+from tests.calls import count
+from tests.replies import Say
+from tests.server import Server
 
 MODELS = {
     "openai:self-hosted": "any prefix (vLLM, llama.cpp)",

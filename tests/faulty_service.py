@@ -9,7 +9,8 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 
 from tests import reader
-from tests.server import DROP, Raw, Say, Server, error, events, render, stream
+from tests.replies import DROP, Raw, Say, error, events, render, stream
+from tests.server import Server
 
 INPUT_PRICE, OUTPUT_PRICE = 1, 20
 TIMEOUT = 0.5

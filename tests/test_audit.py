@@ -15,8 +15,9 @@ from harness.runner import asker
 from harness.runner.leak_watch import LeakWatch
 from harness.store.progress import Entry
 from tests import reader
+from tests.calls import count
 from tests.conftest import books, measure, records, trials
-from tests.server import Say, count, endless, error, perfect
+from tests.replies import Say, endless, error, perfect
 
 
 @pytest.fixture(autouse=True)

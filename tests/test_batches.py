@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 import harness
+from tests.calls import Call
 from tests.conftest import books, measure, outcomes, records, trials
 from tests.processes import Process
-from tests.server import Call, Raw, Say, beyond_the_controls, error, openai_row, perfect
+from tests.replies import Raw, Say, beyond_the_controls, error, openai_row, perfect
 
 
 def leave_a_batch_pending(server, protocol="openai", **options):

@@ -11,7 +11,7 @@ import pytest
 import harness
 from tests.conftest import books, measure, records
 from tests.processes import Process
-from tests.server import DROP, Say, beyond_the_controls, error, perfect
+from tests.replies import DROP, Say, beyond_the_controls, error, perfect
 
 
 def read_by(server):

@@ -8,7 +8,8 @@ import pytest
 
 import harness
 from tests.conftest import measure, outcomes, trials
-from tests.server import GOOGLE_TOKEN, Raw, Say, beyond_the_controls, error, perfect, stream
+from tests.replies import Raw, Say, beyond_the_controls, error, perfect, stream
+from tests.server import GOOGLE_TOKEN
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,7 @@ import pytest
 import harness
 from tests import reader
 from tests.conftest import drawn, measure, records
-from tests.server import Say, perfect
+from tests.replies import Say, perfect
 
 GRID = {"lengths": "200,400", "depths": "0,25,50,75,100", "trials": 30}
 

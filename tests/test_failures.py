@@ -10,7 +10,7 @@ import pytest
 
 import harness
 from tests.conftest import measure, outcomes, records, trials
-from tests.server import DROP, Raw, Say, error, events, perfect, render, stream
+from tests.replies import DROP, Raw, Say, error, events, perfect, render, stream
 
 PASSING = {
     "500": lambda call: error(500, "boom"),

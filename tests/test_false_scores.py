@@ -8,7 +8,7 @@ import pytest
 import harness
 from tests import reader
 from tests.conftest import measure, outcomes, records, trials
-from tests.server import Say, beyond_the_controls, error, perfect
+from tests.replies import Say, beyond_the_controls, error, perfect
 
 ONE = {"trials": 1, "depths": 50, "retries": 0}
 

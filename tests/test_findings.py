@@ -16,7 +16,7 @@ from harness.stats.curves import simulator
 from harness.stats.design import trials_for_tau
 from tests import reader
 from tests.conftest import SHARED, drawn, measure, needs_shared_data
-from tests.server import Say, perfect
+from tests.replies import Say, perfect
 
 CLAIMS_A_LENGTH = {"effective_length", "relative_effective_length", "search_so_far"}
 DENIES_A_LENGTH = {"fails_at_the_shortest", "effective_length_unknown"}

@@ -12,7 +12,7 @@ from benchmarks import gate as benchmark
 from harness.stats.boundaries import boundary, looks_up_to
 from tests import reader
 from tests.conftest import measure, records, trials
-from tests.server import Say, error, perfect
+from tests.replies import Say, error, perfect
 
 SMALL = "--lengths 200 --depths 0,25,50,75,100"
 

@@ -13,7 +13,7 @@ import harness
 from tests.conftest import records, trials
 from tests.golden import cases
 from tests.golden.cases import expected
-from tests.server import Raw
+from tests.replies import Raw
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ from tests import reader
 from tests.conftest import measure, outcomes, records, trials
 from tests.golden import cases
 from tests.processes import Process
-from tests.server import Say
+from tests.replies import Say
 
 SMALL = "--lengths 300 --depths 50 --trials 2 --no-report"
 PLUG_IN = """

@@ -8,7 +8,8 @@ import pytest
 
 import harness
 from tests.conftest import measure, quick_and_slow
-from tests.server import Raw, Say, Server, beyond_the_controls, error
+from tests.replies import Raw, Say, beyond_the_controls, error
+from tests.server import Server
 
 KEY = "sk/test+0123456789abcdef"
 ONE = {"trials": 1, "depths": 50, "retries": 0}

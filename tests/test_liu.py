@@ -9,7 +9,7 @@ import harness
 from harness.scoring import make_scorer
 from harness.tasks.published import liu_files
 from tests.conftest import SHARED, needs_shared_data, records, trials
-from tests.server import Say
+from tests.replies import Say
 
 PROMPTS = "src/lost_in_the_middle/prompts"
 

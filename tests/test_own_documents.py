@@ -16,7 +16,7 @@ from harness.tasks.documents.questions import Passage, Question
 from haystacks.prose import Prose
 from tests.conftest import SHARED, books, needs_shared_data, records, trials
 from tests.documents import write_docx, write_workbook
-from tests.server import Say, error
+from tests.replies import Say, error
 
 PRODUCTS = ["Aldrin", "Borvex", "Cintra", "Dolmen", "Elgard", "Fennic", "Gorsel", "Halvic", "Istrem", "Jorvan"]
 OWN = "--task qa --questions support.xlsx --corpus docs --out run"

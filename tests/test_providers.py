@@ -9,7 +9,7 @@ import pytest
 import harness
 from tests import reader
 from tests.conftest import measure, outcomes, records, trials
-from tests.server import Say, error, perfect
+from tests.replies import Say, error, perfect
 
 KEY = "sk-test-0123456789abcdef"
 

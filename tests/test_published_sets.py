@@ -15,9 +15,10 @@ from harness.core.large_rows import as_a_list
 from harness.scoring import make_scorer
 from harness.stats.intervals import wilson
 from harness.stats.paired import Paired
+from tests.calls import count
 from tests.conftest import SHARED, needs_shared_data, records
 from tests.published_rows import graph_row, mrcr_row, recall_the_poem, ruler_row, write
-from tests.server import Say, count, error
+from tests.replies import Say, error
 
 
 def graded(scorer, reply, answers, question=""):

@@ -10,7 +10,7 @@ import harness
 from harness.stats import curves
 from tests import reader
 from tests.conftest import ROOT, drawn, measure
-from tests.server import Say, error
+from tests.replies import Say, error
 
 HOSTILE = "[bold red]\x1b]0;x\x07</script><img src=x onerror='window.hacked=1'>\ud800 $\\frac$"
 

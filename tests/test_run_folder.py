@@ -14,7 +14,7 @@ import harness
 from tests import reader
 from tests.conftest import ROOT, measure, outcomes, records, trials
 from tests.processes import Process
-from tests.server import Say, perfect
+from tests.replies import Say, perfect
 from tests.test_failures import PASSING
 
 

@@ -7,9 +7,10 @@ import pytest
 import harness
 from benchmarks import cache, search
 from harness.providers.batch_services import AnthropicBatches, OpenAIBatches
+from tests.calls import Call
 from tests.conftest import measure, outcomes, records, trials
 from tests.processes import Process
-from tests.server import DROP, Call, Say, error, openai_row, perfect
+from tests.replies import DROP, Say, error, openai_row, perfect
 from tests.test_unread_prompts import cutting
 
 

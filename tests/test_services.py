@@ -16,7 +16,8 @@ from harness.providers import client
 from harness.providers.failures import Kind, classify
 from tests import reader
 from tests.conftest import ROOT, measure, outcomes, trials
-from tests.server import Raw, Say, Server, beyond_the_controls, error, events, perfect, render, stream
+from tests.replies import Raw, Say, beyond_the_controls, error, events, perfect, render, stream
+from tests.server import Server
 
 ONE = {"trials": 1, "depths": 50}
 

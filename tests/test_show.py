@@ -10,7 +10,7 @@ import pytest
 from harness.scoring.near_miss import near_miss
 from tests import reader
 from tests.conftest import PROTOCOLS, measure, trials
-from tests.server import Say, beyond_the_controls, error
+from tests.replies import Say, beyond_the_controls, error
 
 
 def test_failures_are_listed_with_what_was_expected_and_what_came(server, cli):

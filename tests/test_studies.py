@@ -15,7 +15,7 @@ from harness.report.standing_tables import ranking_table
 from harness.report.terminal import print_table
 from tests import reader
 from tests.conftest import books, drawn, measure, records
-from tests.server import Say, error, perfect
+from tests.replies import Say, error, perfect
 
 SMALL = "--lengths 300 --depths 0,50,100 --trials 2 --no-report"
 DEPTHS = [0, 0.5, 1]

@@ -8,8 +8,9 @@ import pytest
 
 import harness
 from tests import reader
+from tests.calls import count
 from tests.conftest import measure, outcomes, trials
-from tests.server import Raw, Say, count, error, perfect
+from tests.replies import Raw, Say, error, perfect
 
 
 def cutting(window, keep_start=0.0, ratio=1.0):
