@@ -1,5 +1,6 @@
 import asyncio
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import harness
 from harness.cli.help import MOST_NEEDED
 from tests.conftest import measure, trials
+from tests.golden import cases
 from tests.processes import Process
 
 
@@ -142,3 +144,34 @@ def test_progress_in_a_log_has_the_total_and_the_time_left(cli, monkeypatch):
 def test_a_share_that_is_no_number_is_named(cli):
     result = cli("run --model sim --threshold abc")
     assert result.code == 2 and "'abc' is not a share" in result.err
+
+
+@pytest.mark.slow
+def test_an_option_is_parsed_once_whatever_the_entry_point(cli):
+    assert cli("run --model sim --lengths 300 --depths 0%,0.5%,1% --trials 1 --out run --no-report").code == 0
+    assert sorted(record["depth"] for record in trials()) == [0, 0.005, 0.01]
+    assert harness.like("run").replace(seed=1).depths == (0, 0.5, 1)
+    assert harness.show("run", "needle-300-d0.5-0").problem is None
+
+    shutil.copytree(cases.RELEASE / "runs/search", "search")
+    assert len({harness.effective_length("search", threshold=level) for level in (60, "60%", 0.6)}) == 1
+
+    Path("specs").mkdir()
+    Path("specs/a.toml").write_text('model = "sim"\npack = true\nout = "here"\nlengths = 300\ntrials = 1')
+    assert cli("run specs/a.toml --no-pack --no-report").code == 0
+    assert {record["condition"] for record in trials("specs/here")} == {None}
+
+
+def test_like_takes_the_spec_of_a_stored_run(server, cli):
+    measure(server, task="chain", links=4, label="old", param={"top_p": 0.5}, out="base")
+    assert cli("run --like base --model openai:new --trials 1 --param seed=1 --out new --no-report").code == 0
+    spec = harness.like("new")
+    assert (spec.links, spec.trials, spec.base_url, spec.label) == (4, 1, server.url, None)
+    assert spec.param == {"top_p": 0.5, "seed": 1}
+    assert cli("run --like base --model sim --out simulated --no-report").code == 0
+    assert harness.compare("base", "simulated").paired
+
+
+def test_version(cli):
+    result = cli("--version")
+    assert (result.code, result.out.split()[0], result.out.count(".")) == (0, "ucurve", 2)

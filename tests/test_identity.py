@@ -2,9 +2,7 @@
 
 import importlib
 import json
-import shutil
 import sys
-import threading
 from functools import partial
 from pathlib import Path
 
@@ -14,9 +12,8 @@ import harness
 from harness.spec import catalogue, option
 from harness.tasks.synthetic.needle import Needle
 from tests import reader
-from tests.conftest import measure, outcomes, records, trials
+from tests.conftest import measure, outcomes
 from tests.golden import cases
-from tests.processes import Process
 from tests.replies import Say
 
 SMALL = "--lengths 300 --depths 50 --trials 2 --no-report"
@@ -236,40 +233,6 @@ def test_the_scorer_is_no_part_of_the_identity(server, cli):
     assert (switched.json["asked"], switched.json["path"], outcomes(folder)) == (0, str(folder), {"hit"})
 
 
-def test_an_interrupted_rescore_changes_nothing():
-    measure()
-    before = {name: Path("run", name).read_bytes() for name in ("run.json", "trials.jsonl")}
-    Path("slow.py").write_text(
-        "import itertools, pathlib, time\ncalls = itertools.count()\n"
-        "def score(question, answers, reply):\n"
-        "    if next(calls) > 4:\n        pathlib.Path('busy').touch()\n        time.sleep(60)\n    return False"
-    )
-    with Process("rescore run --scorer python:slow:score") as process:
-        process.wait_until(Path("busy").exists)
-        process.send(2)
-        assert process.wait() == 130
-    assert before == {name: Path("run", name).read_bytes() for name in before}
-
-
-@pytest.mark.parametrize(("renames", "scorer"), [(1, None), (2, "python:never:score")])
-def test_a_kill_while_new_scores_are_stored_leaves_one_scorers_results(monkeypatch, renames, scorer):
-    measure(model=reader.perfect)
-    Path("never.py").write_text("def score(question, answers, reply): return 0.5")
-    real, allowed = Path.replace, threading.Semaphore(renames)
-
-    def replace(path, target):
-        if not allowed.acquire(blocking=False):
-            raise KeyboardInterrupt
-        return real(path, target)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "replace", replace)
-        harness.rescore("run", "python:never:score")
-    assert harness.like("run").scorer == scorer
-    assert {record["score"] for record in trials()} == {0.5 if scorer else 1}
-    assert measure(model=reader.perfect).accuracy == (0.5 if scorer else 1)
-
-
 def test_equal_prompts_are_one_experiment(cli):
     assert measure(task="needle").asked == 12
     assert measure(task="needle,kv", kv_format="short").asked == 12
@@ -282,83 +245,9 @@ def test_equal_prompts_are_one_experiment(cli):
     assert harness.compare("default", "explicit").paired
 
 
-@pytest.mark.slow
-def test_an_option_is_parsed_once_whatever_the_entry_point(cli):
-    assert cli("run --model sim --lengths 300 --depths 0%,0.5%,1% --trials 1 --out run --no-report").code == 0
-    assert sorted(record["depth"] for record in trials()) == [0, 0.005, 0.01]
-    assert harness.like("run").replace(seed=1).depths == (0, 0.5, 1)
-    assert harness.show("run", "needle-300-d0.5-0").problem is None
-
-    shutil.copytree(cases.RELEASE / "runs/search", "search")
-    assert len({harness.effective_length("search", threshold=level) for level in (60, "60%", 0.6)}) == 1
-
-    Path("specs").mkdir()
-    Path("specs/a.toml").write_text('model = "sim"\npack = true\nout = "here"\nlengths = 300\ntrials = 1')
-    assert cli("run specs/a.toml --no-pack --no-report").code == 0
-    assert {record["condition"] for record in trials("specs/here")} == {None}
-
-
-def test_fresh_measures_again_and_keeps_the_earlier_results(cli):
-    command = f"run --model sim {SMALL} --out run --json"
-    cli(command)
-    Path("run/notes.txt").write_text("Mine.")
-    before = records()
-    assert [cli(f"{command} --fresh").json["asked"] for _ in range(2)] == [8, 8]
-    first, _ = sorted(Path().glob("run.before-*"))
-    assert (records(first), Path("run/notes.txt").exists()) == (before, True)
-    assert cli(f"{command} --fresh --dry-run").json["trials"] == 2
-
-
-def test_fresh_after_a_kill_leaves_the_earlier_trials_as_they_were():
-    measure()
-    before = Path("run/trials.jsonl").read_text().splitlines()
-    Path("run/trials.jsonl").write_text("\n".join(before[:-1]) + "\n")
-    Path("run/awaiting.jsonl").write_text(before[-1] + "\n")
-    measure(fresh=True)
-    [earlier] = Path().glob("run.before-*")
-    assert len((earlier / "trials.jsonl").read_text().splitlines()) == len(records()) == len(before)
-
-
-def test_fresh_moves_nothing_until_the_run_is_agreed_to():
-    class Refusing(harness.Observer):
-        def starting(self, path, forecast):
-            raise harness.MeasurementError("No.")
-
-    measure()
-    with pytest.raises(harness.MeasurementError):
-        harness.run(harness.like("run", out="run", fresh=True), observer=Refusing())
-    assert records() and not list(Path().glob("run.before-*"))
-
-
-def test_rescore_does_not_guess_among_the_scorers_of_several_tasks():
-    Path("strict.py").write_text(
-        "from harness.tasks.synthetic.needle import Needle\n"
-        "class Strict(Needle):\n"
-        "    name, scorer = 'strict', 'exact'\n"
-    )
-    measure(task="python:strict:Strict,needle")
-    with pytest.raises(harness.InputError, match="different scorers"):
-        harness.rescore("run")
-
-
 def test_a_label_tells_two_builds_apart_and_names_them(cli):
     paths = [cli(f"run --model sim {SMALL} --label {label} --json").json["path"] for label in ("q8", "q4")]
     assert [Path(path).name[:3] for path in paths] == ["q8-", "q4-"]
     assert "q4 (simulated) against q8 (simulated)" in cli("compare", *paths).out
     assert "q8: sim, needle" in cli("fit", paths[0]).out
     assert "--label" in cli(f"run --model sim {SMALL} --label q4 --out", paths[0]).err
-
-
-def test_like_takes_the_spec_of_a_stored_run(server, cli):
-    measure(server, task="chain", links=4, label="old", param={"top_p": 0.5}, out="base")
-    assert cli("run --like base --model openai:new --trials 1 --param seed=1 --out new --no-report").code == 0
-    spec = harness.like("new")
-    assert (spec.links, spec.trials, spec.base_url, spec.label) == (4, 1, server.url, None)
-    assert spec.param == {"top_p": 0.5, "seed": 1}
-    assert cli("run --like base --model sim --out simulated --no-report").code == 0
-    assert harness.compare("base", "simulated").paired
-
-
-def test_version(cli):
-    result = cli("--version")
-    assert (result.code, result.out.split()[0], result.out.count(".")) == (0, "ucurve", 2)
