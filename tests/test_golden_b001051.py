@@ -1,4 +1,4 @@
-"""The two promises: what a release did, and the folders that it wrote, still work. JSON may only gain keys."""
+"""The two promises, for the first release: what it did, and the folders that it wrote, still work."""
 
 import importlib
 import json
@@ -13,6 +13,7 @@ import harness
 from tests.conftest import records, trials
 from tests.golden import cases
 from tests.golden.cases import expected
+from tests.golden.comparing import assert_kept
 from tests.replies import Raw
 
 
@@ -20,22 +21,6 @@ from tests.replies import Raw
 def inputs(isolated):
     cases.lay_out_inputs()
     shutil.copytree(cases.RELEASE / "runs", ".", dirs_exist_ok=True)
-
-
-def assert_kept(released, current, place="document"):
-    if isinstance(released, dict):
-        for key, value in released.items():
-            assert key in current, f"{place} has lost {key}"
-            assert_kept(value, current[key], f"{place}.{key}")
-    elif isinstance(released, list):
-        assert len(current) == len(released), place
-        for index, value in enumerate(released):
-            assert_kept(value, current[index], f"{place}[{index}]")
-    elif isinstance(released, float):
-        # The solver's last digits depend on the processor.
-        assert current == pytest.approx(released, rel=0.02, abs=0.005), place
-    else:
-        assert current == released, place
 
 
 @pytest.mark.parametrize("name", cases.VARIANTS)

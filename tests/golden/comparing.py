@@ -1,0 +1,19 @@
+"""Whether today's JSON still holds what a release printed. It may only have gained keys."""
+
+import pytest
+
+
+def assert_kept(released, current, place="document", ignoring=()):
+    if isinstance(released, dict):
+        for key in released.keys() - set(ignoring):
+            assert key in current, f"{place} has lost {key}"
+            assert_kept(released[key], current[key], f"{place}.{key}", ignoring)
+    elif isinstance(released, list):
+        assert len(current) == len(released), place
+        for index, value in enumerate(released):
+            assert_kept(value, current[index], f"{place}[{index}]", ignoring)
+    elif isinstance(released, float):
+        # The solver's last digits depend on the processor.
+        assert current == pytest.approx(released, rel=0.02, abs=0.005), place
+    else:
+        assert current == released, place
