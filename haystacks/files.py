@@ -30,11 +30,6 @@ class Files(Haystack):
         return (self.ring[index % len(self.ring)] for index in count(self._first + item * self._stride))
 
 
-def read_documents(path: Path, encoding: str | None = None) -> list[str]:
-    documents, _ = read_collection(path, encoding)
-    return documents
-
-
 def _split(text: str) -> Iterator[str]:
     # A short text gets short blocks, so that items still have many places to start from.
     size = min(BLOCK_CHARACTERS, max(60, len(text) // 200))

@@ -159,3 +159,8 @@ def drawn(recall, lengths, depths, items, correlation=0.0, seed=0, **columns):
     hit = ndtr(luck) < recall(frame["length"].to_numpy(), frame["depth"].to_numpy())
     labels = {"model": "m", "task": "needle", "condition": None, "unit": "tokens", "weight": 1}
     return frame.assign(score=hit.astype(float), outcome=np.where(hit, "hit", "miss"), **labels | columns)
+
+
+def spoilers(result):
+    """The sentences of a command's JSON that say what spoils its runs."""
+    return [found["text"] for found in result.json["findings"] if found["stage"] == "spoiler"]

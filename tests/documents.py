@@ -6,6 +6,8 @@ from pathlib import Path
 
 import openpyxl
 
+from haystacks.documents import read_collection
+
 _OFFICE = "http://schemas.openxmlformats.org"
 _TYPES = f'<Types xmlns="{_OFFICE}/package/2006/content-types"/>'
 
@@ -69,3 +71,8 @@ def write_workbook(path, **sheets):
         for row in rows:
             sheet.append(row)
     workbook.save(path)
+
+
+def read_documents(path, encoding=None):
+    documents, _ = read_collection(path, encoding)
+    return documents

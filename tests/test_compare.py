@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from tests import reader
-from tests.conftest import drawn, measure, records
+from tests.conftest import drawn, measure, records, spoilers
 from tests.replies import Say, perfect
 
 GRID = {"lengths": "200,400", "depths": "0,25,50,75,100", "trials": 30}
@@ -41,7 +41,7 @@ def test_the_three_verdicts(cli):
     assert (worse.code, worse.json["verdict"]) == (1, "regression")
     assert "length 400, middle" in [part["name"] for part in worse.json["slices"] if part["regression"]]
     assert all(flip["id"].startswith("needle-400-d50") for flip in worse.json["flipped"])
-    assert "same model" in worse.json["warnings"][0]
+    assert "same model" in spoilers(worse)[0]
     assert harness.compare("worse", "base").verdict == "pass"
     assert "| overall | 300 | 100% |" in cli("compare base worse --markdown").out
 

@@ -10,9 +10,9 @@ import pytest
 
 import harness
 from haystacks import documents, extraction
-from haystacks.files import read_documents
 from tests import documents as make
 from tests.conftest import SHARED, measure, needs_shared_data
+from tests.documents import read_documents
 from tests.golden import cases
 
 TEXT = "Le café était déjà fermé à midi."

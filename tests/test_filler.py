@@ -8,9 +8,9 @@ import pytest
 
 import harness
 from harness.core.tokens import load_tokenizer
-from haystacks.files import read_documents
 from haystacks.prose import Prose
 from tests.conftest import measure, trials
+from tests.documents import read_documents
 
 FRENCH = "Le café était déjà fermé à midi.\n\n“Où est l’hôtel ?” demanda Noël, à côté de la forêt.\n" * 30
 

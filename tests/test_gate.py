@@ -11,7 +11,7 @@ import harness
 from benchmarks import gate as benchmark
 from harness.stats.boundaries import boundary, looks_up_to
 from tests import reader
-from tests.conftest import measure, records, trials
+from tests.conftest import measure, records, spoilers, trials
 from tests.replies import Say, error, perfect
 
 SMALL = "--lengths 200 --depths 0,25,50,75,100"
@@ -36,7 +36,7 @@ def test_a_large_drop_is_found_on_a_few_items(server, cli):
     assert (result.code, result.json["verdict"], result.json["sequential"]) == (1, "regression", True)
     assert len(asked_of(server, "old")) == len(asked_of(server, "new")) <= 6 + 5 * 10
     assert result.json["input_tokens"] == sum(call.tokens + 7 for call in server.calls)
-    assert any("openai:new: With no filler at all" in warning for warning in result.json["warnings"])
+    assert any("openai:new: With no filler at all" in warning for warning in spoilers(result))
 
 
 @pytest.mark.slow
@@ -114,7 +114,7 @@ def test_trials_that_cannot_be_scored_never_pass_and_are_not_asked_to_the_ceilin
     server.behave = lambda call: overflow if call.body["model"] == "new" and call.tokens > 1000 else perfect(call)
     result = two_models(cli, server, "--lengths 200,1200 --trials 500")
     assert (result.code, "only 0% of the trials were scored" in result.json["reason"]) == (3, True)
-    assert "openai:new: The window was too small" in result.json["warnings"][0]
+    assert "openai:new: The window was too small" in spoilers(result)[0]
     assert max(trials_by_depth("gate/openai-old").values()) < 100
 
 

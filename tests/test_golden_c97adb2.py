@@ -1,5 +1,6 @@
 """The two promises, for the second release: what it did, and the folders that it wrote, still work."""
 
+import importlib
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from tests.conftest import records
 from tests.engine import Engine
 from tests.golden import c97adb2_cases as release
 from tests.golden import cases
-from tests.golden.comparing import assert_kept
+from tests.golden.comparing import assert_kept, without_what_the_changelog_removes
 
 STORED = release.RELEASE / "runs"
 RUNS = sorted(str(manifest.parent.relative_to(STORED)) for manifest in STORED.rglob("run.json"))
@@ -29,7 +30,7 @@ def stored_runs():
 
 def assert_as_released(released, result, ignoring=()):
     assert result.code == released["exit"], result.err
-    assert_kept(released["json"], result.json, ignoring=ignoring)
+    assert_kept(without_what_the_changelog_removes(released["json"]), result.json, ignoring=ignoring)
 
 
 @pytest.mark.slow
@@ -75,3 +76,22 @@ def test_an_audit_goes_on_from_its_folder_and_prints_the_same_keys(cli, stored_r
 def test_flags(cli, command, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     assert set(cases.flags_of(cli, command)) >= set(release.expected("flags")[command])
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("harness", "InputError MeasurementError Observer Reply Run Spec audit compare edges_first effective_length"),
+        ("harness", "fit forecast gate gate_forecast like load merge rank rescore run run_async show study"),
+        ("harness", "write_report"),
+        ("harness.tasks", "Decoy Draw PlantedTask Puzzle Task Trial"),
+        ("harness.spec", "Role option setting"),
+        ("harness.spec.catalogue", "PLANS PROVIDERS SCORERS TASKS"),
+        ("harness.scoring", "Scorer"),
+        ("harness.providers", "Failure Kind Provider"),
+        ("harness.plans", "Conclusion Grid"),
+    ],
+)
+def test_what_the_manual_showed_can_be_imported(module, names):
+    imported = importlib.import_module(module)
+    assert [name for name in names.split() if not hasattr(imported, name)] == []

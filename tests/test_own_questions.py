@@ -81,7 +81,7 @@ def test_rag_finds_that_order_matters(cli):
     arms = {(arm["documents"], arm["arrangement"]): arm for arm in result.json["retrieval"]["arms"]}
     assert len(arms) == 10
     assert arms[20, "edges-first"]["against_shuffled"]["low"] > 0
-    assert "within noise" in result.json["retrieval"]["recommendation"]
+    assert any("within noise" in found["text"] for found in result.json["findings"])
     assert Path("run/rag.png").exists()
     assert harness.compare("run", "run").verdict == "pass"
 

@@ -5,7 +5,6 @@ import re
 import shlex
 from itertools import pairwise
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -52,21 +51,6 @@ def test_a_plug_ins_option_is_a_flag_a_key_and_a_keyword(examples, cli):
         harness.Spec(model="sim", task=task, corrections=0)
     with pytest.raises(harness.InputError, match="Unknown option 'corrections'"):
         harness.Spec(model="sim", corrections=2)
-
-
-def test_a_task_written_for_the_first_release_may_borrow_an_option():
-    Path("old.py").write_text(
-        "from harness.tasks import PlantedTask, Puzzle\n"
-        "class Old(PlantedTask):\n"
-        "    options = (*PlantedTask.options, 'links')\n"
-        "    def puzzle(self, draw, item):\n"
-        "        code = draw.number(self.spec.links + 3)\n"
-        "        return Puzzle('Which code?', f'It is {code}.', [code])"
-    )
-    measure(task="python:old:Old", links=5)
-    assert {len(record["expected"]) for record in trials()} == {8}
-    with pytest.raises(harness.InputError, match="--links"):
-        measure(task="python:old:Old", links=4)
 
 
 def test_a_task_with_no_depth_gets_accuracy_by_length_and_no_advice_on_documents(cli):
@@ -213,10 +197,3 @@ def test_what_is_read_back_is_validated(cli, file, field, value, place):
     for command in ("fit run", "run --model sim --out run"):
         result = cli(command)
         assert (result.code, place in result.err) == (2, True)
-
-
-def test_an_observer_need_not_be_a_subclass():
-    seen = []
-    observer = SimpleNamespace(starting=lambda path, forecast: None, recorded=seen.append)
-    run = harness.run(harness.Spec(model="sim", lengths=300, depths=50, trials=1), observer=observer)
-    assert len(seen) == run.asked > 0

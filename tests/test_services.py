@@ -13,7 +13,8 @@ import pytest
 
 import harness
 from harness.providers import client
-from harness.providers.failures import Kind, classify
+from harness.providers.base import Kind
+from harness.providers.failures import classify
 from tests import reader
 from tests.conftest import ROOT, measure, outcomes, trials
 from tests.replies import Raw, Say, beyond_the_controls, error, events, perfect, render, stream

@@ -18,7 +18,7 @@ from harness.analysis.slices import Margins, Slice
 from harness.analysis.source import Source, distinct_names, plain_rows
 from harness.core.display import Displayed
 from harness.core.trial import MIN_COVERAGE
-from harness.findings import Finding, Stage, in_order, phrases, standings
+from harness.findings import Finding, in_order, phrases, standings
 from harness.stats.intervals import Estimate
 
 Verdict = Literal["pass", "regression", "inconclusive"]
@@ -39,8 +39,6 @@ class Comparison(Displayed):
     verdict: Verdict
     reason: str
     difference: Estimate
-    largest_drop_not_ruled_out: float | None
-    more_trials: int | None
     paired: bool
     slices: list[Slice]
     flipped: list[dict[str, Any]]
@@ -54,10 +52,6 @@ class Comparison(Displayed):
     to_settle: ToSettle | None = None
     sequential: bool = False
     """Whether a gate stopped the runs on what it saw, and the intervals allow for that."""
-
-    @property
-    def warnings(self) -> list[str]:
-        return [caveat.text for caveat in self.caveats if caveat.stage is Stage.SPOILER]
 
     @property
     def names(self) -> list[str]:
@@ -86,7 +80,6 @@ class Comparison(Displayed):
         return document | {
             "base_model": base.model,
             "new_model": new.model,
-            "warnings": self.warnings,
             "findings": [found.to_dict() for found in self.findings],
             "changes": list(map(asdict, self.changes)),
         }
@@ -123,8 +116,6 @@ def compare_sources(
         verdict,
         reason,
         difference=overall or Estimate(),
-        largest_drop_not_ruled_out=max(0.0, -overall.low) if overall else None,
-        more_trials=to_settle.more_trials if to_settle else None,
         paired=not unpaired,
         slices=judging.slices,
         flipped=[] if unpaired else _flipped(judging.rows),

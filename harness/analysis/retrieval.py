@@ -32,14 +32,9 @@ class RetrievalStudy:
     finding: Finding
     compressions: list[Compression] = field(default_factory=list)
 
-    @property
-    def recommendation(self) -> str:
-        return self.finding.text
-
     def to_dict(self) -> dict[str, Any]:
         return {
             "arms": list(map(asdict, self.arms)),
-            "recommendation": self.recommendation,
             "compression": list(map(asdict, self.compressions)),
         }
 

@@ -3,16 +3,15 @@
 from harness.core.errors import InputError
 from harness.providers.base import Failure, Kind, Provider, Server
 from harness.spec import Spec, catalogue, flag
-from harness.spec.catalogue import PROVIDERS
 from harness.spec.common import MODEL_FORMS
 
-__all__ = ["PROVIDERS", "Failure", "Kind", "Provider", "Server", "make_provider"]
+__all__ = ["Failure", "Kind", "Provider", "Server", "make_provider"]
 
 
 def make_provider(spec: Spec) -> Provider:
     """Nothing is contacted or loaded yet."""
     prefix, _, name = spec.model.partition(":")
-    is_known = prefix in PROVIDERS or catalogue.provider_name(spec.model) != prefix
+    is_known = prefix in catalogue.PROVIDERS or catalogue.provider_name(spec.model) != prefix
     if not is_known or (not name and spec.provider_class().needs_name):
         raise InputError(f"Unknown model {spec.model!r}. Use {MODEL_FORMS}.")
     provider: Provider = spec.provider_class()(name, spec)

@@ -35,8 +35,6 @@ class Kind(Enum):
     DROPPED = auto()  # We closed the connection ourselves, as the trial asked.
     FATAL = auto()  # No request will work.
 
-    PASSING = TRANSIENT  # Its name in the first release.
-
 
 _USUALLY_FREE = (Kind.UNREACHABLE, Kind.THROTTLED, Kind.OVERFLOW, Kind.FILTERED, Kind.REJECTED, Kind.FATAL)
 

@@ -103,8 +103,7 @@ def classify(status: int, body: str, headers: Mapping[str, str] | None = None) -
     if status == 429 and wait is None:
         wait = _delay_in_body(body)
     words = _LINK.sub("", body[:20_000])  # A link to the documentation may hold any of the words.
-    rules = (Rule(*row) for row in RULES)  # A row that a user adds may be a plain tuple.
-    matching = (rule for rule in rules if status in rule.statuses and re.search(rule.words, words, re.IGNORECASE))
+    matching = (rule for rule in RULES if status in rule.statuses and re.search(rule.words, words, re.IGNORECASE))
     rule = next(matching, Rule(Kind.TRANSIENT, ANY, ""))
     window = _WINDOW.search(words) if rule.kind is Kind.OVERFLOW else None
     return Failure(

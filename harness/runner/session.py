@@ -177,7 +177,7 @@ class Session:
         await self._ask_the_controls(asker)
         if self._manifest.submissions or self._folder.submitting.exists():
             await Batches(asker, experiment.provider.batch_service()).collect_earlier()
-        if asker.sent and hasattr(self._observer, "revised"):  # An observer need not be a subclass of Observer.
+        if asker.sent:
             scales = {kind: window.scale for kind, window in asker.windows.items()}
             self._observer.revised(make_forecast(experiment, self.progress, scales))
         return asker

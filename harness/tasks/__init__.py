@@ -4,13 +4,11 @@ from harness.core.errors import InputError
 from harness.core.tokens import Tokenizer
 from harness.core.trial import Message, Point, Trial, Truth
 from harness.spec import Spec, catalogue, flag
-from harness.spec.catalogue import TASKS
 from harness.tasks.base import GRID_OPTIONS, Task
 from harness.tasks.draw import Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 
 __all__ = [
-    "TASKS",
     "Decoy",
     "Draw",
     "Message",

@@ -61,21 +61,18 @@ class Task(Part, ABC):
     unused_options: ClassVar[tuple[str, ...]] = ()
     """Inherited options, and those of the grid, that do not apply to it."""
     option_names: ClassVar[tuple[str, ...]] = GRID_OPTIONS
-    options: Any = GRID_OPTIONS
+    """The options that apply to it."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
-        # In the first release, `options` on the class listed the names. On an instance it holds the values.
-        listed = vars(cls).get("options", ())
-        names = dict.fromkeys([*cls.option_names, *listed, *cls.Options.model_fields])
-        cls.option_names = tuple(name for name in names if name not in cls.unused_options or name in listed)
-        cls.options = cls.option_names
+        names = dict.fromkeys([*cls.option_names, *cls.Options.model_fields])
+        cls.option_names = tuple(name for name in names if name not in cls.unused_options)
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         self.spec = spec
         self.tokenizer = tokenizer
-        self.options = spec.options_for(self.Options)
+        self.options: Any = spec.options_for(self.Options)
         self.lengths: Sequence[int] = spec.plan_class().lengths(spec)
         self.items = spec.trials or DEFAULT_ITEMS
         self.digests: dict[str, str] = {}

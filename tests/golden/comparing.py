@@ -17,3 +17,14 @@ def assert_kept(released, current, place="document", ignoring=()):
         assert current == pytest.approx(released, rel=0.02, abs=0.005), place
     else:
         assert current == released, place
+
+
+def without_what_the_changelog_removes(released):
+    """A copy of a release's document."""
+    kept = dict(released)
+    if "slices" in kept:
+        for key in ("more_trials", "largest_drop_not_ruled_out", "warnings"):
+            del kept[key]
+    if kept.get("retrieval"):
+        kept["retrieval"] = {key: value for key, value in kept["retrieval"].items() if key != "recommendation"}
+    return kept
