@@ -12,8 +12,8 @@ from benchmarks.common import print_table
 from harness import Spec
 from harness.core.record import Outcome
 from harness.core.trial import LOADED, STRAINS
-from harness.plans.audit import Audit, as_an_audit
-from harness.plans.conditions import asides_for
+from harness.plans.audit.plan import Audit, as_an_audit
+from harness.plans.audit.staging import asides_for
 from harness.runner.experiment import Experiment
 from harness.store.progress import Entry, Progress
 

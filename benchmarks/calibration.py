@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.special import ndtr
 
 from benchmarks.common import covers, print_table
-from harness.analysis.comparison import compare_sources
-from harness.analysis.source import Source
+from harness.results.compare.comparison import compare_sources
+from harness.results.source import Source
 from harness.stats import curves
 from harness.stats.clustering import item_correlation
 from harness.stats.models import MODELS, ModelFits

@@ -10,9 +10,9 @@ from scipy.special import ndtr
 
 from benchmarks.common import ROOT, print_table
 from harness import Spec
-from harness.analysis.slices import Margins
 from harness.core.record import Outcome
-from harness.plans.gate import Gate
+from harness.plans.gate.plan import Gate
+from harness.results.compare.slices import Margins
 from harness.runner.experiment import Experiment
 from harness.store.progress import Entry
 

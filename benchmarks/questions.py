@@ -23,7 +23,7 @@ from benchmarks.search import LONGEST, SHORTEST, Truth
 from harness import Spec
 from harness.core.record import Outcome
 from harness.core.trial import Point
-from harness.plans.search import Search
+from harness.plans.search.plan import Search
 from harness.stats.posterior import Posterior, candidate_lengths
 from harness.stats.repeated_items import RepeatedItemsPosterior
 from harness.store.progress import Entry, Progress

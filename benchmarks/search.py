@@ -15,11 +15,11 @@ from scipy.special import expit
 
 from benchmarks.common import covers, print_table
 from harness import Spec
-from harness.analysis.search import dip_in, searched_length
-from harness.analysis.source import Source
 from harness.core.record import Outcome
 from harness.core.trial import Point
-from harness.plans.search import Search
+from harness.plans.search.plan import Search
+from harness.plans.search.review import dip_in, searched_length
+from harness.results.source import Source
 from harness.stats.effective import KEEP, effective_length
 from harness.stats.intervals import wilson
 from harness.stats.likelihood import deviance

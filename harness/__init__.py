@@ -27,9 +27,9 @@ if TYPE_CHECKING:
     from harness.core.errors import InputError as InputError
     from harness.core.errors import MeasurementError as MeasurementError
     from harness.core.trial import Reply as Reply
+    from harness.results.show import show as show
     from harness.runner.observer import Observer as Observer
-    from harness.runner.showing import show as show
-    from harness.runner.summary import Run as Run
+    from harness.runner.run import Run as Run
     from harness.spec import Spec as Spec
     from harness.store.merging import merge as merge
     from harness.tasks.documents.retrieval import edges_first as edges_first
@@ -42,8 +42,8 @@ _NAMES_BY_MODULE = {
     "core.errors": "InputError MeasurementError",
     "core.trial": "Reply",
     "runner.observer": "Observer",
-    "runner.showing": "show",
-    "runner.summary": "Run",
+    "results.show": "show",
+    "runner.run": "Run",
     "spec": "Spec",
     "store.merging": "merge",
     "tasks.documents.retrieval": "edges_first",

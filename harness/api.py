@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from harness.core.errors import InputError
-from harness.plans.audit import as_an_audit
+from harness.plans.audit.plan import as_an_audit
 from harness.runner import measuring, rescoring
 from harness.runner import study as studies
 from harness.runner.forecast import Forecast
 from harness.runner.observer import Observer
+from harness.runner.run import Run
 from harness.runner.study import Study
-from harness.runner.summary import Run
 from harness.spec import Spec, values
 from harness.spec.catalogue import options_left_behind
 from harness.spec.study import as_a_study, specs_in_file, specs_of
@@ -25,12 +25,12 @@ from harness.store.folder import RunFolder, runs_in
 if TYPE_CHECKING:
     import pandas as pd
 
-    from harness.analysis.audit import AuditReview
-    from harness.analysis.comparison import Comparison
-    from harness.analysis.fitting import Fit
-    from harness.analysis.ranking import Ranking
-    from harness.analysis.source import Source
-    from harness.runner.gating import Contest, GateForecast, GateResult
+    from harness.plans.audit.review import AuditReview
+    from harness.plans.gate.running import GateForecast, GateResult, GateTerms
+    from harness.results.compare.comparison import Comparison
+    from harness.results.fit.figures import Fit
+    from harness.results.rank.ranking import Ranking
+    from harness.results.source import Source
     from harness.stats.intervals import Estimate
 
 T = TypeVar("T")
@@ -101,7 +101,7 @@ def load(source: Location) -> "pd.DataFrame":
 def fit(
     source: Results, *, threshold: float | str | None = None, pass_mark: float = 7, encoding: str | None = None
 ) -> "Fit":
-    from harness.analysis.fitting import fit_source
+    from harness.results.fit.figures import fit_source
 
     level = values.parse(values.Share, threshold, "--threshold")
     encoding = values.parse(values.Encoding, encoding, "--encoding")
@@ -120,7 +120,7 @@ def compare(
     vary_prompt: bool = False,
 ) -> "Comparison":
     """The margins are in percentage points: 5 and 20, or those of the gate that made the runs."""
-    from harness.analysis.comparison import compare_sources
+    from harness.results.compare.comparison import compare_sources
 
     margins = _as_fractions(margin, slice_margin)
     return compare_sources(_open(base), _open(new), *margins, unpaired=unpaired, vary_prompt=vary_prompt)
@@ -132,16 +132,16 @@ def gate(base: Any, new: Any, *, observer: Observer | None = None, **options: An
     `base` is a stored run, or a model that is then asked in step. A model is given as in `study`. The keywords are
     `margin` and `slice_margin` as in `compare`, `max_trials`, and any option of a spec.
     """
-    from harness.runner import gating
+    from harness.plans.gate import running as gating
 
-    return _wait_for(gating.measure(_contest(base, new, **options), observer or Observer()))
+    return _wait_for(gating.measure(_gate_terms(base, new, **options), observer or Observer()))
 
 
 def gate_forecast(base: Any, new: Any, **options: Any) -> "GateForecast":
     """What `gate` would likely still need, for an equal model and for a worse one. Nothing is sent."""
-    from harness.runner import gating
+    from harness.plans.gate import running as gating
 
-    return _wait_for(gating.forecast(_contest(base, new, **options)))
+    return _wait_for(gating.forecast(_gate_terms(base, new, **options)))
 
 
 def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> "AuditReview":
@@ -156,7 +156,7 @@ def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = 
 
 def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":
     """Rank the models of runs, tables or studies. The keywords are those of `fit`."""
-    from harness.analysis.ranking import rank_fits
+    from harness.results.rank.ranking import rank_fits
 
     fits = [fit(run, **reading) for source in sources for run in _runs_of(source)]
     failures = {name: why for source in sources if isinstance(source, Study) for name, why in source.failures.items()}
@@ -168,8 +168,8 @@ def write_report(*fits: "Fit | Ranking", out: Location) -> Path:
 
     It takes fits, or one ranking. The page of several models opens with their ranking.
     """
-    from harness.analysis.ranking import Ranking, rank_fits
     from harness.report.page import write_page
+    from harness.results.rank.ranking import Ranking, rank_fits
 
     folder = values.parse(values.Location, out, "--out")
     ranking = next((given for given in fits if isinstance(given, Ranking)), None)
@@ -203,16 +203,16 @@ def _as_fractions(margin: float | None, slice_margin: float | None) -> tuple[flo
     return (None if margin is None else margin / 100), (None if slice_margin is None else slice_margin / 100)
 
 
-def _contest(
+def _gate_terms(
     base: Any,
     new: Any,
     margin: float | None = None,
     slice_margin: float | None = None,
     max_trials: int | str | None = None,
     **options: Any,
-) -> "Contest":
-    from harness.analysis.slices import Margins
-    from harness.runner.gating import Contest
+) -> "GateTerms":
+    from harness.plans.gate.running import GateTerms
+    from harness.results.compare.slices import Margins
 
     if margin is None and isinstance(new, Spec) and new.is_given("margin"):  # As a spec file may have it.
         margin = new.margin
@@ -223,7 +223,7 @@ def _contest(
     is_stored = isinstance(base, PathLike) or (isinstance(base, str) and Path(base).is_dir())
     if not is_stored:
         old, fresh = as_a_study(specs_of([base, new], options), RULER_THRESHOLD)
-        return Contest(old, fresh, margins, most)
+        return GateTerms(old, fresh, margins, most)
     folder = RunFolder(base)
     manifest = folder.manifest()
     if not isinstance(new, Spec):
@@ -231,7 +231,7 @@ def _contest(
         new, options = like(base, **_NOT_INHERITED | options | own), {}
     # The base's lengths were counted in its own model's tokenizer, whatever the new one's is.
     tokenizer = new.tokenizer or manifest.default_tokenizer
-    return Contest(folder, new.replace(**{"tokenizer": tokenizer} | options), margins, most)
+    return GateTerms(folder, new.replace(**{"tokenizer": tokenizer} | options), margins, most)
 
 
 def _runs_of(source: "Results | Study") -> "Sequence[Results]":
@@ -242,7 +242,7 @@ def _runs_of(source: "Results | Study") -> "Sequence[Results]":
 
 
 def _open(source: Results, pass_mark: float = 7, encoding: str | None = None) -> "Source":
-    from harness.formats import open_frame, open_source
+    from harness.results.formats import open_frame, open_source
 
     if isinstance(source, str | PathLike):
         return open_source(source, pass_mark, encoding)

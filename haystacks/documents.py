@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from haystacks.errors import InputError
+from haystacks import InputError
 from haystacks.extraction import MEDIA_TYPES, extract
 from haystacks.folders import HIDDEN, IGNORED, OURS, Skipped, list_files
 from haystacks.text import (

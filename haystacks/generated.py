@@ -9,6 +9,14 @@ from haystacks.base import Haystack
 
 # Items shuffle one shelf of blocks before they go on to the next, so a run writes little more than its longest prompt.
 SHELF = 128
+SENTENCES = (
+    "The tide comes in.",
+    "The tide goes out.",
+    "The road is long.",
+    "The hill is low.",
+    "The day goes on.",
+    "The wind is mild.",
+)
 
 
 class Generated(Haystack):
@@ -27,3 +35,8 @@ class Generated(Haystack):
                 if number not in self._written:
                     self._written[number] = self.write(Random(f"{self._seed}/block/{number}"))
                 yield self._written[number]
+
+
+class Noise(Generated):
+    def write(self, rng: Random) -> str:
+        return " ".join(rng.choices(SENTENCES, k=54)) + "\n\n"

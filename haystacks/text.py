@@ -11,7 +11,7 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
-from haystacks.errors import InputError
+from haystacks import InputError
 
 MAX_BYTES = 10**9
 

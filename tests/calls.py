@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from harness.core.tokens import load_tokenizer
+from harness.inputs.tokens import load_tokenizer
 
 count = load_tokenizer("o200k_base").count
 

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 import harness
 from harness.cli import main
-from harness.providers import client
+from harness.client import client
 from harness.store.folder import RunFolder
 from harness.store.spending import total_of
 from tests.server import Server

@@ -7,7 +7,8 @@ import openai  # noqa: F401
 
 import harness.cli.flags
 import harness.cli.running
-from harness.providers import client, wire
+from harness.client import client
+from harness.providers import wire
 from harness.runner import schedule
 
 client.FIRST_PAUSE_SECONDS = 0.01

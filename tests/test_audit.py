@@ -8,9 +8,9 @@ import pytest
 
 import harness
 from benchmarks import audit as benchmark
-from harness.analysis.leaks import leaks_in
 from harness.core.record import Outcome, Record
 from harness.core.trial import Message, Point, Trial, Truth
+from harness.results.leaks import leaks_in
 from harness.runner import asker
 from harness.runner.leak_watch import LeakWatch
 from harness.store.progress import Entry

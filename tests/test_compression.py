@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.inputs.tokens import load_tokenizer
 from tests.conftest import records
 
 QUESTIONS = 12
@@ -61,7 +62,7 @@ def test_it_keeps_whole_sentences_in_their_order_within_the_budget(rag, budget):
     sentences = [f"{sentence.removesuffix('.')}." for passage in kept for sentence in passage.split(". ")]
     assert "Keeper0 runs lighthouse L0x." in sentences
     assert sorted(sentences, key=whole.index) == sentences
-    count = harness.core.tokens.load_tokenizer("o200k_base").count
+    count = load_tokenizer("o200k_base").count
     assert budget - 12 < sum(count(f" {sentence}") for sentence in sentences) <= budget
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.core.learned import Learned
 from harness.core.record import Outcome, Record
+from harness.store.folder import Ruling
+from harness.store.learned import Learned
 from harness.store.manifest import Manifest
 from harness.store.spending import Charge
-from harness.store.verdicts import Verdict
 from tests import option_reference
 from tests.conftest import ROOT
 
@@ -81,7 +81,7 @@ def test_the_option_reference_is_that_of_the_cli():
 
 
 def test_the_format_and_the_outcomes_are_described_in_full():
-    names = [field.name for field in (*fields(Record), *fields(Charge), *fields(Verdict))]
+    names = [field.name for field in (*fields(Record), *fields(Charge), *fields(Ruling))]
     for name in (*names, *Manifest.model_fields, *Learned.model_fields, "batches"):
         assert f"`{name}`" in text_of("docs/run-format.md")
     for outcome in Outcome:

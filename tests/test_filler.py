@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.core.tokens import load_tokenizer
+from harness.inputs.tokens import load_tokenizer
 from haystacks.prose import Prose
 from tests.conftest import measure, trials
 from tests.documents import read_documents

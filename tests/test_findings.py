@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import harness
-from harness.findings import Stage
+from harness.core.finding import Stage
 from harness.stats.curves import simulator
 from harness.stats.design import trials_for_tau
 from tests import reader

@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from benchmarks import calibration
-from harness.formats import published_curves
+from harness.results.formats import published_curves
 from harness.stats.curves import simulator, simulator_at
 from tests.conftest import ROOT, SHARED, drawn, measure, needs_shared_data
 

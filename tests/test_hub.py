@@ -64,7 +64,7 @@ def mirror(tmp_path, monkeypatch):
 
 
 def test_a_checkpoint_comes_from_the_commit_that_the_mirror_holds(tmp_path):
-    download = "from harness.core.hub import model_folder; model_folder('owner/model', ['*.safetensors'])"
+    download = "from harness.inputs.downloads import model_folder; model_folder('owner/model', ['*.safetensors'])"
     subprocess.run([sys.executable, "-c", download], check=True)
     (weights,) = tmp_path.rglob("model.safetensors")
     assert (weights.parent.name, weights.read_text()) == (HELD, "model.safetensors")

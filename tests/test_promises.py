@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from harness.cli import main
-from harness.providers.account import Account
-from harness.providers.guard import Guard
+from harness.client.account import Account
+from harness.client.guard import Guard
 from harness.store.folder import RunFolder
 from harness.store.progress import Progress
 from tests import faulty_service

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import harness
-from harness.core.large_rows import as_a_list
+from harness.inputs.rows import as_a_list
 from harness.scoring import make_scorer
 from harness.stats.intervals import wilson
 from harness.stats.paired import Paired

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from harness.core.hub import model_folder
+from harness.inputs.downloads import model_folder
 from tests.conftest import outcomes, trials
 
 pytestmark = pytest.mark.real_server

@@ -3,11 +3,11 @@ import asyncio
 import pytest
 
 import harness
-from harness.core.learned import Learned
 from harness.core.trial import Message, Point, Reply, Trial, Truth
-from harness.runner.records import answered
+from harness.runner.transcribing import answered
 from harness.scoring import make_scorer, outcomes
 from harness.scoring.text import normalise
+from harness.store.learned import Learned
 from tests.conftest import measure
 
 NEEDLE = "The berth number of the vessel Orrin is 482913."

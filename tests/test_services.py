@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.providers import client
+from harness.client import client
 from harness.providers.base import Kind
 from harness.providers.failures import classify
 from tests import reader

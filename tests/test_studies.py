@@ -10,9 +10,9 @@ import pytest
 from rich.console import Console
 
 import harness
-from harness.report.chart_parts import Style
-from harness.report.standing_tables import ranking_table
+from harness.core.chart import Style
 from harness.report.terminal import print_table
+from harness.results.rank.table import ranking_table
 from tests import reader
 from tests.conftest import books, drawn, measure, records
 from tests.replies import Say, error, perfect

@@ -15,7 +15,7 @@ from harness.cli.help import Command, Group
 from harness.cli.output import Exit, Notes, complain, survive_closed_pipes
 from harness.cli.switches import WithOptions
 from harness.core.errors import InputError, MeasurementError
-from harness.core.secrets import Redactor, keys_in_environment
+from harness.inputs.secrets import Redactor, keys_in_environment
 
 MEASURING = (measure.demo, measure.run, measure.limit, measure.gate, measure.audit, measure.liu, measure.rag)
 READING = (results.fit, results.compare, results.report, results.show, results.rescore, results.merge)

@@ -13,7 +13,7 @@ import typer
 
 from harness.cli.switches import Switches, WithOptions
 from harness.core.errors import InputError
-from harness.core.plugins import PlugInError
+from harness.inputs.plugins import PlugInError
 from harness.spec import catalogue, flag
 from harness.spec.options import Option
 from harness.spec.spec import MODELS, known_options, read_toml

@@ -10,9 +10,9 @@ from harness.cli.progress import describe
 from harness.cli.results import print_comparison
 from harness.cli.running import print_inputs, progress_bar, say_if_nothing_was_asked
 from harness.cli.switches import Switches
+from harness.plans.gate.running import LARGE_DROP, GateForecast
 from harness.report.console import make_console, say
-from harness.runner.gating import LARGE_DROP, GateForecast
-from harness.stats.futures import USUAL_FLIPS
+from harness.stats.projections import USUAL_FLIPS
 
 
 def carry_out_a_gate(

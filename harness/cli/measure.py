@@ -151,7 +151,7 @@ def audit(options: Options, switches: Switches, file: SpecFile = None) -> None:
 
     Example: ucurve audit --model sim:floor=1
     """
-    from harness.plans.audit import as_an_audit
+    from harness.plans.audit.plan import as_an_audit
 
     specs = _specs(options, switches, file)
     if len(specs) > 1:

@@ -15,7 +15,7 @@ from harness.cli.output import side_console, tell
 from harness.core.errors import MeasurementError
 from harness.core.record import Record
 from harness.core.trial import REFERENCES
-from harness.findings.phrases import count, dollars
+from harness.results.phrases import count, dollars
 from harness.runner.forecast import TYPICAL_REPLY_TOKENS, Forecast
 from harness.runner.observer import Observer
 

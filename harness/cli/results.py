@@ -15,8 +15,8 @@ from harness.core.headings import SCORING
 from harness.report.console import make_console, say
 
 if TYPE_CHECKING:
-    from harness.analysis.comparison import Comparison
     from harness.report.summary import Summary
+    from harness.results.compare.comparison import Comparison
 
 _SOURCE = "A run folder, a CSV table, or results of Kamradt's tool"
 

@@ -14,10 +14,10 @@ import harness
 from harness.cli.output import EXIT_OF_VERDICT, Exit, complain, print_json, tell
 from harness.cli.progress import ProgressBar, describe
 from harness.cli.switches import Switches
-from harness.findings import Stage
+from harness.core.finding import Stage
 from harness.report.console import make_console, say
 from harness.runner.forecast import Forecast
-from harness.runner.summary import Run
+from harness.runner.run import Run
 from harness.spec import Spec, values
 from harness.store.folder import RunFolder
 

@@ -8,10 +8,10 @@ from typing import Any
 from harness.cli.output import Exit, complain, print_json, tell
 from harness.core.errors import InputError
 from harness.core.record import Outcome, Record
-from harness.findings import phrases
 from harness.report.console import inert
-from harness.runner.exporting import export
-from harness.runner.showing import Shown, StoredRun
+from harness.results import phrases
+from harness.results.export import export
+from harness.results.show import Shown, StoredRun
 from harness.scoring.near_miss import near_miss
 from harness.spec import parsing
 

@@ -1,1 +1,1 @@
-"""The words that every stage shares, and the plumbing beneath them all."""
+"""The words that every stage shares, and the errors."""

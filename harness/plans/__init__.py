@@ -1,7 +1,7 @@
 """One file a plan. A plan says which trials come next, given those that have been answered, and when to stop."""
 
-from harness.plans.base import Plan, Round
 from harness.plans.grid import Grid
+from harness.runner.plan import Plan, Round
 from harness.store.manifest import Conclusion
 from harness.store.progress import Progress
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from harness.core.trial import Point
-from harness.plans.base import Plan, Round
+from harness.runner.plan import Plan, Round
 from harness.spec import Spec
 from harness.store.progress import Progress
 

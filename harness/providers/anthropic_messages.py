@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import Any, ClassVar
 
-from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Server
 from harness.providers.batch_services import AnthropicBatches, BatchService
@@ -12,6 +11,7 @@ from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, to
 from harness.providers.remote import Remote
 from harness.providers.wire import Json
 from harness.spec import Spec
+from harness.store.learned import Concessions
 
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 

@@ -1,22 +1,24 @@
 """What the runner asks of a provider."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from harness.core.errors import InputError
 from harness.core.headings import MODEL
-from harness.core.learned import Learned
-from harness.core.plugins import PREFIX, revision_of
-from harness.core.tokens import SHIPPED_TOKENIZER
 from harness.core.trial import Reply, Trial
+from harness.inputs.plugins import PREFIX, revision_of
+from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec import Part, Role, Spec
+from harness.store.learned import Learned
 
 if TYPE_CHECKING:
     from harness.providers.batch_services import BatchService
 
 MAX_REPLY_BYTES = 10_000_000
+_MAX_COUNT = 10**9
 
 
 class Kind(Enum):
@@ -147,3 +149,12 @@ class Provider(Part, ABC):
 
     def batch_service(self) -> "BatchService":
         raise InputError("Batches need an openai:, responses:, completions: or anthropic: model.")
+
+
+def as_count(value: Any) -> int:
+    """A number of tokens, or 0 for whatever cannot be one."""
+    try:
+        number = float(value or 0)
+    except (TypeError, ValueError, OverflowError):
+        return 0
+    return round(number) if math.isfinite(number) and 0 < number <= _MAX_COUNT else 0

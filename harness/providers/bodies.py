@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from harness.core.trial import Message, Trial
-from harness.providers.guard import as_count
+from harness.providers.base import as_count
 from harness.providers.wire import Json
 
 TOOL_NAME = "search_records"

@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from harness.core.errors import InputError
-from harness.core.extras import from_extra
+from harness.core.errors import InputError, from_extra
 from harness.providers.anthropic_messages import AnthropicMessages
 from harness.providers.base import Provider, Server
 from harness.providers.batch_services import BatchService

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from harness.core.learned import Concessions
+from harness.store.learned import Concessions
 
 
 class Refusal(NamedTuple):

@@ -3,10 +3,9 @@
 import inspect
 from typing import Any
 
-from harness.core.plugins import load_callable
-from harness.core.revisions import function_digest
-from harness.core.threads import call_sync_or_async
 from harness.core.trial import Reply, Trial
+from harness.inputs.plugins import call_sync_or_async, load_callable
+from harness.inputs.revisions import function_digest
 from harness.providers.base import Provider
 from harness.spec import Spec
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any, ClassVar
 
-from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure
 from harness.providers.batch_services import BatchService, OpenAIBatches
@@ -14,6 +13,7 @@ from harness.providers.failures import classify_embedded
 from harness.providers.remote import Remote
 from harness.providers.wire import END_OF_STREAM, Json
 from harness.spec import Spec
+from harness.store.learned import Concessions
 
 CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 

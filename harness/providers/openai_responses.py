@@ -3,7 +3,6 @@
 import json
 from collections.abc import AsyncIterator
 
-from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure
 from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
@@ -12,6 +11,7 @@ from harness.providers.openai_chat import CACHE_MARK, OpenAIChat
 from harness.providers.remote import Remote
 from harness.providers.wire import Json
 from harness.spec import Spec
+from harness.store.learned import Concessions
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 

@@ -11,16 +11,15 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from harness.core.errors import InputError
-from harness.core.learned import Concessions
 from harness.core.trial import Reply, Trial
 from harness.providers import credentials, wire
-from harness.providers.base import Failure, Kind, Provider, Server
+from harness.providers.base import Failure, Kind, Provider, Server, as_count
 from harness.providers.concessions import Refusal, conceding
 from harness.providers.failures import classify_embedded
-from harness.providers.guard import as_count
 from harness.providers.probe import Probe, probe
 from harness.providers.wire import Json
 from harness.spec import Spec, option, setting, values
+from harness.store.learned import Concessions
 
 _CONNECTIONS_A_CLIENT = 16
 _NO_KEY = "unused"  # The SDKs insist on one.

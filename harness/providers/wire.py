@@ -14,8 +14,7 @@ from urllib.parse import urlsplit
 
 from pydantic_core import to_json
 
-from harness.core.errors import InputError
-from harness.core.extras import from_extra
+from harness.core.errors import InputError, from_extra
 from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind
 from harness.providers.failures import classify, classify_embedded
 

@@ -1,1 +1,1 @@
-"""Showing results: in a terminal, as plots, and as one HTML page."""
+"""OnSharedCells results: in a terminal, as plots, and as one HTML page."""

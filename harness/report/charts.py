@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from harness.analysis.attention import Attention
-from harness.analysis.fitting import Curve, Fit, GroupFit
-from harness.analysis.levels import Levels
-from harness.analysis.ranking import Ranking
-from harness.analysis.retrieval import RetrievalStudy
-from harness.analysis.source import by_length, plain_rows
-from harness.analysis.standing import Standing
+from harness.core.chart import Axis, Chart, Line, Mark, Panel, Style
 from harness.core.trial import CLOSED_BOOK, COMPRESSED, ORACLE, RERANKED
-from harness.findings import phrases
-from harness.formats import published_curves
-from harness.report.chart_parts import Axis, Chart, Line, Mark, Panel, Style
-from harness.report.choosing import evenly_spread
+from harness.results import phrases
+from harness.results.fit.attention import Attention
+from harness.results.fit.figures import Curve, Fit, GroupFit
+from harness.results.fit.levels import Levels
+from harness.results.fit.retrieval import RetrievalStudy
+from harness.results.formats import published_curves
+from harness.results.phrases import evenly_spread
+from harness.results.rank.ranking import Ranking
+from harness.results.rank.standing import Standing
+from harness.results.source import by_length, plain_rows
 from harness.stats.intervals import Estimate
 from harness.stats.models import MODELS
 

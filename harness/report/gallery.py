@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.analysis.entrants import Entrant
-from harness.analysis.fitting import Fit, GroupFit
-from harness.analysis.ranking import Ranking
-from harness.analysis.retrieval import is_arranged
+from harness.core.chart import Chart, Style
 from harness.report import charts
-from harness.report.chart_parts import Chart, Style
 from harness.report.charts import Series
 from harness.report.heat_map import HeatMap
 from harness.report.png import chart_png, heat_map_png
+from harness.results.fit.figures import Fit, GroupFit
+from harness.results.fit.retrieval import is_arranged
+from harness.results.rank.models import RankedModel
+from harness.results.rank.ranking import Ranking
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Section:
     charts: dict[str, Chart]
 
 
-def sections_of(entrant: Entrant) -> Iterator[Section]:
+def sections_of(entrant: RankedModel) -> Iterator[Section]:
     name = _marked_name(entrant)
     for fit in (each for whole in entrant.fits for each in (whole, whole.by_depth) if each):
         source = fit.source
@@ -42,7 +42,7 @@ def sections_of(entrant: Entrant) -> Iterator[Section]:
             yield Section(title, fit, None, HeatMap.of(source, cells, trials), own)
 
 
-def overview_of(entrants: Sequence[Entrant], ranking: Ranking | None) -> dict[str, Chart]:
+def overview_of(entrants: Sequence[RankedModel], ranking: Ranking | None) -> dict[str, Chart]:
     """The charts that go across lengths, tasks and models."""
     all_series = [
         Series(entrant.name, Style.numbered(number), fit, group)
@@ -81,5 +81,5 @@ def _charts_of_a_group(title: str, fit: Fit, group: GroupFit) -> Iterator[tuple[
         yield "liu", charts.against_paper(title, fit, group)
 
 
-def _marked_name(entrant: Entrant) -> str:
+def _marked_name(entrant: RankedModel) -> str:
     return f"{entrant.name} (simulated)" if entrant.is_simulated else entrant.name

@@ -10,10 +10,10 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from harness.analysis.source import Source, plain_rows
 from harness.core.trial import is_covered
-from harness.findings import phrases
 from harness.report.console import inert
+from harness.results import phrases
+from harness.results.source import Source, plain_rows
 from harness.scoring.near_miss import near_miss
 
 _MOST_TRIALS = 3000

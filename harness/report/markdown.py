@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from harness.findings import Finding, Stage
+from harness.core.finding import Finding, Stage
+from harness.core.review import Table
 from harness.report.console import inert
 from harness.report.summary import Summary
-from harness.report.table import Table
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|@#!&~$]")
 

@@ -7,19 +7,19 @@ from typing import Any
 
 from rich.console import Console
 
-from harness.analysis.comparison import Comparison
-from harness.analysis.entrants import entrants_of
-from harness.analysis.fitting import Fit, fit_source
-from harness.analysis.ranking import Ranking
-from harness.findings import notes
-from harness.formats import open_source
-from harness.report.chart_parts import Chart
+from harness.core.chart import Chart
 from harness.report.console import inert
 from harness.report.gallery import overview_of, sections_of
 from harness.report.page import TEMPLATES
 from harness.report.png import chart_png
 from harness.report.summary import Summary, summary_of_comparison, summary_of_fit, summary_of_ranking
 from harness.report.terminal import print_summary
+from harness.results.caveats import remark
+from harness.results.compare.comparison import Comparison
+from harness.results.fit.figures import Fit, fit_source
+from harness.results.formats import open_source
+from harness.results.rank.models import models_of
+from harness.results.rank.ranking import Ranking
 
 _MOST_FINDINGS = 10
 _MOST_ROWS = 12
@@ -52,13 +52,13 @@ def _brief(result: Fit | Comparison | Ranking) -> Summary:
     tables = [table.first_rows(_MOST_ROWS) for table in summary.tables[:1]]
     findings = summary.findings[:_MOST_FINDINGS]
     if more := len(summary.findings) - len(findings):
-        findings.append(notes.remark(f"`findings` has {more:,} more."))
+        findings.append(remark(f"`findings` has {more:,} more."))
     return replace(summary, findings=findings, tables=tables)
 
 
 def _chart_of(result: Fit | Comparison | Ranking) -> Chart | None:
     ranking = result if isinstance(result, Ranking) else None
-    entrants = ranking.entrants if ranking else entrants_of([result] if isinstance(result, Fit) else result.fits)
+    entrants = ranking.entrants if ranking else models_of([result] if isinstance(result, Fit) else result.fits)
     if not entrants:
         return None
     charts = list(overview_of(entrants, ranking).values())

@@ -8,20 +8,21 @@ from typing import Any
 
 import jinja2
 
-from harness.analysis.entrants import Entrant
-from harness.analysis.fitting import Fit
-from harness.analysis.ranking import Ranking
-from harness.findings import Stage, in_order, phrases
-from harness.formats.cells import cells_csv
-from harness.report import fit_tables
-from harness.report.audit_table import audit_table
+from harness.core.finding import Stage, in_order
+from harness.core.review import Table
+from harness.plans.audit.table import audit_table
 from harness.report.command_line import command_line
 from harness.report.console import inert
 from harness.report.files import replace_report, replace_simulator
 from harness.report.gallery import Section, overview_of, png_files, sections_of
 from harness.report.heat_map import colour_scale
 from harness.report.summary import Summary, depthless_tables, detail_tables, simulated_among, summary_of_ranking
-from harness.report.table import Table
+from harness.results import phrases
+from harness.results.fit.figures import Fit
+from harness.results.fit.tables import small_print, unanswered_table
+from harness.results.formats.cells import cells_csv
+from harness.results.rank.models import RankedModel
+from harness.results.rank.ranking import Ranking
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("harness.report"), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
@@ -62,7 +63,7 @@ def write_simulator(path: Path) -> None:
     replace_simulator(path, page.encode())
 
 
-def _model(entrant: Entrant, sections: list[Section], with_every_fit: bool) -> dict[str, Any]:
+def _model(entrant: RankedModel, sections: list[Section], with_every_fit: bool) -> dict[str, Any]:
     findings = in_order(found for fit in entrant.fits for found in fit.findings)
     audits = [audit_table(fit.audit) for fit in entrant.fits if fit.audit]
     simulated = simulated_among({entrant.name: entrant.is_simulated})
@@ -81,10 +82,10 @@ def _tables_of(section: Section, with_every_fit: bool) -> Iterator[Table]:
 def _run(fit: Fit) -> dict[str, Any]:
     tables = list(depthless_tables(fit))
     if fit.questions:
-        tables.append(fit_tables.unanswered_table(fit.questions, most=200, characters=4000))
+        tables.append(unanswered_table(fit.questions, most=200, characters=4000))
     return {
         "name": fit.source.name,
-        "tables": [*tables, fit_tables.small_print(fit)],
+        "tables": [*tables, small_print(fit)],
         "command": fit.source.manifest and command_line(fit.source.manifest),
     }
 

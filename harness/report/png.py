@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from harness.findings import phrases
-from harness.report.chart_parts import Chart, Line, Panel, Style
+from harness.core.chart import Chart, Line, Panel, Style
 from harness.report.console import inert
 from harness.report.heat_map import HeatMap
+from harness.results import phrases
 
 DPI = 150
 _MARKERS = {"circle": "o", "square": "s", "diamond": "D", "up": "^", "down": "v", "plus": "P", "cross": "X", "none": ""}

@@ -4,13 +4,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from harness.analysis.comparison import Comparison
-from harness.analysis.fitting import Fit, GroupFit
-from harness.analysis.ranking import Ranking
-from harness.findings import Finding, Stage, phrases
-from harness.report import fit_tables, standing_tables
-from harness.report.audit_table import audit_table
-from harness.report.table import Table
+from harness.core.finding import Finding, Stage
+from harness.core.review import Table
+from harness.plans.audit.table import audit_table
+from harness.results import phrases
+from harness.results.compare.comparison import Comparison
+from harness.results.compare.tables import change_table, flip_table, slice_table
+from harness.results.fit.figures import Fit, GroupFit
+from harness.results.fit.tables import (
+    attention_table,
+    cell_table,
+    compression_table,
+    decoy_table,
+    grid_table,
+    length_table,
+    levels_table,
+    model_table,
+    quality_table,
+    retrieval_table,
+    scorecard_table,
+    shape_table,
+    small_print,
+    unanswered_table,
+)
+from harness.results.rank.ranking import Ranking
+from harness.results.rank.table import ranking_table
 
 SIMULATED = "Simulated: no real model was asked."
 _LARGEST_GRID = 11
@@ -39,7 +57,7 @@ def summary_of_fit(fit: Fit, *, details: bool = False) -> Summary:
     subjects = {found.about for found in fit.findings if found.about}
     title = str(subjects.pop()) if len(subjects) == 1 else fit.source.subject
     tables = [table for part in parts for table in _tables_of(part, details, is_alone=len(parts) == 1)]
-    tables.append(fit_tables.small_print(fit))
+    tables.append(small_print(fit))
     simulated = simulated_among({part.source.subject: part.source.simulated for part in parts})
     return Summary(title, simulated, fit.findings, [table for table in tables if table.rows])
 
@@ -47,9 +65,9 @@ def summary_of_fit(fit: Fit, *, details: bool = False) -> Summary:
 def summary_of_comparison(comparison: Comparison, *, with_fits: bool = True) -> Summary:
     base, new = comparison.names
     title = f"{comparison.new} against {comparison.base}"
-    tables = [standing_tables.slice_table(comparison), standing_tables.flip_table(comparison)]
+    tables = [slice_table(comparison), flip_table(comparison)]
     if with_fits:
-        tables.append(standing_tables.change_table(comparison))
+        tables.append(change_table(comparison))
     simulated = simulated_among({base: comparison.sources[0].simulated, new: comparison.sources[1].simulated})
     return Summary(title, simulated, comparison.findings, [table for table in tables if table.rows])
 
@@ -58,7 +76,7 @@ def summary_of_ranking(ranking: Ranking) -> Summary:
     tasks = sorted({task for entrant in ranking.entrants for task in entrant.cells["task"].unique()})
     title = f"{phrases.count(len(ranking.entrants), 'model')} on {phrases.listed(tasks)}" if tasks else "No results"
     simulated = simulated_among({entrant.name: entrant.is_simulated for entrant in ranking.entrants})
-    tables = [standing_tables.ranking_table(ranking)] if ranking.standings else []
+    tables = [ranking_table(ranking)] if ranking.standings else []
     return Summary(title, simulated, ranking.findings, tables)
 
 
@@ -70,24 +88,24 @@ def simulated_among(models: dict[str, bool]) -> list[str]:
 
 
 def detail_tables(fit: Fit, group: GroupFit, *, with_fits: bool = True) -> Iterator[Table]:
-    yield fit_tables.length_table(fit, group)
+    yield length_table(fit, group)
     if not fit.source.search:  # Its lengths have too few trials each.
-        yield fit_tables.shape_table(group)
+        yield shape_table(group)
     if with_fits and not fit.source.search:
-        yield fit_tables.model_table(group)
-        yield fit_tables.quality_table(group)
-    yield fit_tables.decoy_table(fit, group)
-    yield fit_tables.attention_table([each for each in fit.attention if each.group == group.group])
+        yield model_table(group)
+        yield quality_table(group)
+    yield decoy_table(fit, group)
+    yield attention_table([each for each in fit.attention if each.group == group.group])
 
 
 def depthless_tables(fit: Fit) -> Iterator[Table]:
     if fit.scorecard:
-        yield fit_tables.scorecard_table(fit.scorecard)
+        yield scorecard_table(fit.scorecard)
     else:
-        yield from map(fit_tables.levels_table, fit.levels)
+        yield from map(levels_table, fit.levels)
     if fit.retrieval:
-        yield fit_tables.retrieval_table(fit.retrieval)
-        yield fit_tables.compression_table(fit.retrieval)
+        yield retrieval_table(fit.retrieval)
+        yield compression_table(fit.retrieval)
 
 
 def _tables_of(fit: Fit, details: bool, is_alone: bool) -> Iterator[Table]:
@@ -98,9 +116,9 @@ def _tables_of(fit: Fit, details: bool, is_alone: bool) -> Iterator[Table]:
         tables = []
         is_small = max(group.cells["depth"].nunique(), group.cells["length"].nunique()) <= _LARGEST_GRID
         if is_small and not fit.source.search and (details or is_only_group):
-            tables.append(fit_tables.grid_table(group))
+            tables.append(grid_table(group))
         if details:
-            tables += [fit_tables.cell_table(group)] if len(group.cells) <= _MOST_CELLS_LISTED else []
+            tables += [cell_table(group)] if len(group.cells) <= _MOST_CELLS_LISTED else []
             tables += detail_tables(fit, group)
         for table in tables:
             yield table if is_only_group else table._replace(title=f"{fit.source.title(group.group)}: {table.title}")
@@ -109,4 +127,4 @@ def _tables_of(fit: Fit, details: bool, is_alone: bool) -> Iterator[Table]:
     if fit.by_depth and details:
         yield from _tables_of(fit.by_depth, details, is_alone)
     if fit.questions:
-        yield fit_tables.unanswered_table(fit.questions, most=200 if details else 5, characters=90)
+        yield unanswered_table(fit.questions, most=200 if details else 5, characters=90)

@@ -6,10 +6,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from harness.findings import Finding, Stage
+from harness.core.finding import Finding, Stage
+from harness.core.review import Table
 from harness.report.console import inert, say
 from harness.report.summary import Summary
-from harness.report.table import Table
 
 _STYLE_OF_STAGE = {Stage.SPOILER: "bold yellow", Stage.ANSWER: "bold", Stage.NOTE: "yellow", Stage.NEXT_STEP: "cyan"}
 _STYLE_OF_VERDICT = {"pass": "bold green", "regression": "bold red", "fault": "bold red", "inconclusive": "bold yellow"}

@@ -4,20 +4,20 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 
+from harness.client.client import Effort, ModelClient
+from harness.client.count_scale import CountScale, Reading, fixed_count
+from harness.client.window import Window
 from harness.core.errors import InputError
 from harness.core.record import Record
 from harness.core.trial import ASIDES, Point, Reply, Trial
-from harness.plans import Round
 from harness.providers.base import Failure, Server
-from harness.providers.client import Effort, ModelClient
-from harness.runner import records
-from harness.runner.count_scale import CountScale, Reading, fixed_count
+from harness.runner import transcribing
 from harness.runner.cut_check import CutCheck
 from harness.runner.experiment import Experiment
 from harness.runner.leak_watch import LeakWatch
-from harness.runner.recorder import Recorder
+from harness.runner.ledger import Ledger
+from harness.runner.plan import Round
 from harness.runner.schedule import cache_marks, keep_busy, marked, run_families
-from harness.runner.window import Window
 from harness.store.manifest import StoredScale
 
 SECONDS_TO_NOTICE_A_DROP = 0.25
@@ -28,13 +28,13 @@ _OUTPUT_OF_A_DROPPED_REQUEST = 256
 class Asker:
     """Live replies come through `ask`, and those of a batch join them at `conclude`."""
 
-    def __init__(self, experiment: Experiment, client: ModelClient, server: Server, recorder: Recorder) -> None:
+    def __init__(self, experiment: Experiment, client: ModelClient, server: Server, ledger: Ledger) -> None:
         self.experiment = experiment
         self.client = client
-        self.recorder = recorder
+        self.ledger = ledger
         self.sent: set[str] = set()
         self._learned = experiment.provider.learned
-        stored = recorder.progress.entries.values()
+        stored = ledger.progress.entries.values()
         self._learned.gives_stop_reasons |= any(entry.has_stop_reason and entry.score == 1 for entry in stored)
         self._leaks = LeakWatch(client.concurrency)
         self.windows: dict[str, Window] = {}
@@ -49,7 +49,7 @@ class Asker:
         kind = experiment.kind_of_text(point)
         if kind not in self.windows:
             task = experiment.tasks[point.task]
-            entries = self.recorder.progress.entries.values()
+            entries = self.ledger.progress.entries.values()
             scored = (entry for entry in entries if entry.score is not None and entry.point.task == point.task)
             read = (entry.prompt_tokens for entry in scored if task.kind_of_text(entry.point) == kind)
             window = Window(self._server, self._learned, experiment.output_cap(task), max(read, default=0))
@@ -66,7 +66,7 @@ class Asker:
 
     async def ask_all(self, families: Round) -> None:
         try:
-            outstanding = self.recorder.outstanding(families)
+            outstanding = self.ledger.outstanding(families)
             await run_families(outstanding, self.build, self._ask, self.client, with_marks=self._marks_cache)
         finally:
             self.find_ceilings()
@@ -89,12 +89,12 @@ class Asker:
     def find_ceilings(self) -> None:
         for window in self.windows.values():
             for record in window.refused_for_their_length():
-                self.recorder.store(record)
+                self.ledger.store(record)
 
     def calibrate(self) -> None:
         """Learn from the controls how the server counts."""
         experiment, learned = self.experiment, self._learned
-        entries = (self.recorder.progress.entries.get(point.id) for point in experiment.controls)
+        entries = (self.ledger.progress.entries.get(point.id) for point in experiment.controls)
         readings = {
             entry.point: Reading(entry.prompt_tokens, entry.input_tokens)
             for entry in entries
@@ -121,14 +121,14 @@ class Asker:
         for point, (ours, theirs) in readings.items():
             if theirs >= self.window_for(point).scale.least(ours):
                 bound.trust(experiment.build(point), theirs)
-        self.recorder.save_manifest()
+        self.ledger.save_manifest()
 
     async def conclude(self, trial: Trial, result: Reply | Failure, effort: Effort, chosen_cap: int) -> None:
         window = self.window_for(trial.point)
         if isinstance(result, Failure):
-            record = self._with_effort(records.failed(trial, result), effort)
-            await self.recorder.conclude(record)
-            window.note_failure(result, self.recorder.with_spending(record))
+            record = self._with_effort(transcribing.failed(trial, result), effort)
+            await self.ledger.conclude(record)
+            window.note_failure(result, self.ledger.with_spending(record))
             return
         read = self._learned.real_count(result.input_tokens)
         cut_check = self._cut_checks[self.experiment.kind_of_text(trial.point)]
@@ -137,19 +137,21 @@ class Asker:
             was_cut = await cut_check.was_cut(trial, result, read)
         finally:
             if was_cut:
-                record = records.truncated(trial, result, cut_check.explain(trial, result))
-                await self.recorder.conclude(self._with_effort(record, effort))
+                record = transcribing.truncated(trial, result, cut_check.explain(trial, result))
+                await self.ledger.conclude(self._with_effort(record, effort))
         if was_cut:
             return
         window.note_read(trial)
         if read and trial.point not in self.experiment.controls:
             self.client.account.bound.trust(trial, read)
-        record = records.answered(trial, result, min(chosen_cap, trial.prescribed_cap or chosen_cap), self._learned)
+        record = transcribing.answered(
+            trial, result, min(chosen_cap, trial.prescribed_cap or chosen_cap), self._learned
+        )
         if possible_values := self.experiment.tasks[trial.point.task].possible_values:
             if self.experiment.spec.is_batched:  # When a batch's requests ran is not known, so its order stands in.
                 self._leaks.note_sent(trial)
             self._leaks.examine(record, trial, possible_values)
-        await self.recorder.conclude(self._with_effort(record, effort))
+        await self.ledger.conclude(self._with_effort(record, effort))
 
     async def _ask(self, trial: Trial) -> None:
         window = self.window_for(trial.point)
@@ -167,7 +169,7 @@ class Asker:
                 self.sent.add(trial.point.id)
                 trial = trial.with_tag(effort.tag)
         await self.conclude(trial, result, effort, window.output_cap)
-        self.recorder.stop_if_all_fail()
+        self.ledger.stop_if_all_fail()
 
     async def _ask_aside(self, trial: Trial) -> None:
         """It is paid for, and leaves no record."""

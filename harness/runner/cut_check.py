@@ -3,10 +3,10 @@
 import asyncio
 from collections import defaultdict
 
+from harness.client.client import ModelClient
+from harness.client.count_scale import CountScale, Reading, sample_of
+from harness.client.window import MIN_OUTPUT_TOKENS, Window, window_advice
 from harness.core.trial import Message, Reply, Trial, Truth
-from harness.providers.client import ModelClient
-from harness.runner.count_scale import CountScale, Reading, sample_of
-from harness.runner.window import MIN_OUTPUT_TOKENS, Window, window_advice
 from harness.tasks import Task
 
 

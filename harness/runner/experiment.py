@@ -6,17 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from harness.client.pricing import Prices
 from harness.core.errors import InputError
-from harness.core.revisions import files_digest
 from harness.core.trial import AnswerKey, Point, Trial
-from harness.plans import Plan
+from harness.inputs.revisions import files_digest
 from harness.providers import make_provider
-from harness.providers.pricing import Prices
-from harness.runner.prompts import Prompts
+from harness.runner.plan import Plan
 from harness.scoring import Scorer, make_scorer
 from harness.spec import Role, Spec, flag
 from harness.store.manifest import Manifest, PlannedCell, Preflight
 from harness.tasks import Task
+from harness.tasks.prompts import Prompts
 from haystacks.text import reading
 
 PlanMaker = Callable[[Spec, list[Task]], Plan]

@@ -1,19 +1,61 @@
 """What is still to be asked, and what it will cost."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from harness.client.count_scale import CountScale
+from harness.client.pricing import BATCH_RATE
 from harness.core.trial import Point
-from harness.providers.pricing import BATCH_RATE
-from harness.runner.count_scale import CountScale
 from harness.runner.experiment import Experiment
-from harness.runner.inventory import Input
+from harness.spec import flag
 from harness.store.progress import Progress
+from haystacks.documents import FileRead
+from haystacks.text import kind_of
 
 TYPICAL_REPLY_TOKENS = 20
 UNKNOWN_TOKENIZER_RATIO = 1.35
 """Some models count this many tokens for each of ours. The controls show whether this one does."""
+
+
+@dataclass(frozen=True)
+class FilesOfAKind:
+    kind: str
+    files: list[str]
+    tokens: int
+    """Estimated from a sample of each long file."""
+
+
+@dataclass(frozen=True)
+class SkippedFile:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Input:
+    option: str
+    kinds: list[FilesOfAKind]
+    skipped: list[SkippedFile]
+
+
+def inputs_of(experiment: Experiment) -> list[Input]:
+    def tokens(file: FileRead) -> int:
+        return round(experiment.tokenizer.count(file.sample) * file.characters / max(1, len(file.sample)))
+
+    inventories = {name: held for task in experiment.tasks.values() for name, held in task.inventories.items()}
+    inputs = []
+    for option, inventory in inventories.items():
+        by_kind = defaultdict(list)
+        for file in inventory.files:
+            by_kind[kind_of(file.path).lstrip(".") or "no extension"].append(file)
+        kinds = [
+            FilesOfAKind(kind, [str(file.path) for file in files], sum(map(tokens, files)))
+            for kind, files in sorted(by_kind.items())
+        ]
+        skipped = [SkippedFile(str(path), reason) for path, reason in inventory.skipped]
+        inputs.append(Input(flag(option), kinds, skipped))
+    return inputs
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from random import Random
 from harness.core.errors import InputError
 from harness.core.trial import REFERENCES
 from harness.runner.experiment import Experiment
-from harness.runner.prompts import Prompts
 from harness.spec import Role
 from harness.store.manifest import OF_THE_PROMPTS, Manifest
 from harness.store.progress import Entry, Progress, prompt_mark
+from harness.tasks.prompts import Prompts
 
 # How many of the stored prompts are built again to see that they are still the same.
 _MOST_PROMPTS = 100

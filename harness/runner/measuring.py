@@ -15,12 +15,11 @@ from dataclasses import replace
 from harness.core.errors import MeasurementError
 from harness.runner import resuming
 from harness.runner.experiment import Experiment, PlanMaker
-from harness.runner.forecast import Forecast, make_forecast
-from harness.runner.inventory import inputs_of
+from harness.runner.forecast import Forecast, inputs_of, make_forecast
 from harness.runner.observer import Observer
+from harness.runner.run import Run
 from harness.runner.scorers import refuse_options_of_other_scorers
 from harness.runner.session import Session
-from harness.runner.summary import Run
 from harness.spec import Spec
 from harness.store.folder import RunFolder
 from harness.store.manifest import Conclusion

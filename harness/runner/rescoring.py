@@ -6,18 +6,17 @@ from functools import cache
 from os import PathLike
 from typing import Any
 
+from harness.client.budget import Budget
 from harness.core.errors import InputError, MeasurementError
 from harness.core.record import Record
 from harness.core.trial import AnswerKey
-from harness.providers.budget import Budget
-from harness.runner.clients import Clients
-from harness.runner.prompts import Prompts
-from harness.runner.scorers import Scorers, refuse_options_of_other_scorers
+from harness.runner.scorers import Clients, Scorers, refuse_options_of_other_scorers
 from harness.scoring import make_scorer
 from harness.scoring.base import ScoringRun
 from harness.spec import Spec, catalogue
 from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
+from harness.tasks.prompts import Prompts
 
 _OF_THE_RUN = ("max_cost", "max_input_tokens", "timeout", "concurrency")
 

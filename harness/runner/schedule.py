@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import replace
 
+from harness.client.client import ModelClient
 from harness.core.errors import MeasurementError
 from harness.core.trial import Point, Trial
-from harness.providers.client import ModelClient
 
 MAX_MARKS = 4  # What both vendors allow in a request.
 MIN_CACHED_TOKENS = 1024

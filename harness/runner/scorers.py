@@ -2,13 +2,21 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
+from harness.client.account import Account, price_of
+from harness.client.budget import Budget
+from harness.client.client import DEFAULT_CONCURRENCY, ModelClient
+from harness.client.pricing import Prices
 from harness.core.errors import InputError, MeasurementError
 from harness.core.record import Record
-from harness.providers.client import DEFAULT_CONCURRENCY
+from harness.providers import Provider, Server, make_provider
 from harness.scoring import Scorer, outcomes
 from harness.scoring.base import ScoringRun
 from harness.spec import Spec, catalogue, flag
+
+SCORER = "scorer"
+"""The payer of the requests that a scorer makes."""
 
 
 class Scorers:
@@ -69,3 +77,25 @@ def refuse_options_of_other_scorers(spec: Spec) -> None:
         for name in catalogue.SCORER.find(scorer).declared_options():
             if name not in own and getattr(spec, name):
                 raise InputError(f"{flag(name)} needs --scorer {scorer}.")
+
+
+class Clients:
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self._scorers_providers: list[Provider] = []
+
+    def add(self, payer: str, provider: Provider, prices: Prices, server: Server) -> ModelClient:
+        if prices.known:
+            for charge in self.budget.spending.unpriced(payer):
+                self.budget.spending.write(replace(charge, cost=price_of(charge, prices)))
+        return ModelClient(provider, server, Account(payer, provider, prices, self.budget))
+
+    async def connect_for_scorer(self, spec: Spec) -> ModelClient:
+        provider = make_provider(spec)
+        provider.check()
+        self._scorers_providers.append(provider)
+        return self.add(SCORER, provider, Prices(provider), await provider.open())
+
+    async def close(self) -> None:
+        for provider in self._scorers_providers:
+            await provider.close()

@@ -7,24 +7,23 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
 
-from harness.analysis.caveats import run_warnings
+from harness.client.budget import Budget, BudgetError
 from harness.core.errors import MeasurementError
 from harness.core.record import Record
-from harness.plans import Round
 from harness.providers import Server
-from harness.providers.budget import Budget, BudgetError
+from harness.results.caveats import run_warnings
 from harness.runner import resuming
 from harness.runner.asker import Asker
 from harness.runner.batches.files import BatchFiles
 from harness.runner.batches.service import Batches
-from harness.runner.clients import Clients
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import make_forecast
+from harness.runner.ledger import Ledger
 from harness.runner.observer import Observer
-from harness.runner.recorder import Recorder
+from harness.runner.plan import Round
 from harness.runner.rescoring import switch_scorer
-from harness.runner.scorers import Scorers
-from harness.runner.summary import Run, Tally
+from harness.runner.run import Run, Tally
+from harness.runner.scorers import Clients, Scorers
 from harness.scoring.base import ScoringRun
 from harness.store.folder import RunFolder
 from harness.store.manifest import Conclusion, PlannedCell
@@ -63,7 +62,7 @@ class Session:
         keys = self.experiment.answer_keys()
         scoring = ScoringRun(self._clients.connect_for_scorer, self._folder, self._manifest, keys)
         scorers = Scorers(self.experiment.scorer, scoring)
-        self._recorder = Recorder(self._folder, self._manifest, self.progress, spending, scorers, observer)
+        self._ledger = Ledger(self._folder, self._manifest, self.progress, spending, scorers, observer)
         try:
             await self._adopt_scorer()
             yield
@@ -71,7 +70,7 @@ class Session:
             await self._clients.close()
 
     def spent(self) -> Total:
-        return self._recorder.spending.total
+        return self._ledger.spending.total
 
     @property
     def has_scores(self) -> bool:
@@ -79,19 +78,19 @@ class Session:
 
     async def _adopt_scorer(self) -> None:
         if self._earlier and self._earlier.scorer_differences(self._manifest):
-            rescored = await switch_scorer(self._folder, self._manifest, self._stored, self._recorder.scorers)
+            rescored = await switch_scorer(self._folder, self._manifest, self._stored, self._ledger.scorers)
             log.warning("The scorer has changed, so %d stored replies were scored again.", len(rescored))
             for record in rescored:
                 self.progress.add(record)
         else:
-            self._recorder.save_manifest()
+            self._ledger.save_manifest()
 
     async def catch_up(self) -> None:
         awaiting = [record for record in self._stored.values() if self.progress.entries[record.id].awaits_scorer]
         self._stored.clear()
-        await self._recorder.scorers.score_each(awaiting, then=self._recorder.store)
-        await self._recorder.reconsider_cut_replies()
-        self._recorder.failed.clear()  # What has turned out to be no fair attempt is asked again now.
+        await self._ledger.scorers.score_each(awaiting, then=self._ledger.store)
+        await self._ledger.reconsider_cut_replies()
+        self._ledger.failed.clear()  # What has turned out to be no fair attempt is asked again now.
 
     async def use_batch_files(self) -> None:
         assert self.experiment.batch_service
@@ -103,7 +102,7 @@ class Session:
                 await files.read(self._spec.batch_results)
         finally:
             self._requests_written = files.written
-        await self._recorder.reconsider_cut_replies()
+        await self._ledger.reconsider_cut_replies()
 
     async def ask_the_opening(self) -> str | None:
         """The controls and first baselines, live even in a batched run. Gives a task's reason not to go on, if any."""
@@ -123,7 +122,7 @@ class Session:
         plan = self.experiment.plan
         if not plan.knows_its_trials and (cells := plan.cells()):
             self._manifest.planned = PlannedCell.listed(cells)
-            self._recorder.save_manifest()
+            self._ledger.save_manifest()
 
     async def ask_a_round(self, families: Round) -> bool:
         """True if it has shown that some replies of an earlier command must be asked for again."""
@@ -134,24 +133,24 @@ class Session:
                 await Batches(asker, service).ask_all(outstanding)
             else:
                 await self.experiment.plan.send(outstanding, asker)
-        reconsidered = await self._recorder.reconsider_cut_replies()
+        reconsidered = await self._ledger.reconsider_cut_replies()
         reopened = reconsidered.difference(self._asker.sent if self._asker else ())
-        self._recorder.failed -= reopened
+        self._ledger.failed -= reopened
         return bool(reopened)
 
     def conclude(self, conclusion: Conclusion | None) -> None:
         self._manifest.plan.conclusion = conclusion
-        self._recorder.save_manifest()
+        self._ledger.save_manifest()
 
     def note_stop(self, error: MeasurementError) -> None:
         self._stopped = str(error)
         if isinstance(error, BudgetError):
             self._manifest.plan.stopped_at_cap = error.option
-            self._recorder.save_manifest()
+            self._ledger.save_manifest()
 
     async def _ready_for(self, families: Round) -> Round | None:
         """Those that are still to be asked, if any are. The model is then open."""
-        outstanding = iter(self._recorder.outstanding(families))
+        outstanding = iter(self._ledger.outstanding(families))
         first = next(outstanding, None)
         if first is None:
             return None
@@ -171,7 +170,7 @@ class Session:
         if not self._spec.batch:  # The server may have been given more room since, and a refusal costs nothing.
             learned.concessions = learned.concessions.model_copy(update={"output_ceiling": None})
         for task in experiment.tasks:
-            await self._recorder.scorers.open(task)
+            await self._ledger.scorers.open(task)
         server = await experiment.provider.open()
         asker = self._make_asker(server)
         await self._ask_the_controls(asker)
@@ -188,7 +187,7 @@ class Session:
         if not self._spec.uses_batch_files:
             preflight.engine, preflight.window, preflight.slots = server.engine, server.window, server.slots
         client = self._clients.add(MODEL, experiment.provider, experiment.prices, server)
-        self._asker = Asker(experiment, client, server, self._recorder)
+        self._asker = Asker(experiment, client, server, self._ledger)
         return self._asker
 
     async def _ask_the_controls(self, asker: Asker) -> None:
@@ -200,9 +199,9 @@ class Session:
         entries = [self.progress.entries[point.id] for point in self.experiment.controls]
         were_answered = any(self.progress.is_settled(entry.point) or entry.input_tokens for entry in entries)
         if not were_answered:
-            raise MeasurementError(f"Not even the short control prompts were answered. {self._recorder.last_error}")
+            raise MeasurementError(f"Not even the short control prompts were answered. {self._ledger.last_error}")
         if any(entry.awaits_scorer for entry in entries) and not any(entry.score for entry in entries):
-            raise MeasurementError(f"The controls could not be scored. {self._recorder.last_error}")
+            raise MeasurementError(f"The controls could not be scored. {self._ledger.last_error}")
         asker.calibrate()
 
     def summary(self) -> Run:

@@ -13,7 +13,7 @@ from harness.core.errors import InputError, MeasurementError
 from harness.runner import measuring
 from harness.runner.forecast import Forecast, total_of_forecasts
 from harness.runner.observer import Observer, Relay
-from harness.runner.summary import Run
+from harness.runner.run import Run
 from harness.spec import Spec
 from harness.spec.study import identity_of
 from harness.store.folder import RunFolder, numbered, runs_in

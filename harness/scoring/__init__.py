@@ -1,4 +1,4 @@
-"""From a stored reply to a score. One file a scorer; `outcomes.py` holds the rules that they all share."""
+"""From a stored reply to a score. `outcomes.py` holds the rules that all scorers share."""
 
 from harness.scoring.base import Matcher, Scorer, make_scorer
 

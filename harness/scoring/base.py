@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from harness.client.client import ModelClient
 from harness.core.headings import SCORING
-from harness.core.plugins import PREFIX, revision_of
 from harness.core.trial import AnswerKey
-from harness.providers.client import ModelClient
+from harness.inputs.plugins import PREFIX, call_sync_or_async, load_callable, revision_of
 from harness.spec import Part, Role, Spec, catalogue, flag
 from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
@@ -91,3 +91,15 @@ class Matcher(Scorer):
 def make_scorer(name: str, spec: Spec) -> Scorer:
     scorer: Scorer = catalogue.SCORER.find(name)(name, spec)
     return scorer
+
+
+class Function(Scorer):
+    """It takes the question, the list of answers and the reply, and gives a bool or a number from 0 to 1."""
+
+    def __init__(self, name: str, spec: Spec) -> None:
+        super().__init__(name, spec)
+        self._function = load_callable(name)
+
+    async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
+        score: float = await call_sync_or_async(lambda: self._function(question, list(answers), reply))
+        return score

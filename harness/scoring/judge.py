@@ -8,19 +8,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from harness.client.pricing import Prices
 from harness.core.errors import InputError
-from harness.core.plugins import PREFIX, revision_of
-from harness.core.tokens import SHIPPED_TOKENIZER, load_tokenizer
 from harness.core.trial import AnswerKey, Message, Point, Reply, Trial, Truth
+from harness.inputs.plugins import PREFIX, revision_of
+from harness.inputs.tokens import SHIPPED_TOKENIZER, load_tokenizer
 from harness.providers import Failure, make_provider
 from harness.providers.endings import Ending, ending_of
-from harness.providers.pricing import Prices
 from harness.scoring import thinking
 from harness.scoring.base import Scorer, ScorerError, ScoringRun
 from harness.scoring.judge_check import check_judge, check_size
 from harness.scoring.text import mentions
 from harness.spec import Spec, option, setting, values
-from harness.store.verdicts import Verdict
+from harness.store.folder import Ruling
 
 # The plain question comes last: a prompt that ends on what to reject makes small judges reject everything.
 _PROMPT = """\
@@ -81,7 +81,7 @@ class Judge(Scorer):
             raise InputError(f"--max-cost needs a price, and that of {options.judge} is unknown. Give --judge-price.")
         self._cap = options.judge_max_output_tokens or self._provider.max_output_tokens
         self._count = load_tokenizer(SHIPPED_TOKENIZER).count
-        self._verdicts: dict[str, Verdict] = {}
+        self._verdicts: dict[str, Ruling] = {}
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def identify(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Judge(Scorer):
             )
         return float(verdict.accepted)
 
-    async def _verdict(self, question: str, answers: Sequence[str], reply: str) -> Verdict:
+    async def _verdict(self, question: str, answers: Sequence[str], reply: str) -> Ruling:
         """A reply that has been judged before, as at another depth, is not paid for again."""
         prompt = _prompt(question, answers, reply)
         key = hashlib.sha256(f"{self._identity} {prompt}".encode()).hexdigest()[:32]
@@ -130,7 +130,7 @@ class Judge(Scorer):
                 if isinstance(result, Failure):
                     raise RuntimeError(result.explanation)
                 accepted = self._read(trial, result)
-                self._verdicts[key] = Verdict(
+                self._verdicts[key] = Ruling(
                     key, self._model.model, question, list(answers), reply, result.text, accepted
                 )
                 self._file.append(self._verdicts[key])

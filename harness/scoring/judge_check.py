@@ -10,8 +10,8 @@ from harness.core.errors import MeasurementError
 from harness.core.trial import AnswerKey
 from harness.scoring.base import ScoringRun
 from harness.scoring.text import mentions, normalise
+from harness.store.folder import Ruling
 from harness.store.manifest import JudgeCheck
-from harness.store.verdicts import Verdict
 
 _WORD = re.compile(r"\w+")
 _QUESTIONS = 20
@@ -28,7 +28,7 @@ class Case(NamedTuple):
 
 
 async def check_judge(
-    verdict_on: Callable[[str, Sequence[str], str], Awaitable[Verdict]], run: ScoringRun, judge: str, is_trusted: bool
+    verdict_on: Callable[[str, Sequence[str], str], Awaitable[Ruling]], run: ScoringRun, judge: str, is_trusted: bool
 ) -> None:
     """Stores the two rates with the run, and stops it if either is too low. An unreadable verdict counts as wrong."""
     cases = _cases(run.answer_keys)

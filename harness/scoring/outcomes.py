@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from harness.core.errors import MeasurementError
 from harness.core.record import Outcome, Record
-from harness.core.secrets import Redactor, keys_in_environment
+from harness.inputs.secrets import Redactor, keys_in_environment
 from harness.scoring import thinking
 from harness.scoring.base import Scorer, ScorerError
 from harness.scoring.text import decoys_in, mentions, normalise

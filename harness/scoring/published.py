@@ -1,6 +1,7 @@
-"""The graders of MRCR, GraphWalks and RULER, written from their rules. None knows echoes or decoys."""
+"""The graders of MRCR, GraphWalks, RULER and Liu et al., written from their rules. None knows echoes or decoys."""
 
 import re
+import string
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
@@ -8,6 +9,8 @@ from harness.scoring.base import Matcher, Scorer
 
 _MOST_CHARACTERS_COMPARED = 30_000
 _FINAL_ANSWER = re.compile(r"Final Answer:[^\[]*\[(.*)\]")
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
 class _Grader(Scorer):
@@ -57,3 +60,25 @@ def _likeness(first: str, second: str) -> float:
         return 1.0
     matcher = SequenceMatcher(None, first[:_MOST_CHARACTERS_COMPARED], second[:_MOST_CHARACTERS_COMPARED])
     return 2 * sum(block.size for block in matcher.get_matching_blocks()) / (len(first) + len(second))
+
+
+class LiuAnswer(Matcher):
+    is_guarded = False
+    is_shown_beside_ours = True
+
+    def matches(self, reply: str, answer: str) -> bool:
+        first_line = reply.partition("\n")[0]
+        return _simplified(answer) in _simplified(first_line)
+
+
+class LiuValue(Matcher):
+    is_guarded = False
+    is_shown_beside_ours = True
+
+    def matches(self, reply: str, answer: str) -> bool:
+        return answer.lower() in reply.lower()
+
+
+def _simplified(text: str) -> str:
+    text = text.lower().translate(_NO_PUNCTUATION)
+    return " ".join(_ARTICLE.sub(" ", text).split())

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from harness.core import plugins
 from harness.core.errors import InputError
+from harness.inputs import plugins
 from harness.spec import parsing
 from harness.spec.options import Option, Part
 
@@ -33,24 +33,24 @@ TASKS = {
 PROVIDERS = {
     "openai": "harness.providers.openai_chat:OpenAIChat",
     "responses": "harness.providers.openai_responses:OpenAIResponses",
-    "gemini": "harness.providers.gemini:Gemini",
-    "azure": "harness.providers.azure:AzureChat",
-    "completions": "harness.providers.completions:Completions",
+    "gemini": "harness.providers.openai_variants:Gemini",
+    "azure": "harness.providers.openai_variants:AzureChat",
+    "completions": "harness.providers.openai_variants:Completions",
     "anthropic": "harness.providers.anthropic_messages:AnthropicMessages",
     "bedrock": "harness.providers.claude_clouds:Bedrock",
     "vertex": "harness.providers.claude_clouds:Vertex",
-    "local": "harness.providers.local:Local",
+    "local": "harness.providers.checkpoint:Local",
     "transformers": "harness.providers.transformers.provider:Transformers",
     "sim": "harness.providers.sim:Simulator",
 }
 SCORERS = {
-    "match": "harness.scoring.match:Match",
-    "substring": "harness.scoring.substring:Substring",
-    "exact": "harness.scoring.exact:Exact",
-    "regex": "harness.scoring.pattern:Pattern",
+    "match": "harness.scoring.matchers:Match",
+    "substring": "harness.scoring.matchers:Substring",
+    "exact": "harness.scoring.matchers:Exact",
+    "regex": "harness.scoring.matchers:Pattern",
     "judge": "harness.scoring.judge:Judge",
-    "liu": "harness.scoring.liu:LiuAnswer",
-    "liu-kv": "harness.scoring.liu:LiuValue",
+    "liu": "harness.scoring.published:LiuAnswer",
+    "liu-kv": "harness.scoring.published:LiuValue",
     "mrcr": "harness.scoring.published:OpenAIMrcr",
     "mrcr-v2": "harness.scoring.published:DeepMindMrcr",
     "graphwalks": "harness.scoring.published:GraphWalksF1",
@@ -58,8 +58,8 @@ SCORERS = {
 }
 # With no --plan, the first that the options call for is used.
 PLANS = {
-    "search": "harness.plans.search:Search",
-    "audit": "harness.plans.audit:Audit",
+    "search": "harness.plans.search.plan:Search",
+    "audit": "harness.plans.audit.plan:Audit",
     "grid": "harness.plans.grid:Grid",
 }
 
@@ -101,7 +101,7 @@ class PartKind:
 
 TASK = PartKind("task", TASKS, "harness.tasks:Task")
 PROVIDER = PartKind("model", PROVIDERS, "harness.providers:Provider", "harness.providers.function:Function")
-SCORER = PartKind("scorer", SCORERS, "harness.scoring:Scorer", "harness.scoring.function:Function")
+SCORER = PartKind("scorer", SCORERS, "harness.scoring:Scorer", "harness.scoring.base:Function")
 PLAN = PartKind("plan", PLANS, "harness.plans:Plan")
 
 

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from harness.core import plugins
 from harness.core.headings import BUDGET, FOLDER, GRID, MODEL, PACE, PROMPT, SCORING, SEARCH
+from harness.inputs import plugins
 from harness.spec import catalogue, values
 from harness.spec.options import OptionSet, Role, option, setting
 

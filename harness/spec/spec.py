@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
 from pydantic_core import to_jsonable_python
 
-from harness.core import plugins
 from harness.core.errors import InputError
+from harness.inputs import plugins
 from harness.spec import catalogue, values
 from harness.spec.common import CommonOptions
 from harness.spec.options import Option, Part, flag, options_of

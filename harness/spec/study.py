@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.core.errors import InputError
 from harness.core.headings import MODEL, PACE, SCORING
-from harness.core.tokens import SHIPPED_TOKENIZER
+from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec.options import Role, flag
 from harness.spec.spec import MODELS, Spec, overridden, read_toml
 

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -19,13 +20,25 @@ from harness.store import released
 from harness.store.lines import LineFile, describe, writing_to
 from harness.store.manifest import FORMAT_VERSION, Manifest, Submission
 from harness.store.spending import Charge, Spending, latest_charges, missing_charges
-from harness.store.verdicts import Verdict
 from haystacks.text import reading
 
 REPORT_LISTING = ".report-files"
 _LOCK = ".lock"
 _SET_ASIDE = ".before-"
 _WAS_SET_ASIDE = re.compile(re.escape(_SET_ASIDE) + r"\d{4}-\d\d-\d\d")
+
+
+@dataclass(frozen=True)
+class Ruling:
+    key: str
+    """A hash of the judge and of what it was shown."""
+    judge: str
+    question: str
+    answers: list[str]
+    reply: str
+    text: str
+    accepted: bool | None
+    """None if the text cannot be read as a verdict."""
 
 
 class RunFolder:
@@ -36,7 +49,7 @@ class RunFolder:
         self.awaiting = LineFile(self.path / "awaiting.jsonl", Record)
         """Replies that were handed to a scorer which takes its time."""
         self.charges = LineFile(self.path / "spending.jsonl", Charge)
-        self.verdicts = LineFile(self.path / "verdicts.jsonl", Verdict)
+        self.verdicts = LineFile(self.path / "verdicts.jsonl", Ruling)
         self.submitting = self.path / "submitting.json"
         """It exists from just before a batch is submitted until the batch's id is stored."""
         self._manifest = self.path / "run.json"

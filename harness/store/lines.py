@@ -14,20 +14,20 @@ from pydantic import TypeAdapter, ValidationError
 from harness.core.errors import InputError, MeasurementError
 from haystacks.text import reading
 
-Row = TypeVar("Row")
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
-class LineFile(Generic[Row]):
+class LineFile(Generic[T]):
     """Each line is one instance of a dataclass."""
 
-    def __init__(self, path: Path, row_type: type[Row]) -> None:
+    def __init__(self, path: Path, row_type: type[T]) -> None:
         self.path = path
         self._row_type: Any = row_type
         self._file: FileIO | None = None
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[T]:
         if not self.path.exists():
             return
         with reading(self.path), self.path.open("rb") as file:
@@ -38,7 +38,7 @@ class LineFile(Generic[Row]):
                 elif line.strip() and line.endswith(b"\n"):  # A torn last line is expected after a kill.
                     log.warning("Skipped line %d of %s, which is damaged.", number, self.path)
 
-    def append(self, row: Row) -> None:
+    def append(self, row: T) -> None:
         """Unbuffered, so that the line outlives the process from the moment that this returns."""
         line = json.dumps(vars(row)).encode() + b"\n"
         try:
@@ -55,14 +55,14 @@ class LineFile(Generic[Row]):
             self._file.close()
             self._file = None
 
-    def _parse(self, line: bytes, number: int) -> Row | None:
+    def _parse(self, line: bytes, number: int) -> T | None:
         """None for what is no row at all. A row with an impossible value is refused, since it would be believed."""
         try:
             fields = json.loads(line)
         except ValueError:
             return None
         try:
-            row: Row = _adapter(self._row_type).validate_python(fields)
+            row: T = _adapter(self._row_type).validate_python(fields)
         except ValidationError as error:
             if any(problem["type"] in ("missing", "dataclass_type") for problem in error.errors()):
                 return None

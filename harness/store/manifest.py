@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from harness.core.learned import Learned
 from harness.core.record import Finite, Fraction, Natural
-from harness.core.tokens import SHIPPED_TOKENIZER
 from harness.core.trial import Point, Unit
+from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec import Role, flag
+from harness.store.learned import Learned
 
 FORMAT_VERSION = 1
 LEAST_JUDGE_RATE = 0.9

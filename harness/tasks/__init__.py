@@ -1,8 +1,8 @@
 """One file a task. A task turns a point of the grid into a prompt and its answer key."""
 
 from harness.core.errors import InputError
-from harness.core.tokens import Tokenizer
 from harness.core.trial import Message, Point, Trial, Truth
+from harness.inputs.tokens import Tokenizer
 from harness.spec import Spec, catalogue, flag
 from harness.tasks.base import GRID_OPTIONS, Task
 from harness.tasks.draw import Draw

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 
 from harness.core.errors import InputError
 from harness.core.headings import TASKS
-from harness.core.tokens import Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Message, Point, Span, Trial, Unit
+from harness.inputs.tokens import Tokenizer
 from harness.spec import Part, Role, Spec, catalogue
 from harness.store.manifest import PublishedSet, TaskTraits
 from harness.store.progress import Progress

@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from harness.core.errors import InputError
-from harness.core.tokens import Piece, Tokenizer
+from harness.inputs.tokens import Piece, Tokenizer
 from haystacks.base import SENTENCE_END, WORD_END, Haystack
 
 # A needle may move 32 tokens to a boundary. The rest is left for the seams, and for the final trim.

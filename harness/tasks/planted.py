@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from harness.core.errors import InputError
 from harness.core.headings import PROMPT
-from harness.core.tokens import Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Point, Trial, Truth
-from harness.scoring.pattern import compiled
+from harness.inputs.tokens import Tokenizer
+from harness.scoring.matchers import compiled
 from harness.spec import Role, Spec, option, values
 from harness.tasks.base import ROOM_FOR_A_TAG, Task
 from harness.tasks.draw import Draw
@@ -19,7 +19,7 @@ from harness.tasks.giveaways import fold, gives_away
 from harness.tasks.placement import Filler, Frame, Layout, Plant, tolerance
 from haystacks.base import Haystack
 from haystacks.files import Files
-from haystacks.noise import Noise
+from haystacks.generated import Noise
 from haystacks.prose import Prose
 
 _REDRAWS = 20

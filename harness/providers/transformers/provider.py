@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
-from harness.core.errors import InputError, MeasurementError
-from harness.core.extras import from_extra
+from harness.core.errors import InputError, MeasurementError, from_extra
 from harness.core.headings import INSIDE
-from harness.core.threads import in_thread
 from harness.core.trial import Reply, Trial
+from harness.inputs.plugins import in_thread
 from harness.providers.base import Failure, Kind, Server
 from harness.providers.checkpoint import Checkpoint
 from harness.providers.transformers import cures

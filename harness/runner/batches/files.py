@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness.core.errors import InputError, MeasurementError
-from harness.core.rows import json_objects
 from harness.core.trial import Point
+from harness.inputs.rows import json_objects
 from harness.providers.batch_services import BatchService, Results, openai_result, read_results, whole_rows
 from harness.providers.wire import Json
 from harness.runner.asker import Asker
@@ -61,16 +61,16 @@ class BatchFiles:
 
     def _families(self) -> Iterable[list[Point]]:
         """Every trial of the plan but those in a batch that a service still has."""
-        experiment, recorder = self._asker.experiment, self._asker.recorder
+        experiment, ledger = self._asker.experiment, self._asker.ledger
         yield from ([point] for point in experiment.controls)
-        taken = {*experiment.controls, *(point for batch in recorder.manifest.submissions for point in batch.points)}
-        first_round = next(experiment.plan.rounds(recorder.progress), [])
+        taken = {*experiment.controls, *(point for batch in ledger.manifest.submissions for point in batch.points)}
+        first_round = next(experiment.plan.rounds(ledger.progress), [])
         yield from ([point for point in family if point not in taken] for family in first_round)
 
     async def _conclude(self, families: Iterable[list[Point]], results: Results) -> int:
         asker = self._asker
         answered = 0
-        for point in (point for family in asker.recorder.outstanding(families) for point in family):
+        for point in (point for family in asker.ledger.outstanding(families) for point in family):
             window = asker.window_for(point)
             trial = window.with_output_cap(asker.experiment.build(point))
             response = self._requests.result_for(trial, results)

@@ -5,10 +5,10 @@ import json
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
+from harness.client.client import Effort
 from harness.core.trial import Point, Reply, Trial
 from harness.providers.base import Failure
 from harness.providers.batch_services import BatchService, Results
-from harness.providers.client import Effort
 from harness.providers.wire import Json
 from harness.runner.asker import Asker
 from harness.runner.schedule import cache_marks, marked
@@ -32,7 +32,7 @@ class BatchRequests:
     async def of(self, families: Iterable[list[Point]]) -> AsyncIterator[Request]:
         """Each open trial that fits the window."""
         asker, build = self._asker, self._asker.experiment.build
-        for family in asker.recorder.outstanding(families):
+        for family in asker.ledger.outstanding(families):
             # A batch's requests run in no set order, so only a haystack that all of them share is worth caching.
             is_worth_caching = self._provider.marks_cache and asker.experiment.spec.pack
             marks = cache_marks(map(build, family[1:])) if is_worth_caching else ()
@@ -48,7 +48,7 @@ class BatchRequests:
 
     def result_for(self, trial: Trial, results: Results) -> Json | Failure | None:
         result = results.get(self._custom_id(trial))
-        if result is None and self._asker.recorder.manifest.from_first_release:
+        if result is None and self._asker.ledger.manifest.from_first_release:
             return results.get(self._custom_id(trial, with_parameters=False))
         return result
 

@@ -15,16 +15,16 @@ from typing import TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random_exponential
 
+from harness.client import client as model_client
+from harness.client.client import Effort
+from harness.client.pricing import BATCH_RATE
 from harness.core.errors import MeasurementError
 from harness.core.trial import Point, Reply, Trial
-from harness.plans import Round
-from harness.providers import client as model_client
 from harness.providers.base import Failure, Kind
 from harness.providers.batch_services import BatchService, EndedBatch, is_queue_full, queue_limit
-from harness.providers.client import Effort
-from harness.providers.pricing import BATCH_RATE
 from harness.runner.asker import Asker
 from harness.runner.batches.requests import BatchRequests, Request
+from harness.runner.plan import Round
 from harness.store.manifest import Submission
 
 T = TypeVar("T")
@@ -39,20 +39,20 @@ class Batches:
         self._asker = asker
         self._service = service
         self._requests = BatchRequests(asker, service, BATCH_RATE)
-        self._recorder = asker.recorder
-        self._manifest = asker.recorder.manifest
+        self._ledger = asker.ledger
+        self._manifest = asker.ledger.manifest
         self._account = asker.client.account
 
     async def collect_earlier(self) -> None:
         """What an earlier command submitted is already paid for. What fails in it may be asked again now."""
-        if unconfirmed := self._recorder.folder.unconfirmed_submission():
+        if unconfirmed := self._ledger.folder.unconfirmed_submission():
             is_stored = any(batch.tag == unconfirmed.tag for batch in self._manifest.submissions)
             if not is_stored and not await self._find_again(unconfirmed):
                 self._waive(unconfirmed)
-            self._recorder.folder.submitting.unlink(missing_ok=True)
+            self._ledger.folder.submitting.unlink(missing_ok=True)
         points = [point for batch in self._manifest.submissions for point in batch.points]
         await self._collect_all()
-        self._recorder.failed -= {point.id for point in points}
+        self._ledger.failed -= {point.id for point in points}
         for window in self._asker.windows.values():  # The server may have been mended since.
             window.forget_overflows()
 
@@ -86,7 +86,7 @@ class Batches:
     async def _submit(self, requests: list[Request]) -> None:
         if not requests:
             return
-        folder, budget = self._recorder.folder, self._account.budget
+        folder, budget = self._ledger.folder, self._account.budget
         lines = [request.line for request in requests]
         points = [request.point for request in requests]
         try:
@@ -116,7 +116,7 @@ class Batches:
         if failure.turned_away:
             can_shrink = self._shrink_queue(submission, failure)
             self._waive(submission)
-            self._recorder.folder.submitting.unlink()
+            self._ledger.folder.submitting.unlink()
             if not can_shrink:
                 raise MeasurementError(f"The batch was not accepted. {failure.explanation}")
         elif not await self._find_again(submission):
@@ -137,7 +137,7 @@ class Batches:
             raise MeasurementError(
                 f"A batch of {len(submission.points):,} requests may have been submitted, and the service cannot say. "
                 f"{failure.explanation} Run the same command later. If you are sure that the service has no such "
-                f"batch, delete {self._recorder.folder.submitting} first."
+                f"batch, delete {self._ledger.folder.submitting} first."
             ) from None
         return False
 
@@ -150,7 +150,7 @@ class Batches:
     def _remember(self, submission: Submission, batch_id: str) -> None:
         submission.batch_id = batch_id
         self._manifest.submissions.append(submission)
-        self._recorder.save_manifest()
+        self._ledger.save_manifest()
 
     async def _collect_all(self) -> None:
         for submission in list(self._manifest.submissions):
@@ -171,7 +171,7 @@ class Batches:
                 await self._conclude(submission, ended)
             self._manifest.submissions.remove(submission)
             self._manifest.collected_batches.append(submission.batch_id)
-            self._recorder.save_manifest()
+            self._ledger.save_manifest()
         self._asker.find_ceilings()
 
     async def _conclude(self, submission: Submission, ended: EndedBatch) -> None:
@@ -183,7 +183,7 @@ class Batches:
             concessions = provider.conceding(result, sent_with) if isinstance(result, Failure) else sent_with
             if concessions != sent_with and concessions.cap_field == sent_with.cap_field:
                 provider.learned.concessions = concessions  # The trial stays open, for the next batch.
-            elif not self._recorder.progress.is_settled(point):
+            elif not self._ledger.progress.is_settled(point):
                 cap = min(submission.output_cap, self._asker.window_for(point).output_cap)
                 await self._asker.conclude(self._as_submitted(point, submission), result, effort, cap)
 

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from harness.core.errors import InputError
-from harness.core.printed_lists import read_printed
+from harness.inputs.rows import read_printed
 from haystacks.text import well_formed
 
 _THOUSANDS_IN_BRACKETS = re.compile(r"\[\d{1,3}(?:,\d{3})*,000(?:,\d{3})*\]")

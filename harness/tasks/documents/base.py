@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
-from harness.core.tokens import Tokenizer
 from harness.core.trial import CLOSED_BOOK, ORACLE, AnswerKey, Point, Span, Trial, Truth, Unit
+from harness.inputs.tokens import Tokenizer
 from harness.spec import Spec
 from harness.tasks.base import Task
 from harness.tasks.documents.questions import Passage, Question

@@ -10,8 +10,8 @@ from typing import ClassVar
 
 from harness.core.errors import InputError
 from harness.core.headings import DOCUMENTS
-from harness.core.tokens import Tokenizer
 from harness.core.trial import ORACLE, Point
+from harness.inputs.tokens import Tokenizer
 from harness.spec import Role, Spec, catalogue, option, setting, values
 from harness.spec.common import DEFAULT_LENGTHS
 from harness.store.progress import Progress

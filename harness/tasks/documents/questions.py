@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.core.errors import InputError
-from harness.core.rows import WORKBOOK_KINDS, PlacedRow, Row, read_placed_rows, renamed
+from harness.inputs.delimited import PlacedRow, Row
+from harness.inputs.rows import WORKBOOK_KINDS, read_placed_rows, renamed
 from harness.tasks.documents.answers import as_written, read_answers
 from harness.tasks.documents.columns import COLUMNS, QUESTION_NAMES, USUAL_ALIASES, aliases_for
 from harness.tasks.giveaways import fold, gives_away

@@ -6,9 +6,9 @@ from itertools import islice
 
 from harness.core.errors import InputError
 from harness.core.headings import DOCUMENTS
-from harness.core.plugins import load_callable
-from harness.core.tokens import Tokenizer
 from harness.core.trial import COMPRESSED, RERANKED, SHUFFLED, Point
+from harness.inputs.plugins import load_callable
+from harness.inputs.tokens import Tokenizer
 from harness.spec import Spec, option, setting, values
 from harness.tasks.documents import compression
 from harness.tasks.documents.qa import QuestionAnswering

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from harness.core.rows import JSON_KINDS, WORKBOOK_KINDS
+from harness.inputs.rows import JSON_KINDS, WORKBOOK_KINDS
 from harness.tasks.documents.questions import Passage, read_passages
 from haystacks.documents import FileRead, Inventory, read_collection
 from haystacks.folders import Skipped

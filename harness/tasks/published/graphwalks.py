@@ -4,10 +4,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
-from harness.core.hub import data_files
-from harness.core.large_rows import as_a_list
-from harness.core.rows import Row
 from harness.core.trial import Message, Truth
+from harness.inputs.delimited import Row
+from harness.inputs.downloads import data_files
+from harness.inputs.rows import as_a_list
 from harness.spec import setting
 from harness.tasks.published.row_set import RowSet, bin_of
 from harness.tasks.published.row_store import Example

@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from harness.core.cache import cache_path
 from harness.core.errors import InputError, MeasurementError
+from harness.inputs.downloads import cache_path
 from haystacks.text import check_size, read_text, reading
 
 COMMIT = "29b8a6d042ce29abccee3db1a73171a107d7e6af"

@@ -14,11 +14,11 @@ from pathlib import Path
 from statistics import fmean
 
 from harness.core.errors import InputError
-from harness.core.large_rows import KINDS
-from harness.core.revisions import files_digest
-from harness.core.rows import Row
-from harness.core.tokens import SHIPPED_TOKENIZER, Tokenizer, load_tokenizer
 from harness.core.trial import COUNT_ONLY, AnswerKey, Message, Point, Trial, Truth
+from harness.inputs.delimited import Row
+from harness.inputs.revisions import files_digest
+from harness.inputs.rows import LARGE_FILE_KINDS
+from harness.inputs.tokens import SHIPPED_TOKENIZER, Tokenizer, load_tokenizer
 from harness.spec import Spec
 from harness.store.manifest import PlannedCell, PublishedSet
 from harness.tasks.base import CONTROL_FILLER_TOKENS, Task
@@ -171,7 +171,9 @@ class RowSet(Task):
         if not data.is_dir():
             return [data]
         visible = (file for file in data.rglob("*") if not any(part[0] == "." for part in file.relative_to(data).parts))
-        files = sorted(file for file in visible if kind_of(file) in KINDS and file.is_file() and self.is_data(file))
+        files = sorted(
+            file for file in visible if kind_of(file) in LARGE_FILE_KINDS and file.is_file() and self.is_data(file)
+        )
         if not files:
             raise InputError(f"{data} has no Parquet, JSONL or CSV file of {self.title}.")
         return files

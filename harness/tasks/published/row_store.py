@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from harness.core.cache import cache_path
 from harness.core.errors import InputError
-from harness.core.large_rows import rows_of
-from harness.core.rows import Row
 from harness.core.trial import Message
+from harness.inputs.delimited import Row
+from harness.inputs.downloads import cache_path
+from harness.inputs.rows import stream_rows
 from harness.store.lines import writing_to
 
 _LARGE_BYTES = 50_000_000
@@ -76,7 +76,7 @@ def listings_of(path: Path, identity: str, encoding: str | None, convert: Callab
 def _examples(path: Path, encoding: str | None, convert: Callable[[Row], Example]) -> Iterator[tuple[Example, bytes]]:
     """Each with its JSON."""
     adapter = TypeAdapter(Example)
-    for number, row in enumerate(rows_of(path, encoding), 1):
+    for number, row in enumerate(stream_rows(path, encoding), 1):
         filled = {name: value for name, value in row.items() if value is not None}
         try:
             example = convert(filled)

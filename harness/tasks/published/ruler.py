@@ -5,10 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from harness.core.errors import InputError
-from harness.core.large_rows import as_a_list, whole_number
-from harness.core.rows import Row
-from harness.core.tokens import Tokenizer
 from harness.core.trial import Message, Truth
+from harness.inputs.delimited import Row
+from harness.inputs.rows import as_a_list, whole_number
+from harness.inputs.tokens import Tokenizer
 from harness.spec import Spec, setting, values
 from harness.tasks.published.row_set import RowSet, bin_of, depth_of
 from harness.tasks.published.row_store import Example

@@ -1,5 +1,6 @@
 """Look up one key in a JSON object of random pairs: a haystack made only of needles."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
@@ -7,17 +8,17 @@ from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 from harness.core.errors import InputError
-from harness.core.tokens import Piece, Tokenizer
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Span, Trial, Truth
+from harness.inputs.tokens import Piece, Tokenizer
 from harness.spec import Spec, option
 from harness.spec.common import DEFAULT_LENGTHS
 from harness.tasks.base import ROOM_FOR_A_TAG, Task
 from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.options import InPairs, Packing
-from harness.tasks.pairs import pairs_in
 from harness.tasks.placement import Frame
 
 _PAIRS_A_PIECE = 16
+_PAIR = re.compile(r'"[^"\n]+": "[^"\n]*"')
 
 
 class Pair(NamedTuple):
@@ -159,3 +160,8 @@ class KeyValue(Task):
         texts = ["".join(f" {pair.line},\n" for pair in group) for group in groups]
         texts[-1] = texts[-1].removesuffix(",\n") + "\n}"
         return [self._piece(text) for text in (frame.head + "{\n", *texts, frame.tail)]
+
+
+def pairs_in(trial: Trial) -> list[Span]:
+    start = len(trial.text) - len(trial.messages[-1].content)  # A system message may hold pairs of its own.
+    return [Span(*pair.span()) for pair in _PAIR.finditer(trial.text, start)]

@@ -8,9 +8,9 @@ from typing import Any
 
 from harness.core.errors import InputError
 from harness.core.headings import PROMPT
-from harness.core.tokens import Tokenizer
 from harness.core.trial import Point, Trial, Truth
-from harness.scoring.pattern import compiled
+from harness.inputs.tokens import Tokenizer
+from harness.scoring.matchers import compiled
 from harness.spec import Role, Spec, option, values
 from harness.tasks.documents.questions import read_needles
 from harness.tasks.draw import NUMBERS, Draw

@@ -1,1 +1,0 @@
-"""Records in, numbers out. Nothing here knows a provider or a task, or touches a file."""

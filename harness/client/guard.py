@@ -1,0 +1,95 @@
+"""What wraps every provider: a deadline, a size limit, redaction, and a look at how the reply ended."""
+
+import asyncio
+from dataclasses import replace
+
+from harness.core.errors import InputError, MeasurementError
+from harness.core.trial import Reply, Trial
+from harness.inputs.secrets import Redactor, keys_in_environment
+from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind, Provider, as_count
+from harness.providers.endings import Ending, ending_of
+from haystacks.text import well_formed
+
+
+class Guard:
+    def __init__(self, provider: Provider) -> None:
+        self._provider = provider
+        # The user's own code reads its keys from the environment, without telling us which they are.
+        others = [] if provider.is_remote else keys_in_environment()
+        self.redactor = Redactor([*provider.secrets(), *others])
+
+    async def ask(self, trial: Trial) -> Reply | Failure:
+        seconds = self._provider.spec.timeout
+        deadline = asyncio.timeout(seconds)
+        result: Reply | Failure
+        try:
+            async with deadline:
+                result = await self._provider.ask(trial)
+        except Failure as failure:
+            result = failure
+        except (InputError, MeasurementError):
+            raise
+        except Exception as error:  # The provider may be the user's code.
+            if deadline.expired():
+                result = Failure(Kind.TIMEOUT, f"No reply within the --timeout of {seconds:g} seconds.")
+            else:
+                result = Failure(Kind.TRANSIENT, f"{self._provider.name} raised {type(error).__name__}: {error}")
+        return self.vet(result)
+
+    def vet(self, result: Reply | Failure) -> Reply | Failure:
+        """The result, fit to be stored. A reply that is not known to have finished becomes a failure that holds it."""
+        if isinstance(result, Failure):
+            return self.redacted(result)
+        text = result.text if isinstance(result, Reply) else result
+        if not isinstance(result, Reply) or not isinstance(text, str):
+            return Failure(Kind.UNUSABLE, f"{self._provider.name} returned a {type(text).__name__}, not a string.")
+        if len(result.text.encode(errors="replace")) > MAX_REPLY_BYTES:
+            failure = Failure.oversized()
+            failure.reply = self._cleaned(replace(result, text="", reasoning=""))
+            return failure
+        reply = self._cleaned(result)
+        return self._unfinished(reply) or reply
+
+    def redacted(self, failure: Failure) -> Failure:
+        failure.args = (self.redactor.error(well_formed(str(failure))),)
+        return failure
+
+    def _cleaned(self, reply: Reply) -> Reply:
+        return Reply(
+            self._text(reply.text),
+            self._text(reply.stop_reason)[:200] or None,
+            hit_output_cap=bool(reply.hit_output_cap),
+            refused=bool(reply.refused),
+            thought=bool(reply.thought or reply.reasoning),
+            input_tokens=as_count(reply.input_tokens) or None,
+            cached_tokens=as_count(reply.cached_tokens),
+            cache_write_tokens=as_count(reply.cache_write_tokens),
+            output_tokens=as_count(reply.output_tokens) or None,
+            served_model=self._text(reply.served_model)[:1000] or None,
+            sent=reply.sent,
+            reasoning=self._text(reply.reasoning)[-MAX_REPLY_BYTES:],
+            evicted_tokens=as_count(reply.evicted_tokens),
+            attention=tuple(min(1.0, round(share, 7)) for share in reply.attention),
+            cure_tokens=as_count(reply.cure_tokens),
+        )
+
+    def _text(self, value: object) -> str:
+        return self.redactor.reply(well_formed(str(value))) if value else ""
+
+    def _unfinished(self, reply: Reply) -> Failure | None:
+        learned = self._provider.learned
+        match ending_of(reply):
+            case Ending.FINISHED:
+                learned.gives_stop_reasons = True
+                return None
+            case Ending.FILTERED:
+                kind, cause = Kind.FILTERED, f"A content filter withheld the reply ({reply.stop_reason})."
+            case Ending.BROKEN:
+                kind, cause = Kind.TRANSIENT, f"The server gave up in mid-reply ({reply.stop_reason})."
+            case Ending.UNKNOWN:
+                kind, cause = Kind.UNUSABLE, f"The reply ended with {reply.stop_reason!r}, which may not mean finished."
+            case Ending.UNSTATED if learned.gives_stop_reasons:
+                kind, cause = Kind.TRANSIENT, "The reply has no stop reason, though this server's other replies do."
+            case _:
+                return None
+        return Failure(kind, cause, turned_away=False, reply=reply)

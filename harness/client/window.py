@@ -1,0 +1,94 @@
+"""What a server has shown of how much it can read, so that a prompt which cannot fit is not sent for every trial."""
+
+import math
+from dataclasses import replace
+
+from harness.client.count_scale import CountScale
+from harness.core.record import Outcome, Record
+from harness.core.trial import Reply, Trial
+from harness.providers.base import Failure, Kind, Server
+from harness.store.learned import Learned
+
+MIN_OUTPUT_TOKENS = 16
+_WINDOW_SETTINGS = {
+    "Ollama": "OLLAMA_CONTEXT_LENGTH",
+    "llama.cpp": "-c, which is divided by --parallel",
+    "LM Studio": "the context length in the model's load settings",
+    "transformers": "--window, which lets a model read beyond the length that it was trained on",
+    "vLLM or SGLang": "--max-model-len or --context-length",
+}
+
+
+def window_advice(engine: str | None) -> str:
+    if engine == "mistralrs":  # It runs in this process, and has no such setting.
+        return "Use shorter lengths."
+    setting = _WINDOW_SETTINGS.get(engine or "", "OLLAMA_CONTEXT_LENGTH or num_ctx, -c, --max-model-len")
+    return f"Raise the server's context length ({setting}), or use shorter lengths."
+
+
+class Window:
+    """One for each kind of text, since the ratio between two tokenizers depends on that."""
+
+    def __init__(self, server: Server, learned: Learned, output_cap: int, longest_read: int) -> None:
+        self.server = server
+        self.output_cap = output_cap
+        self.scale = CountScale()
+        self._learned = learned
+        self._longest_read = longest_read
+        self._shortest_overflow = math.inf
+        self._overflow_advice = ""
+        self._refused: list[Record] = []
+
+    def with_output_cap(self, trial: Trial) -> Trial:
+        cap = min(self.output_cap, trial.prescribed_cap or self.output_cap)
+        if self._learned.output_needs_room and self.server.window:
+            cap = min(cap, max(MIN_OUTPUT_TOKENS, self._room(trial)))
+        return replace(trial, max_output_tokens=cap)
+
+    def foreseen_overflow(self, trial: Trial) -> Failure | None:
+        window, tokens = self.server.window, trial.prompt_tokens
+        advice = window_advice(self.server.engine)
+        if window and self.scale.learned and self.scale.least(tokens) > window:
+            cause = f"about {self.scale.expected(tokens):,} tokens do not fit the window of {window:,}"
+            advice += " If the server has more room than it says, give --window."
+        elif tokens >= 0.99 * self._shortest_overflow and tokens > self._longest_read:
+            cause = f"the server has refused a prompt of {self._shortest_overflow:,} tokens as too long"
+            advice = self._overflow_advice or advice
+        else:
+            return None
+        return Failure(Kind.OVERFLOW, f"Not sent: {cause}.", advice=advice)
+
+    def with_room_for_output(self, trial: Trial, result: Reply | Failure) -> Trial | None:
+        """Some servers want room for the whole output cap. Gives the trial to try again, if its prompt alone fits."""
+        if not isinstance(result, Failure) or result.kind is not Kind.OVERFLOW:
+            return None
+        self.server.window = result.window or self.server.window
+        room = self._room(trial)
+        return replace(trial, max_output_tokens=room) if MIN_OUTPUT_TOKENS <= room < trial.max_output_tokens else None
+
+    def note_read(self, trial: Trial) -> None:
+        self._longest_read = max(self._longest_read, trial.prompt_tokens)
+
+    def note_failure(self, failure: Failure, record: Record) -> None:
+        if failure.kind is Kind.OVERFLOW and record.attempts:
+            self._shortest_overflow = min(self._shortest_overflow, record.prompt_tokens)
+            self._overflow_advice = failure.advice
+        if failure.kind is Kind.REJECTED:
+            self._refused.append(record)
+
+    def forget_overflows(self) -> None:
+        self._shortest_overflow = math.inf
+
+    def refused_for_their_length(self) -> list[Record]:
+        """Refusals in unknown words that began at some length, as the overflows that they are."""
+        if not self._longest_read:
+            return []
+        beyond = [record for record in self._refused if record.prompt_tokens > 1.02 * self._longest_read]
+        if len(beyond) < 2:
+            return []
+        self._refused.clear()
+        cause = f"Every prompt longer than {self._longest_read:,} tokens was refused, so this is taken for a ceiling."
+        return [replace(record, outcome=Outcome.OVERFLOW, error=f"{record.error} {cause}") for record in beyond]
+
+    def _room(self, trial: Trial) -> int:
+        return (self.server.window or 0) - self.scale.most(trial.prompt_tokens)

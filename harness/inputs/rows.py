@@ -1,0 +1,207 @@
+"""Rows from a CSV, Excel, JSON or Parquet file: whole, as people save them, or streamed, as programs write them."""
+
+import ast
+import csv
+import gzip
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from harness.core.errors import InputError, from_extra
+from harness.inputs.delimited import (
+    TITLE_ROWS,
+    PlacedRow,
+    Row,
+    column_name,
+    delimited_rows,
+    is_header,
+    no_header,
+    note_repeated_columns,
+)
+from haystacks.extraction import check_unpacked_size
+from haystacks.text import NotTextError, check_size, is_gzipped, json_lines, kind_of, read_text, reading
+
+JSON_KINDS = (".json", ".jsonl", ".ndjson")
+WORKBOOK_KINDS = (".xlsx", ".xlsm", ".xls", ".ods")
+LARGE_FILE_KINDS = (".parquet", ".jsonl", ".ndjson", ".csv", ".tsv")
+_SMALL_BYTES = 20_000_000
+_STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+# numpy prints an array with no commas, and wraps it in array(…) when it lies inside a dict.
+_STRINGS_WITH_NO_COMMA = re.compile(rf"({_STRING})(\s*(?=['\"]))?", re.DOTALL)
+_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
+
+
+def read_rows(path: Path, keys: Sequence[str], aliases: Mapping[str, str], encoding: str | None = None) -> list[Row]:
+    """The file's rows, with each column under its own name or its alias's."""
+    names = [*keys, *(alias for alias, name in aliases.items() if name in keys)]
+    return [renamed(row.cells, aliases) for row in read_placed_rows(path, names, encoding)]
+
+
+def read_placed_rows(
+    path: Path,
+    keys: Sequence[str],
+    encoding: str | None = None,
+    unwrap: Callable[[Row], Iterable[Row]] = lambda row: [row],
+) -> list[PlacedRow]:
+    """With tidy column names and no blank cells. The header is the first with one of `keys`.
+
+    `unwrap` gives the rows that a JSON object stands for.
+    """
+    if kind_of(path) in JSON_KINDS:
+        objects = (row for whole in json_objects(read_text(path, encoding), str(path)) for row in unwrap(whole))
+        rows = [PlacedRow(f"Row {number} of {path}", row) for number, row in enumerate(objects, 1)]
+    elif kind_of(path) in WORKBOOK_KINDS:
+        rows = _workbook_rows(path, keys)
+    else:
+        lines = (line + "\n" for line in read_text(path, encoding).split("\n"))
+        rows = list(delimited_rows(lines, path, keys))
+    tidy = (PlacedRow(place, tidied(cells)) for place, cells in rows)
+    rows = [row for row in tidy if row.cells]
+    if not rows:
+        raise InputError(f"{path} has no rows.")
+    return rows
+
+
+def renamed(row: Row, aliases: Mapping[str, str]) -> Row:
+    return {aliases.get(name, name): value for name, value in row.items()}
+
+
+def json_objects(text: str, name: str) -> list[Row]:
+    """From a JSON list, a lone object, or JSON lines."""
+    try:
+        document = json.loads(text)
+    except ValueError as error:
+        if text.lstrip().partition("\n")[0].strip() in ("{", "["):  # It was never meant to be JSON lines.
+            raise InputError(f"{name} is not JSON: {error}.") from None
+        document = list(json_lines(text, name))
+    objects = document if isinstance(document, list) else [document]
+    if not all(isinstance(row, dict) for row in objects):
+        raise InputError(f"{name} should hold JSON objects, one for each row.")
+    return objects
+
+
+def tidied(row: Row) -> Row:
+    return {column_name(name): value for name, value in row.items() if value not in ("", None)}
+
+
+def _workbook_rows(path: Path, keys: Sequence[str]) -> list[PlacedRow]:
+    """Those of every visible sheet that has the header."""
+    sheets = _sheets(path)
+    rows = []
+    has_a_header = False
+    for name, sheet in sheets.items():
+        header_row = next((index for index, cells in enumerate(sheet[:TITLE_ROWS]) if is_header(cells, keys)), None)
+        if header_row is None:
+            continue
+        has_a_header = True
+        note_repeated_columns(sheet[header_row], path)
+        where = f"the sheet {name} in {path}" if len(sheets) > 1 else str(path)
+        for number, cells in enumerate(sheet[header_row + 1 :], header_row + 2):
+            named = zip(sheet[header_row], map(_cell_value, cells), strict=False)
+            rows.append(
+                PlacedRow(f"Row {number} of {where}", {column: value for column, value in named if column != ""})
+            )
+    if not has_a_header:
+        raise no_header(path, keys, (cells for sheet in sheets.values() for cells in sheet[:TITLE_ROWS]))
+    return rows
+
+
+def _sheets(path: Path) -> dict[str, list[list[Any]]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    check_size([path])
+    try:
+        check_unpacked_size(path)
+        with CalamineWorkbook.from_path(path) as workbook:
+            visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            return {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in visible}
+    except (CalamineError, NotTextError) as error:
+        raise InputError(f"Cannot read {path} as a workbook: {error}. If it has a password, save it without.") from None
+
+
+def _cell_value(value: Any) -> Any:
+    """A workbook stores every number as a float."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value.replace("\r\n", "\n").strip() if isinstance(value, str) else value
+
+
+def stream_rows(path: Path, encoding: str | None) -> Iterator[Row]:
+    kind = kind_of(path)
+    if kind not in LARGE_FILE_KINDS:
+        raise InputError(f"{path} is not a Parquet, JSONL or CSV file, going by its name.")
+    with reading(path):
+        if kind == ".parquet":
+            yield from _parquet_rows(path)
+            return
+        try:
+            with _opened(path, encoding) as lines:
+                if kind in (".csv", ".tsv"):
+                    yield from (tidied(row.cells) for row in delimited_rows(lines, path))
+                else:
+                    yield from _json_rows(lines, path)
+        except UnicodeError:
+            raise InputError(f"{path} is not text in {encoding or 'UTF-8'}. Give its --encoding.") from None
+        except csv.Error as error:
+            raise InputError(f"Cannot read {path} as CSV: {error}.") from None
+
+
+def as_a_list(value: Any) -> list[Any]:
+    """A CSV cell holds a list as JSON, or as Python or numpy prints it."""
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except ValueError:
+            value = read_printed(value)
+    if not isinstance(value, list):
+        raise ValueError(f"{value!r:.40} is not a list")
+    return value
+
+
+def whole_number(value: Any) -> int:
+    """A spreadsheet may have written 4096 as 4096.0."""
+    return round(float(value))
+
+
+def _opened(path: Path, encoding: str | None) -> TextIO:
+    """Finding an encoding takes the whole text, so a large file is UTF-8 unless it is said not to be."""
+    if path.stat().st_size <= _SMALL_BYTES and not is_gzipped(path):
+        return io.StringIO(read_text(path, encoding))
+    encoding = encoding or "utf-8-sig"
+    return gzip.open(path, "rt", encoding=encoding) if is_gzipped(path) else path.open(encoding=encoding)
+
+
+def _json_rows(lines: TextIO, path: Path) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                row = json.loads(line)
+            except ValueError as error:
+                raise InputError(f"Line {number} of {path} is not JSON: {error}.") from None
+            if not isinstance(row, dict):
+                raise InputError(f"Line {number} of {path} should hold one row, as a JSON object.")
+            yield row
+
+
+def _parquet_rows(path: Path) -> Iterator[Row]:
+    arrow, parquet = (from_extra(module, "parquet") for module in ("pyarrow", "pyarrow.parquet"))
+    arrow.set_memory_pool(arrow.system_memory_pool())  # Its own pool keeps what it has freed.
+    try:
+        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            for batch in file.iter_batches(batch_size=1, use_threads=False):
+                yield from batch.to_pylist()
+    except arrow.ArrowException as error:
+        raise InputError(f"Cannot read {path} as Parquet: {error}") from None
+
+
+def read_printed(text: str) -> Any:
+    """It raises what `ast.literal_eval` raises."""
+    without_arrays = _ARRAY.sub(r"\1", text.strip())
+    return ast.literal_eval(_STRINGS_WITH_NO_COMMA.sub(_with_comma, without_arrays))
+
+
+def _with_comma(string: re.Match[str]) -> str:
+    return string[1] if string[2] is None else f"{string[1]}, "

@@ -1,0 +1,101 @@
+"""The same filler and depths under each condition that may trouble a server, until each has its verdict."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from harness.core.errors import InputError
+from harness.core.headings import AUDIT
+from harness.core.trial import Point
+from harness.plans.audit.staging import Staging, asides_for
+from harness.runner.plan import Plan, Round, Sender
+from harness.spec import Spec, setting
+from harness.store.manifest import AuditTraits, Conclusion, PlanTraits
+from harness.store.progress import Progress
+from harness.tasks import Task
+
+if TYPE_CHECKING:
+    from harness.plans.audit.looks import AuditTest
+
+# No depth is near the start, where a needle would leave no prefix to be cached.
+_USUAL_OPTIONS = {"lengths": 4000, "depths": "30,50,70,90", "trials": 100}
+
+
+def as_an_audit(spec: Spec) -> Spec:
+    usual = {name: value for name, value in _USUAL_OPTIONS.items() if not spec.is_given(name)}
+    return spec.replace(plan=Audit.name, **usual)
+
+
+class Audit(Plan):
+    class Options(Plan.Options):
+        margin: float = setting(10, "The drop in recall that counts as a fault", metavar="POINTS", gt=0, lt=100)
+
+    options: Options
+    name = "audit"
+    usual_heading = AUDIT
+    asks_controls_alone = True
+
+    def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
+        super().__init__(spec, tasks)
+        (task,) = tasks
+        if task.unit != "tokens" or not task.possible_values or not task.has_depth:
+            raise InputError("An audit needs lengths in tokens, and a task whose answers are random, such as needle.")
+        self._task = task
+        places = [(length, depth) for length in task.lengths for depth in reversed(task.depths(length))]
+        margin = self.options.margin / 100
+        self._traits = AuditTraits(margin=margin, concurrency=spec.concurrency, items=task.items, places=places)
+
+    @classmethod
+    def check_spec(cls, spec: Spec) -> None:
+        if spec.shard or spec.pack or spec.is_batched or spec.max_length or len(spec.tasks) > 1:
+            raise InputError("An audit takes one task, and cannot be sharded, packed, batched or searched.")
+
+    @cached_property
+    def test(self) -> "AuditTest":
+        """With its first look due."""
+        from harness.plans.audit.looks import AuditTest  # A grid need not wait for numpy.
+
+        test = AuditTest(self._task.name, self._traits)
+        test.advance()
+        return test
+
+    def rounds(self, progress: Progress) -> Iterator[Round]:
+        vars(self).pop("test", None)
+        test = self.test
+        while True:
+            yield self._families(test.cells_due())
+            test.look(test.differences(progress.entries.values()))
+            if not test.advance():
+                break
+        self.conclusion = Conclusion(reached=True, reason=f"The audit ended at {test.items:,} items.")
+
+    async def send(self, families: Round, sender: Sender) -> None:
+        await Staging(sender, self._task).send(list(families))
+
+    def traits(self) -> PlanTraits:
+        return PlanTraits(name=self.name, command="audit", audit=self._traits)
+
+    def cells(self) -> Counter[Point]:
+        return Counter(self.test.cells_due())
+
+    def points(self, progress: Progress) -> Iterable[Point]:
+        return (point for family in self._families(self.test.cells_due()) for point in family)
+
+    def forecast(self, progress: Progress) -> Iterable[Point]:
+        from harness.stats.projections import likely_due
+
+        test = self.test
+        differences = test.differences(progress.entries.values())
+        due = likely_due(test.criteria, differences, test.ceilings, drop=0, cell_costs=test.ceilings.astype(float))
+        for family in self._families(test.cells_due(due)):
+            if outstanding := [point for point in family if not progress.is_settled(point)]:
+                yield from [*outstanding, *asides_for(outstanding)]
+
+    def _families(self, due: dict[Point, int]) -> Iterator[list[Point]]:
+        """Item by item: one for each condition and length."""
+        for item in range(max(due.values())):
+            families: dict[tuple[str | None, int], list[Point]] = {}
+            for cell in (cell for cell, items in due.items() if item < items):
+                families.setdefault((cell.condition, cell.length), []).append(cell._replace(item=item))
+            yield from families.values()

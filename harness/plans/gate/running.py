@@ -1,0 +1,261 @@
+"""A gate: the new model is asked beside a stored run, or in step with the base model, until the verdict is known."""
+
+import logging
+import math
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.core.errors import InputError
+from harness.core.finding import spoiler
+from harness.core.trial import REFERENCES, Point
+from harness.plans.gate.looks import how_to_raise
+from harness.plans.gate.plan import Gate, items_scored
+from harness.results import phrases
+from harness.results.caveats import of_controls, of_failures, stopped_early
+from harness.results.compare.comparison import Comparison, compare_sources
+from harness.results.compare.slices import Margins
+from harness.results.formats import open_source
+from harness.results.leaks import of_leaks
+from harness.results.phrases import count
+from harness.runner.experiment import Experiment
+from harness.runner.forecast import Forecast, inputs_of, make_forecast, total_of_forecasts
+from harness.runner.identity import refuse_another_test
+from harness.runner.measuring import follow_the_plan, located, progress_so_far
+from harness.runner.observer import Observer, TakingTurns
+from harness.runner.run import Run
+from harness.runner.session import Session
+from harness.runner.study import names_of, placed_in_a_study
+from harness.spec import Spec
+from harness.stats.sequential import Counts
+from harness.store.folder import RunFolder
+from harness.store.manifest import Manifest
+from harness.store.progress import Progress
+from harness.store.spending import Total
+
+LARGE_DROP = 0.2
+_TIMES_THE_TRIALS = 3
+
+log = logging.getLogger(__name__)
+
+
+class GateTerms(NamedTuple):
+    """What a gate is asked to decide."""
+
+    base: Spec | RunFolder
+    new: Spec
+    margins: Margins
+    max_trials: int | None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class GateResult(Comparison):
+    path: Path
+    """The new model's run folder, or the folder that holds the runs of both models."""
+    runs: list[Run] = field(compare=False)
+    """Those that the gate asked. The new model's is the last."""
+
+    @property
+    def input_tokens(self) -> int:
+        return sum(run.input_tokens for run in self.runs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `ucurve gate --json` prints."""
+        base, new = self.sources
+        return super().to_dict() | {
+            "path": str(self.path),
+            "runs": [run.to_dict() for run in self.runs],
+            "base_run": str(base.folder),
+            "new_run": str(new.folder),
+            "input_tokens": self.input_tokens,
+            "asked": sum(run.asked for run in self.runs),
+        }
+
+
+@dataclass(frozen=True)
+class GateForecast:
+    if_equal: Forecast
+    if_worse: Forecast
+    """By LARGE_DROP, everywhere."""
+    at_most: Forecast
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `ucurve gate --dry-run --json` prints. At its top it is a run's forecast, for an equal model."""
+        return asdict(self.if_equal) | asdict(self)
+
+
+class _Sides(NamedTuple):
+    """Those that are asked. The new model's is the last."""
+
+    plan: Gate
+    experiments: list[Experiment]
+    folders: list[RunFolder]
+    path: Path
+
+    def start_from(self, progress: Sequence[Progress]) -> None:
+        self.plan.new = progress[-1]
+        if len(progress) > 1:
+            self.plan.base = progress[0]
+
+    def forecasts(self, due: Counts) -> list[Forecast]:
+        so_far = [self.plan.base, self.plan.new] if len(self.experiments) > 1 else [self.plan.new]
+        forecasts = []
+        for experiment, progress in zip(self.experiments, so_far, strict=True):
+            points = (point for point in self.plan.points_up_to(due) if not progress.is_settled(point))
+            forecasts.append(make_forecast(experiment, progress, points=points))
+        return forecasts
+
+    def warnings(self, terms: GateTerms) -> list[str]:
+        """Why no model could pass, if that is known beforehand."""
+        plan, cells = self.plan, self.plan.cells()
+        base = terms.base.manifest() if isinstance(terms.base, RunFolder) else None
+        if base and (left_out := _cells_of(base, plan.base) - cells.keys()):
+            return [_cannot_pass_on_a_part([cell._asdict() for cell in sorted(left_out, key=str)]).text]
+        needed = plan.items_needed_for_a_pass()
+        if needed is None:
+            return []
+        trials = int(plan.ceilings.min())
+        spec = self.experiments[-1].spec
+        remedy = f"Give --max-trials {needed}, or widen the margins."
+        if any(not task.has_endless_items and task.items < (spec.trials or math.inf) for task in plan.tasks):
+            remedy = "The data have no more items, so widen the margins."
+        elif base and min(items_scored(plan.base)[cell] for cell in cells) < needed:
+            remedy = f"{how_to_raise(base, needed)}, or widen the margins."
+        return [_too_small_to_pass(trials, needed, remedy).text]
+
+
+async def forecast(terms: GateTerms) -> GateForecast:
+    """Nothing is sent or written."""
+    async with _located(terms, may_contact=False) as sides:
+        sides.start_from(list(map(progress_so_far, sides.experiments, sides.folders)))
+        ends = sides.plan.likely_due(drop=0), sides.plan.likely_due(LARGE_DROP), sides.plan.ceilings
+        equal, worse, most = (_in_all(sides.forecasts(due)) for due in ends)
+        equal = replace(equal, inputs=tuple(inputs_of(sides.experiments[-1])))
+        return GateForecast(equal, worse, replace(most, rough=False), sides.warnings(terms))
+
+
+async def measure(terms: GateTerms, observer: Observer) -> GateResult:
+    async with _located(terms, may_contact=True) as sides, AsyncExitStack() as stack:
+        for folder in sides.folders:
+            stack.enter_context(folder.writing())
+        sessions = list(map(Session, sides.experiments, sides.folders))
+        sides.start_from([session.progress for session in sessions])
+        for warning in sides.warnings(terms):
+            log.warning("%s", warning)
+        forecasts = sides.forecasts(sides.plan.likely_due(drop=0))
+        observer.starting(sides.path, _in_all(forecasts))
+
+        names = names_of([experiment.spec for experiment in sides.experiments])
+        for index, session in enumerate(sessions):
+            session.experiment.manifest.plan.conclusion = None  # It may have been reached under other margins.
+            others = [other for other in sessions if other is not session]
+            relay = TakingTurns(observer, names[index], later=forecasts[:index] + forecasts[index + 1 :])
+            await stack.enter_async_context(session.opened(relay if others else observer, partial(_spent_by, others)))
+        runs = await follow_the_plan(sessions)
+    base = terms.base if isinstance(terms.base, RunFolder) else sides.folders[0]
+    return _result(compare_sources(open_source(base.path), open_source(runs[-1].path)), sides.path, runs)
+
+
+def _result(comparison: Comparison, path: Path, runs: list[Run]) -> GateResult:
+    stopped = runs[-1].stopped
+    caveats = [stopped_early(stopped)] if stopped else []
+    for name, source in zip(comparison.names, comparison.sources, strict=True):
+        assert source.manifest
+        own = [*of_leaks(source.manifest, source.entries), *of_failures(source.failures)]
+        own += of_controls(source.manifest, source.entries)
+        caveats += [replace(caveat, text=f"{name}: {caveat.text}") for caveat in own]
+    comparison = replace(comparison, caveats=[*caveats, *comparison.caveats])
+    if comparison.verdict == "pass" and not all(run.model_confirmed for run in runs):
+        reason = "The stored trials would pass, but the server does not say which model it has loaded now."
+        comparison = replace(comparison, verdict="inconclusive", reason=reason)
+    return GateResult(**vars(comparison), path=path, runs=runs)
+
+
+@asynccontextmanager
+async def _located(terms: GateTerms, may_contact: bool) -> AsyncIterator[_Sides]:
+    base, new = terms.base, terms.new
+    if isinstance(base, RunFolder):
+        _refuse_what_is_no_base(base)
+    if new.max_length or new.plan or new.shard or new.uses_batch_files:
+        raise InputError("A gate picks its own trials, so it takes no search, plan, shard or batch file.")
+    if isinstance(base, RunFolder):
+        stored = Progress(base.records().values())
+        make_plan = partial(Gate, margins=terms.margins, stored_base=stored)
+        new = new.replace(trials=terms.max_trials) if terms.max_trials else new
+        async with located(new, may_contact, make_plan) as (experiment, folder):
+            if folder.path.resolve() == base.path.resolve():
+                raise InputError(f"{base.path} is the base. Give the new model another --out.")
+            refuse_another_test(experiment, base.manifest(), stored, str(base.path))
+            if beyond := _plan_of(experiment).wanted - _cells_of(base.manifest(), stored):
+                places = phrases.cells([cell._asdict() for cell in beyond])
+                raise InputError(f"{base.path} lacks {len(beyond):,} of these cells, of {places}. Extend it first.")
+            yield _Sides(_plan_of(experiment), [experiment], [folder], folder.path)
+        return
+
+    path, placed = placed_in_a_study([base, new], kind="gate")
+    trials = terms.max_trials or _usual_ceiling(new)
+    base, new = (spec.replace(trials=trials) for spec in placed)
+    make_plan = partial(Gate, margins=terms.margins, stored_base=None)
+    async with located(new, may_contact, make_plan) as (of_the_new, new_folder):
+        plan = _plan_of(of_the_new)
+        async with located(base, may_contact, lambda *_: plan) as (of_the_base, base_folder):
+            assert of_the_base.manifest.plan.gate
+            of_the_base.manifest.plan.gate.side = "base"
+            yield _Sides(plan, [of_the_base, of_the_new], [base_folder, new_folder], path)
+
+
+def _refuse_what_is_no_base(base: RunFolder) -> None:
+    manifest = base.manifest()
+    if manifest.spec.get("shard"):
+        raise InputError(f"{base.path} is one shard of a run. Merge the shards, and give the whole as the base.")
+    if manifest.plan.search or manifest.plan.audit:
+        raise InputError(f"{base.path} was made by `ucurve {manifest.plan.command}`. A base comes from `ucurve run`.")
+
+
+def _cells_of(manifest: Manifest, progress: Progress) -> set[Point]:
+    asked = (entry.point._replace(item=0) for entry in progress.entries.values())
+    cells = {*asked, *(cell.point for cell in manifest.planned)}
+    return {cell for cell in cells if cell.condition not in REFERENCES}
+
+
+def _usual_ceiling(spec: Spec) -> int | None:
+    """None if the tasks' items come from a file, all of which they use already."""
+    if spec.trials:
+        return _TIMES_THE_TRIALS * spec.trials
+    tasks = Experiment(spec).tasks.values()
+    return (
+        _TIMES_THE_TRIALS * max(task.items for task in tasks) if all(task.has_endless_items for task in tasks) else None
+    )
+
+
+def _plan_of(experiment: Experiment) -> Gate:
+    assert isinstance(experiment.plan, Gate)
+    return experiment.plan
+
+
+def _in_all(forecasts: list[Forecast]) -> Forecast:
+    return total_of_forecasts(forecasts) if len(forecasts) > 1 else forecasts[0]
+
+
+def _spent_by(sessions: Sequence[Session]) -> Total:
+    return reduce(Total.joined, (session.spent() for session in sessions), Total())
+
+
+@spoiler
+def _too_small_to_pass(trials: int, needed: int, remedy: str) -> str:
+    return (
+        f"With {count(trials, 'trial')} a cell, the gate is too small to pass even a model that gives the base's very "
+        f"answers, which takes {needed:,}. It can still find a regression. For a pass to be possible: {remedy}"
+    )
+
+
+@spoiler
+def _cannot_pass_on_a_part(cells: list[dict[str, Any]]) -> str:
+    return (
+        f"This gate can find a regression, but cannot pass: it leaves out {count(len(cells), 'cell')} of the base's, "
+        f"of {phrases.cells(cells)}. Those were not chosen, or the base has no scored trial there."
+    )

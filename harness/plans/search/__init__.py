@@ -1,0 +1,1 @@
+"""The search: find the effective length without asking every length."""

@@ -1,0 +1,172 @@
+"""The search for the effective length.
+
+1. Tell the posterior every trial that it has not yet seen. Past a dip, where no falling curve holds, none counts.
+2. Stop if it is sure enough and has seen the lengths that it vouches for, or if the search cannot go on.
+3. Ask the length that would tell the most for its tokens, at every depth, on the items that have been seen least.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from harness.core.errors import InputError
+from harness.core.trial import Point
+from harness.runner.plan import Plan, Round
+from harness.spec import Spec, setting, values
+from harness.store.manifest import Conclusion, PlanTraits, SearchRange
+from harness.store.progress import Entry, Progress, length_ceiling
+from harness.tasks import Task
+
+MAX_TRIALS = 5000
+_MAX_BARREN_ROUNDS = 8
+_TYPICAL_TRIALS = 400
+_MOST_TRIALS_AN_ITEM = 10
+
+
+class Search(Plan):
+    class Options(Plan.Options):
+        max_length: values.Length | None = setting(None, "The longest length to try", metavar="N")
+        min_length: values.Length = setting(1000, "The shortest length, against which others are judged", metavar="N")
+        precision: values.Share = setting(
+            0.15, "Stop when the interval is within this share of its centre", metavar="P"
+        )
+
+    options: Options
+    name = "search"
+
+    def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
+        super().__init__(spec, tasks)
+        (self._task,) = tasks
+        if self._task.unit != "tokens":
+            raise InputError(f"--max-length does not apply to the task {spec.task}, in {self._task.unit}.")
+        if self._task.published_set:
+            raise InputError(f"{spec.task} has its own lengths, so it cannot be searched. Use `ucurve run`.")
+        shortest, longest = self.lengths(spec)
+        self._range = SearchRange(shortest=shortest, longest=longest, precision=self.options.precision)
+
+    @classmethod
+    def is_called_for(cls, spec: Spec) -> bool:
+        return spec.max_length is not None
+
+    @classmethod
+    def check_spec(cls, spec: Spec) -> None:
+        if (spec.max_length or 0) <= spec.min_length:
+            raise InputError(f"--max-length must be above --min-length, which is {spec.min_length:,}.")
+        if spec.shard or spec.pack or spec.is_batched or len(spec.tasks) > 1:
+            raise InputError("A search takes one task, and cannot be sharded, packed or batched.")
+
+    @classmethod
+    def lengths(cls, spec: Spec) -> Sequence[int]:
+        return spec.min_length, spec.max_length
+
+    def traits(self) -> PlanTraits:
+        return PlanTraits(name=self.name, command="limit", search=self._range)
+
+    def points(self, progress: Progress) -> Iterable[Point]:
+        """An earlier search in the folder may have asked other lengths or depths, which show nothing of these."""
+        depths = set(self._task.depths(self._range.shortest))
+        asked = super().points(progress)
+        return [point for point in asked if self._range.holds(point.length) and point.depth in depths]
+
+    def forecast(self, progress: Progress) -> Iterable[Point]:
+        baselines = [point for point in self._task.opening_points() if not progress.is_settled(point)]
+        if self.points(progress):
+            return [*baselines, *super().forecast(progress)]
+        typical = self._task.point(None, self._range.longest // 2, None, 0)
+        return baselines + [typical] * min(_TYPICAL_TRIALS, self._most_trials)
+
+    def rounds(self, progress: Progress) -> Iterator[Round]:
+        # A grid need not wait for numpy.
+        from harness.stats.dips import find_dip
+        from harness.stats.posterior import candidate_lengths
+        from harness.stats.repeated_items import posterior_for
+
+        yield ([point] for point in self.points(progress))  # On resuming, those that were not scored.
+        lengths = candidate_lengths(self._range.shortest, self._range.longest, self._range.precision)
+        posterior = posterior_for(lengths, self.spec.threshold, self._task.repeats_items)
+        seen: set[Point] = set()
+        ceiling = end_of_a_dip = None
+        barren_rounds = 0
+        while True:
+            trials = [progress.entries[point.id] for point in self.points(progress)]
+            new_scores = _scores(entry for entry in trials if entry.point not in seen)
+            seen.update(entry.point for entry in trials)
+            dip = find_dip(((length, score, 1) for length, score, _ in _scores(trials)), self.spec.threshold)
+            earlier_end = end_of_a_dip
+            end_of_a_dip = dip.low.longest if dip and dip.fails else None
+            untold = new_scores
+            if end_of_a_dip != earlier_end:
+                posterior.forget()
+                untold = _scores(trials)
+            longest = end_of_a_dip or math.inf
+            posterior.observe_items((length, score, item) for length, score, item in untold if length <= longest)
+
+            earlier_ceiling = ceiling
+            ceiling = length_ceiling(trials)
+            posterior.restrict(end_of_a_dip + 1 if end_of_a_dip else ceiling)
+            has_learned = bool(new_scores) or ceiling != earlier_ceiling
+            barren_rounds = 0 if has_learned else barren_rounds + 1
+
+            is_settled = posterior.is_settled(self._range.precision)
+            still_to_see = posterior.length_still_to_see() if is_settled else None
+            if is_settled and (still_to_see is None or len(seen) >= self._most_trials):
+                self.conclusion = Conclusion(reached=True, reason="The search reached its precision.")
+                return
+            if barren_rounds > _MAX_BARREN_ROUNDS or ceiling == lengths[0]:
+                reason = "The search stopped, because its trials are not being scored."
+                self.conclusion = Conclusion(reached=False, reason=reason)
+                return
+            length = still_to_see or posterior.next_length(self._exhausted_lengths(seen))
+            points = self._next_points(length, seen) if len(seen) < self._most_trials else []
+            if not points:
+                reason = self._shortfall(len(seen), posterior.excess_width(self._range.precision))
+                self.conclusion = Conclusion(reached=False, reason=reason)
+                return
+            baselines = dict.fromkeys(baseline for point in points for baseline in self._task.baselines(point.item))
+            yield [[point] for point in (*baselines, *points)]
+
+    @property
+    def _most_trials(self) -> int:
+        if self._task.repeats_items:
+            return min(MAX_TRIALS, _MOST_TRIALS_AN_ITEM * self._task.items)
+        return self.spec.trials or MAX_TRIALS
+
+    def _shortfall(self, trials: int, excess_width: float) -> str:
+        if not self._task.repeats_items:
+            return f"The search did not reach its precision in {trials:,} trials. Raise --trials to go on."
+        questions = self._task.items
+        needed = math.ceil(questions * max(1.5, excess_width**2) / 10) * 10
+        return (
+            f"More questions are needed: {questions:,} cannot place the limit within {self._range.precision:.0%}, and "
+            f"asking them again would tell little. About {needed:,} might. Add some, or accept a wider --precision."
+        )
+
+    def _exhausted_lengths(self, seen: set[Point]) -> list[int]:
+        """Where every item has been asked at every depth. The same prompt again would give the same reply."""
+        if not self._task.repeats_items:
+            return []
+        asked = Counter(point.length for point in seen)
+        return [length for length in asked if asked[length] >= self._task.items * len(self._task.depths(length))]
+
+    def _next_points(self, length: int, seen: set[Point]) -> list[Point]:
+        task = self._task
+        # Later rounds are larger, since each trial then moves the estimate less.
+        depths = task.depths(length) * (1 + len(seen) // 100)
+        if not task.repeats_items:
+            first_item = max((point.item + 1 for point in seen), default=0)
+            return [task.point(task.condition, length, depth, item) for item, depth in enumerate(depths, first_item)]
+        uses = Counter(point.item for point in seen)
+        items = task.random("search", len(seen)).sample(range(task.items), min(task.items, MAX_TRIALS))
+        points: list[Point] = []
+        for depth in depths:
+            items.sort(key=uses.__getitem__)
+            candidates = (task.point(task.condition, length, depth, item) for item in items)
+            point = next((point for point in candidates if point not in seen and point not in points), None)
+            if point:
+                points.append(point)
+                uses[point.item] += 1
+        return points
+
+
+def _scores(entries: Iterable[Entry]) -> list[tuple[int, float, int]]:
+    return [(entry.point.length, entry.score, entry.point.item) for entry in entries if entry.score is not None]

@@ -1,0 +1,1 @@
+"""What stored runs, and other tools' files, show. Each finding's sentence lies beside the code that finds it."""

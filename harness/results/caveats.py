@@ -1,0 +1,157 @@
+"""What spoils a run, and what else a reader should know of it. It needs no DataFrame, so every command can say it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from statistics import fmean
+
+from harness.core.finding import Finding, in_order, note, spoiler
+from harness.core.record import Outcome
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, REFERENCES
+from harness.results import phrases
+from harness.results.leaks import of_leaks, tasks_with_random_values
+from harness.results.phrases import count
+from harness.store.manifest import Manifest
+from harness.store.progress import Entry
+
+_WHAT_HAPPENED = {
+    Outcome.TRUNCATED: "The server cut {prompts}",
+    Outcome.OVERFLOW: "The window was too small for {prompts}",
+    Outcome.OUTPUT_LIMIT: "The output ran out before the answer to {prompts}",
+    Outcome.FILTERED: "A filter blocked {prompts}",
+}
+
+
+def run_warnings(manifest: Manifest, entries: Collection[Entry]) -> list[str]:
+    remarks = map(remark, manifest.remarks)
+    found = [*of_leaks(manifest, entries), *of_failures(entries), *of_controls(manifest, entries), *remarks]
+    found += of_replies(manifest, entries)
+    return [caveat.text for caveat in in_order(found)]
+
+
+def of_failures(entries: Iterable[Entry]) -> Iterator[Finding]:
+    """A cut prompt comes first, since it is the one that looks like a result."""
+    failed = [entry for entry in entries if entry.score is None and entry.point.condition not in REFERENCES]
+    failed.sort(key=_place)
+    for outcome in Outcome:
+        for unit in dict.fromkeys(entry.point.unit for entry in failed):
+            own = [entry for entry in failed if entry.outcome is outcome and entry.point.unit == unit]
+            if own:
+                lengths = sorted({entry.point.length for entry in own})
+                yield _unscored(outcome, len(own), lengths, unit, own[0].error or "")
+
+
+def of_controls(manifest: Manifest | None, entries: Iterable[Entry]) -> Iterator[Finding]:
+    scores = defaultdict(list)
+    for entry in entries:
+        if entry.point.condition in (NEEDLE_ONLY, NO_NEEDLE) and entry.score is not None:
+            scores[entry.point.task, entry.point.condition].append(entry.score)
+    for (task, condition), own in sorted(scores.items()):
+        if condition == NEEDLE_ONLY and min(own) < 1:
+            yield _fails_with_no_filler(task, fmean(own), len(own))
+        if condition == NO_NEEDLE and max(own) > 0 and task not in tasks_with_random_values(manifest):
+            yield _guessable(task)
+
+
+def of_replies(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Finding]:
+    scored = [entry for entry in entries if entry.score is not None and entry.point.condition not in REFERENCES]
+    if unverified := sum(not entry.verified for entry in scored):
+        yield _unverified(unverified)
+    unstated = sum(not entry.has_stop_reason for entry in scored)
+    if unstated and manifest.fingerprint.get("base_url"):
+        yield _no_finish_reason(unstated)
+    served = sorted({entry.served_model for entry in entries if entry.served_model})
+    if len(served) > 1:
+        yield _model_changed(served)
+    if ran_on := sum(entry.ran_to_cap and entry.outcome is Outcome.MISS for entry in scored):
+        yield _misses_ran_on(ran_on)
+    if ran_on and all(entry.ran_to_cap for entry in entries if entry.score is not None):
+        yield _every_reply_ran_on()
+    if echoed := sum(entry.echoed for entry in scored):
+        yield _echoed(echoed)
+    if check := manifest.judge_check:
+        yield remark(check.sentence()) if check.passed else _judge_failed_its_check(check.sentence())
+    if manifest.learned.concessions.turn_after_tool:
+        yield _turn_after_tool()
+
+
+def _place(entry: Entry) -> tuple[str, int, float, int]:
+    """Replies arrive in any order, and what is said of them must not depend on it."""
+    point = entry.point
+    return point.task, point.length, point.depth or 0, point.item
+
+
+@note
+def remark(remark: str) -> str:
+    """A task's, a format's or the judge's own words."""
+    return remark
+
+
+@note
+def _unverified(trials: int) -> str:
+    subject = count(trials, "trial is", "trials are")
+    return f"{subject} not verified: no token count shows that the whole prompt was read."
+
+
+@note
+def _no_finish_reason(replies: int) -> str:
+    subject = count(replies, "reply", "replies")
+    return f"{subject} came with no finish reason, so nothing shows that the model had finished."
+
+
+@note
+def _misses_ran_on(misses: int) -> str:
+    subject = count(misses, "miss", "misses")
+    return f"{subject} ran on to the output cap. Read one, to see whether the answer was still to come."
+
+
+@note
+def _echoed(replies: int) -> str:
+    return f"{count(replies, 'reply', 'replies')} copied a long stretch of the prompt."
+
+
+@note
+def _turn_after_tool() -> str:
+    return "The server takes no user turn straight after a tool result, so a one-word reply was put between them."
+
+
+@spoiler
+def _unscored(outcome: Outcome, trials: int, lengths: list[int], unit: str, cause: str) -> str:
+    what_happened = _WHAT_HAPPENED.get(outcome, "There is no usable reply to {prompts}")
+    opening = what_happened.format(prompts=count(trials, "prompt"))
+    return f"{opening} at {phrases.sizes(lengths, unit)} ({outcome}, not scored). {cause}".strip()
+
+
+@spoiler
+def stopped_early(reason: str) -> str:
+    return reason
+
+
+@spoiler
+def _fails_with_no_filler(task: str, accuracy: float, controls: int) -> str:
+    return (
+        f"With no filler at all, the model scored {accuracy:.0%} on {task} ({controls} controls). "
+        "Some misses are then about the task, and not about the context."
+    )
+
+
+@spoiler
+def _guessable(task: str) -> str:
+    return f"The model gave a {task} answer that was not in the prompt, so the answer can be guessed."
+
+
+@spoiler
+def _model_changed(served: list[str]) -> str:
+    return f"The served model changed during the run: {', '.join(served[:5])}."
+
+
+@spoiler
+def _every_reply_ran_on() -> str:
+    return (
+        "Every reply ran on to the output cap, so nothing shows whether this model thinks before it answers. "
+        "If it does, these scores are of its thinking: raise --max-output-tokens, and give --fresh."
+    )
+
+
+@spoiler
+def _judge_failed_its_check(check: str) -> str:
+    return f"{check} It was used all the same, by --trust-judge, so the scores may be wrong."

@@ -1,0 +1,81 @@
+"""What the baselines show: the questions that fail even from their evidence, and what documents add to having none."""
+
+from dataclasses import dataclass
+
+from harness.core.finding import answer
+from harness.core.trial import CLOSED_BOOK, ORACLE
+from harness.results import phrases
+from harness.results.phrases import percent
+from harness.results.source import Source, plain_rows
+from harness.stats.clustering import mean_accuracy
+from harness.stats.intervals import Interval
+from harness.stats.paired import Paired
+from harness.stats.shape import zones
+
+
+@dataclass(frozen=True)
+class Unanswered:
+    id: str
+    question: str
+    expected: str | list[str]
+    reply: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class QuestionReview:
+    questions: int
+    """How many were asked with their evidence alone, and scored."""
+    unanswered: list[Unanswered]
+    accuracy: Interval | None
+    accuracy_without_them: Interval | None
+    """The two are over all lengths and depths."""
+
+
+def review_questions(source: Source) -> QuestionReview | None:
+    if "evidence" not in source.frame:
+        return None
+    oracles = source.frame[source.frame["condition"] == ORACLE].dropna(subset=["score", "evidence"])
+    if oracles.empty:
+        return None
+    failed = oracles[oracles["score"] < 0.5]
+    columns = ["id", "question", "expected", "reply", "evidence"]
+    trials = source.scored
+    answerable = trials[~trials["item"].isin(failed["item"])]
+    with_them, without = (mean_accuracy(rows, correlation=1) if len(rows) else None for rows in (trials, answerable))
+    return QuestionReview(len(oracles), [Unanswered(**row) for row in plain_rows(failed[columns])], with_them, without)
+
+
+def against_closed_book(source: Source) -> Interval | None:
+    """Accuracy in the middle of the longest length, minus that with no documents, on the same questions."""
+    scored = source.frame.dropna(subset="score")
+    closed_book = scored[scored["condition"] == CLOSED_BOOK].groupby("item")["score"].mean()
+    placed = scored.dropna(subset="depth")
+    if closed_book.empty or placed.empty:
+        return None
+    longest = placed[placed["length"] == placed["length"].max()]
+    middle = longest[zones(longest["depth"].to_numpy())["middle"]]
+    differences = (middle["score"] - middle["item"].map(closed_book)).dropna()
+    return Paired.of(differences, middle.loc[differences.index, "item"]).interval() if len(differences) else None
+
+
+@answer
+def middle_against_closed_book(lead: Interval) -> str:
+    difference = f"the difference is {phrases.points(lead)} points"
+    if lead.low <= 0 <= lead.high:
+        return f"These trials cannot tell the middle from closed-book accuracy: {difference}."
+    side = "falls below" if lead.estimate < 0 else "does not fall below"
+    return f"The middle {side} closed-book accuracy: {difference}, beyond noise."
+
+
+@answer
+def answered_from_evidence(
+    answered: int, questions: int, accuracy: Interval | None, accuracy_without_the_rest: Interval | None
+) -> str:
+    text = f"From its evidence alone, the model answered {answered:,} of {questions:,} questions."
+    if answered == questions or not accuracy or not accuracy_without_the_rest:
+        return text
+    return (
+        f"{text} Over the long prompts, accuracy is {percent(accuracy)} on all questions, and "
+        f"{percent(accuracy_without_the_rest)} without the {questions - answered:,} that it could not answer."
+    )

@@ -1,0 +1,198 @@
+"""How far a source can be trusted: its outcomes, controls and costs, and what a reader should be warned of."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from harness.core.finding import Finding, Stage, in_order, note, spoiler
+from harness.core.record import Outcome
+from harness.core.trial import COUNT_ONLY, REFERENCES, Point, is_covered
+from harness.plans.gate.looks import stopped_by_a_gate
+from harness.plans.search import review as search
+from harness.plans.search.review import does_not_fall, of_an_earlier_search, unfinished_search
+from harness.results import caveats, phrases
+from harness.results.caveats import remark, stopped_early
+from harness.results.leaks import of_leaks
+from harness.results.source import Source, by_length, cached_share
+from harness.spec import flag
+from harness.stats.intervals import Interval, wilson
+from harness.store.progress import Entry
+from harness.store.spending import Total
+
+SHOWN_BY_COUNTS = ("unscored", "no_verdict", "unfinished_search", "does_not_fall")
+LEAVE_IT_INCOMPLETE = ("no_verdict", "unfinished_search", "stopped_at_budget", "stopped_early")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A control or a baseline."""
+
+    task: str
+    condition: str
+    trials: int
+    accuracy: Interval
+    model: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int
+    output_tokens: int
+    cached_share: float
+    cost: float | None
+    saved: float | None
+    reserved_tokens: int = 0
+    reserved_cost: float | None = None
+    """The two are for requests whose cost the server never reported."""
+
+
+@dataclass(frozen=True)
+class Health:
+    complete: bool
+    outcomes: dict[str, int]
+    controls: list[Reference]
+    usage: Usage | None
+    chance: dict[str, float]
+    match_accuracy: float | None
+    """By ucurve's own scorer, where the scores are Liu et al.'s."""
+    warnings: list[str]
+
+
+def caveats_of(source: Source, threshold: float | None) -> list[Finding]:
+    """Of a source with one model."""
+    references = source.frame[source.frame["condition"].isin(REFERENCES)].dropna(subset="score")
+    found = list(of_leaks(source.manifest, source.entries)) if source.manifest else []
+    found += [*caveats.of_failures(source.failures), *_of_its_end(source, threshold), *_thin_lengths(source)]
+    found += caveats.of_controls(source.manifest, _control_entries(references))
+    found += map(remark, source.remarks)
+    if source.manifest:
+        found += caveats.of_replies(source.manifest, source.entries)
+    if "caveats" in source.frame:  # A table carries what its counts cannot show.
+        found += [caveat for carried in source.frame["caveats"].dropna() for caveat in carried]
+    return in_order(found)
+
+
+def health(source: Source, found: list[Finding]) -> Health:
+    """`found` are the source's caveats."""
+    cells, frame = source.cells, source.frame
+    outcomes = {outcome.value: int(cells[outcome].sum()) for outcome in Outcome}
+    outcomes["not asked"] = int((cells["planned"] - cells["recorded"]).sum())
+    outcomes = {name: count for name, count in outcomes.items() if count}
+    references = frame[frame["condition"].isin(REFERENCES) & (frame["condition"] != COUNT_ONLY)].dropna(subset="score")
+    controls = [
+        _reference(str(model), str(task), str(condition), rows)
+        for (model, task, condition), rows in references.groupby(["model", "task", "condition"])
+    ]
+    is_complete = not any(finding.kind in LEAVE_IT_INCOMPLETE for finding in found)
+    warnings = [finding.text for finding in found if finding.stage is Stage.SPOILER]
+    is_an_audit = source.manifest and source.manifest.plan.audit
+    if is_complete and not is_an_audit:
+        warnings += _too_easy(source)
+    warnings += [finding.text for finding in found if finding.stage is Stage.NOTE]
+    if source.manifest is None:
+        return Health(is_complete, outcomes, controls, None, {}, None, warnings)
+    chance = {str(task): float(rate) for task, rate in source.trials.groupby("task")["chance"].mean().items() if rate}
+    matched = source.trials["match_score"].dropna()
+    match_accuracy = float(matched.mean()) if len(matched) else None
+    usage = _usage(frame, source.spent or Total())
+    return Health(is_complete, outcomes, controls, usage, chance, match_accuracy, warnings)
+
+
+def _reference(model: str, task: str, condition: str, rows: pd.DataFrame) -> Reference:
+    trials = int(rows["weight"].sum())
+    accuracy = float(rows["score"] @ rows["weight"]) / trials
+    return Reference(task, condition, trials, wilson(accuracy, trials), model)
+
+
+def _usage(frame: pd.DataFrame, spent: Total) -> Usage:
+    cached = cached_share(frame)
+    is_priced = bool(frame["cost"].notna().any() or spent.cost or spent.reserved_cost)
+    cost, reserved_cost = (spent.cost, spent.reserved_cost) if is_priced else (None, None)
+    saved = float(frame["saved"].sum()) if frame["saved"].notna().any() else None
+    return Usage(spent.input_tokens, spent.output_tokens, cached, cost, saved, spent.reserved_tokens, reserved_cost)
+
+
+def _of_its_end(source: Source, threshold: float | None) -> Iterator[Finding]:
+    if source.search and not search.is_finished(source):
+        scored = source.scored
+        longest = int(scored["length"].max()) if len(scored) else None
+        yield unfinished_search(int(scored["weight"].sum()), longest)
+    if source.search and (dip := search.dip_in(source, threshold)):
+        yield does_not_fall(dip.low, dip.recovered, dip.fails)
+    if source.search and (others := len(source.scored) - len(search.trials_of_the_search(source))):
+        yield of_an_earlier_search(others)
+    if source.manifest is None:
+        return
+    plan = source.manifest.plan
+    if plan.gate:
+        yield stopped_by_a_gate()
+    if plan.stopped_at_cap:
+        yield _stopped_at_budget(flag(plan.stopped_at_cap))
+    elif plan.conclusion and not plan.conclusion.reached:
+        yield stopped_early(plan.conclusion.reason)
+
+
+def _thin_lengths(source: Source) -> Iterator[Finding]:
+    for task, rows in source.cells.groupby("task"):
+        counts = {length: cells[["scored", "planned"]].sum() for length, cells in by_length(rows).items()}
+        thin = [length for length, count in counts.items() if not is_covered(count["scored"], count["planned"])]
+        if thin:
+            scored, planned = (int(sum(counts[length][name] for length in thin)) for name in ("scored", "planned"))
+            yield _no_verdict(str(task), scored, planned, thin, str(rows["unit"].iloc[0]))
+
+
+def _control_entries(references: pd.DataFrame) -> list[Entry]:
+    rows = references[[*Point._fields, "outcome", "score", "weight"]].itertuples(index=False)
+    entries = []
+    for *point, outcome, score, weight in rows:
+        entries += [Entry(Point(*point), outcome, score)] * int(weight)
+    return entries
+
+
+def _too_easy(source: Source) -> Iterator[str]:
+    for task, scores in source.scored.groupby("task")["score"]:
+        if scores.min() == 1:
+            harder = source.traits(str(task)).harder or "chain --links 5 --decoys 10"
+            yield f"Every {task} trial was a hit: the test is too easy for this model. Try --task {harder}, or longer."
+
+
+def cost_of_the_cure(source: Source, without: Source | None = None) -> Iterator[Finding]:
+    """Its time is known only beside a run `without` it."""
+    cure, trials = source.option("cure"), source.scored
+    if not cure or trials.empty:
+        return
+    tokens = 1 + float(trials["cure_tokens"].sum() / trials["input_tokens"].sum())
+    if without is None:
+        yield _cure_alone(cure, tokens)
+    elif without.manifest and not without.option("cure") and not without.scored.empty:
+        seconds = (float(side.scored["latency"].median()) for side in (source, without))
+        yield _cost_of_a_cure(cure, tokens, *seconds)
+
+
+@note
+def _cure_alone(cure: str, times_the_tokens: float) -> str:
+    return (
+        f"With the cure {cure}, the model read {times_the_tokens:.1f} times the tokens. "
+        "To see what that changed, run the same without --cure, and give both runs to `ucurve compare`."
+    )
+
+
+@note
+def _cost_of_a_cure(cure: str, times_the_tokens: float, seconds: float, seconds_without: float) -> str:
+    return (
+        f"With the cure {cure}, the model read {times_the_tokens:.1f} times the tokens, "
+        f"and the median trial took {seconds:.3g} s against {seconds_without:.3g} s."
+    )
+
+
+@spoiler
+def _no_verdict(task: str, scored: int, planned: int, lengths: list[int | None], unit: str) -> str:
+    place = phrases.sizes(lengths, unit)
+    how_many = f"Only {scored:,}" if scored else "None"
+    return f"{how_many} of the {planned:,} {task} trials at {place} were scored: there is no verdict there."
+
+
+@spoiler
+def _stopped_at_budget(cap: str) -> str:
+    return f"The run stopped at its budget, {cap}."

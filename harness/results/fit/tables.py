@@ -1,0 +1,247 @@
+"""The tables of one model's results."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from harness.core.review import Table, in_two_lines
+from harness.core.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
+from harness.results import phrases
+from harness.results.fit.attention import Attention
+from harness.results.fit.baselines import QuestionReview
+from harness.results.fit.figures import Fit, GroupFit
+from harness.results.fit.levels import Levels
+from harness.results.fit.retrieval import THIRDS, RetrievalStudy
+from harness.results.fit.scorecard import Scorecard
+from harness.results.phrases import dollars, percent
+from harness.results.source import by_length, plain_rows
+from harness.stats.effective import KEEP, RULER_THRESHOLD
+from harness.stats.intervals import Estimate
+from harness.stats.models import MODELS, ModelFit
+
+_REFERENCE_NAMES = {
+    NEEDLE_ONLY: "Control, needle with no filler",
+    NO_NEEDLE: "Control, filler with no needle",
+    CLOSED_BOOK: "Closed-book baseline",
+    ORACLE: "Oracle baseline",
+}
+_FIFTHS = ["0–20%", "20–40%", "40–60%", "60–80%", "80–100%"]
+
+
+def grid_table(group: GroupFit) -> Table:
+    """Accuracy at a glance."""
+    depths = sorted(group.cells["depth"].unique())
+    curves = group.covered_curves
+    rows = []
+    for length, cells in by_length(group.cells).items():
+        if length in curves:
+            accuracy = cells.set_index("depth")["accuracy"].dropna()
+            shown = [f"{accuracy[depth]:.0%}" if depth in accuracy else "" for depth in depths]
+            rows.append([_length(group, length), percent(curves[length].accuracy), *shown])
+        else:
+            rows.append([_length(group, length), "no verdict", *[""] * len(depths)])
+    header = [group.unit, "all depths", *map(phrases.depth, depths)]
+    return Table("Accuracy by length and depth", header, rows, naming_columns=1).without_blank_columns()
+
+
+def cell_table(group: GroupFit) -> Table:
+    rows = [
+        [_length(group, length), phrases.depth(cell["depth"]), *_of_a_cell(cell)]
+        for length, cells in by_length(group.cells).items()
+        for cell in plain_rows(cells)
+    ]
+    header = [group.unit, "depth", "trials", "accuracy", "if the rest missed, or hit"]
+    return Table("Each cell", header, rows).without_blank_columns()
+
+
+def shape_table(group: GroupFit) -> Table:
+    rows = [
+        [_length(group, curve.length), *map(percent, [curve.accuracy, *curve.recall.values(), curve.gap]), curve.shape]
+        for curve in group.covered_curves.values()
+    ]
+    return Table("Shape", [group.unit, "mean", "start", "middle", "end", "best − worst", "shape"], rows)
+
+
+def model_table(group: GroupFit) -> Table:
+    rows = []
+    for curve in (curve for curve in group.curves if curve.is_worth_fitting):
+        for name, model in MODELS.items():
+            fit = curve.models[name]
+            values = [_parameter(fit, "tau"), _parameter(fit, "floor"), percent(fit["middle"])]
+            if fit.aic is not None:
+                rows.append([_length(group, curve.length), model.title, *values, f"{fit.aic:.0f}", _verdict(fit)])
+    header = [group.unit, "curve", "τ", "floor", "middle", "AIC", "verdict"]
+    return Table("Fitted curves (a lower AIC is better)", header, rows)
+
+
+def length_table(fit: Fit, group: GroupFit) -> Table:
+    rules = {"effective_length_absolute": f"Mean {_rule(fit.threshold or RULER_THRESHOLD)}"}
+    if not group.has_one_length:  # One length would only be compared with itself.
+        rules["effective_length_relative"] = f"Mean {_rule(None)}"
+    if not fit.source.search and (fit.threshold or not group.has_one_length):
+        rules["effective_length_worst_depth"] = f"Worst depth {_rule(fit.threshold)}"
+    rows = [[rule, phrases.reach(group.effective[name], group.longest, group.unit)] for name, rule in rules.items()]
+    return Table("Effective length, by each rule", [], rows if group.longest else [])
+
+
+def quality_table(group: GroupFit) -> Table:
+    if not any(curve.is_worth_fitting for curve in group.curves) or group.quality.aic is None:
+        return Table("", [], [])
+    row = ["Q", phrases.number(group.quality["quality"]), _verdict(group.quality)]
+    return Table("The simulator's quality, over all lengths", [], [row])
+
+
+def decoy_table(fit: Fit, group: GroupFit) -> Table:
+    trials = fit.source.trials_of(group.group).reindex(columns=["outcome", "depth", "decoys"])
+    counts: dict[float, list[int]] = {}
+    for trial in plain_rows(trials[trials["outcome"] == "decoy"]):
+        for found_at in (at for at in (trial["decoys"] or {}).values() if at is not None):
+            counts.setdefault(trial["depth"], [0] * 5)[min(4, int(found_at * 5))] += 1
+    rows = [[phrases.depth(depth), *map(str, counts[depth])] for depth in sorted(counts)]
+    return Table("Decoys taken, by the depth at which they lay", ["needle's depth", *_FIFTHS], rows)
+
+
+def attention_table(lengths: list[Attention]) -> Table:
+    rows = []
+    for at in lengths:
+        kinds = (at.hits.by_depth, at.misses.by_depth)
+        for depth in sorted({*at.hits.by_depth, *at.misses.by_depth}):
+            shares = (phrases.small_percent(kind.get(depth, Estimate())) for kind in kinds)
+            rows.append([phrases.size(at.length, at.unit), phrases.depth(depth), *shares])
+    return Table("The needle's share of the attention", ["length", "depth", "in hits", "in misses"], rows)
+
+
+def levels_table(levels: Levels) -> Table:
+    rows = [
+        [phrases.size(at.length, levels.unit), percent(at.accuracy) if at.is_covered else "no verdict"]
+        for at in levels.lengths
+    ]
+    return Table(f"Accuracy by length on {levels.group.task_and_condition}", [], rows)
+
+
+def scorecard_table(card: Scorecard) -> Table:
+    lengths = sorted({figure.lengths[0] for figure in card.cells})
+    scores = {(figure.subset, figure.lengths[0]): figure.score for figure in card.cells}
+
+    def shown(subset: str | None, length: int) -> str:
+        score = scores.get((subset, length))
+        if score is None:
+            return ""
+        return "no verdict" if score.estimate is None else in_two_lines(phrases.out_of_a_hundred(score))
+
+    subsets = dict.fromkeys(figure.subset for figure in card.cells)
+    rows = [[str(subset), *(shown(subset, length) for length in lengths)] for subset in subsets]
+    return Table(
+        f"{card.title} by length, out of 100", ["", *(f"{length:,}" for length in lengths)], rows, naming_columns=1
+    )
+
+
+def retrieval_table(study: RetrievalStudy) -> Table:
+    rows = [
+        [
+            str(arm.documents),
+            arm.arrangement,
+            percent(arm.recall),
+            percent(arm.accuracy),
+            *(phrases.points(lead) if lead else "" for lead in (arm.against_relevance, arm.against_shuffled)),
+        ]
+        for arm in study.arms
+    ]
+    header = ["k", "arrangement", "recall@k", "accuracy", "vs relevance", "vs shuffled"]
+    return Table("Retrieval and reading (differences are paired, in points)", header, rows, naming_columns=2)
+
+
+def compression_table(study: RetrievalStudy) -> Table:
+    rows = [
+        [
+            str(each.documents),
+            f"{each.tokens_saved:.0%}",
+            percent(each.survived or Estimate()),
+            *(in_two_lines(phrases.points(each.by_depth.get(third, Estimate()))) for third in THIRDS),
+        ]
+        for each in study.compressions
+    ]
+    header = ["k", "tokens saved", "answer survived", *(f"{third} third" for third in THIRDS)]
+    return Table("Compression, and its change in points by where the answer lay", header, rows, naming_columns=1)
+
+
+def unanswered_table(review: QuestionReview, most: int, characters: int) -> Table:
+    rows = []
+    for entry in review.unanswered[:most]:
+        texts = entry.question, phrases.answers(entry.expected), entry.reply, entry.evidence
+        rows.append([entry.id, *(phrases.in_brief(text, characters) for text in texts)])
+    title = "Not answered even from the evidence. The evidence, the reference or the scorer may be at fault"
+    if len(review.unanswered) > most:
+        title += f" (the first {most} of {len(review.unanswered):,})"
+    return Table(title, ["id", "question", "reference", "reply", "evidence"], rows)
+
+
+def small_print(fit: Fit) -> Table:
+    return Table("", [], [list(row) for row in (*_of_the_outcomes(fit), *_of_the_cost(fit))])
+
+
+def _of_the_outcomes(fit: Fit) -> Iterator[tuple[str, str]]:
+    health = fit.health
+    if health.outcomes:
+        yield "Outcomes", ", ".join(f"{count:,} {outcome}" for outcome, count in health.outcomes.items())
+    for condition, name in _REFERENCE_NAMES.items():
+        own = [control for control in health.controls if control.condition == condition]
+        results = [f"{percent(control.accuracy)} of {control.trials:,}" for control in own]
+        if len({control.model for control in own}) > 1:
+            pairs = zip(own, results, strict=True)
+            yield name, "; ".join(f"{control.model}, {control.task} {result}" for control, result in pairs)
+        elif len(set(results)) > 1:
+            yield name, "; ".join(f"{control.task} {result}" for control, result in zip(own, results, strict=True))
+        elif results:
+            yield name, results[0] + (" on each task" if len(own) > 1 else "")
+    for task, rate in health.chance.items():
+        yield f"Chance rate ({task})", f"{rate:.0%}, by picking one candidate at random"
+    if health.match_accuracy is not None:
+        yield "By ucurve's own scorer", f"{health.match_accuracy:.0%} over all positions"
+
+
+def _of_the_cost(fit: Fit) -> Iterator[tuple[str, str]]:
+    if fit.source.window:
+        yield "Advertised window", f"{fit.source.window:,} tokens"
+    usage = fit.health.usage
+    if usage is None:
+        return
+    cached = f"{usage.cached_share:.0%} cached" if usage.cached_share else "none reported as cached"
+    yield "Tokens", f"{usage.input_tokens:,} in ({cached}), {usage.output_tokens:,} out"
+    saved = f"; caching and batching saved {dollars(usage.saved)}" if usage.saved else ""
+    yield "Cost", dollars(usage.cost) + saved
+    if usage.reserved_tokens:
+        worth = f" ({dollars(usage.reserved_cost)})" if usage.reserved_cost else ""
+        yield "Reserved", f"{usage.reserved_tokens:,} tokens more{worth}, for requests whose cost was never reported"
+
+
+def _length(group: GroupFit, length: int | None) -> str:
+    if length is None:
+        return "not given"
+    tokens = next((curve.tokens for curve in group.curves if curve.length == length), None)
+    return f"{length:,} ({tokens:,} tokens)" if tokens and group.unit != "tokens" else f"{length:,}"
+
+
+def _of_a_cell(cell: dict[str, Any]) -> list[str]:
+    accuracy = percent(Estimate(cell["accuracy"], cell["low"], cell["high"]))
+    if cell["scored"] == cell["planned"]:
+        return [f"{cell['scored']:,}", accuracy, ""]
+    bounds = f"{cell['accuracy_if_none_hit']:.0%} to {cell['accuracy_if_all_hit']:.0%}"
+    return [f"{cell['scored']:,} of {cell['planned']:,} scored", accuracy, bounds]
+
+
+def _parameter(fit: ModelFit, name: str) -> str:
+    if name not in fit.estimates:
+        return ""
+    return "not determined" if name in fit.undetermined else phrases.number(fit[name])
+
+
+def _verdict(fit: ModelFit) -> str:
+    if fit.fits is None:
+        return "too few depths to test it"
+    return "not ruled out" if fit.fits else f"ruled out: off by {(fit.max_error or 0) * 100:.0f} points"
+
+
+def _rule(threshold: float | None) -> str:
+    if threshold is None:
+        return f"keeps {phrases.share(KEEP)} of the shortest length's accuracy"
+    return f"stays above {phrases.share(threshold)}"

@@ -1,0 +1,291 @@
+"""Several models in one order.
+
+1. Keep the cells that every model had scored, so that none gains by having skipped the hard ones.
+2. Order the models by their accuracy there, with tasks weighted alike. Searches are ordered by effective length.
+3. Test each pair, to see which cannot be told apart.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import reduce
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from harness.core.errors import InputError
+from harness.core.finding import Finding, Stage, answer, in_order, note, spoiler
+from harness.core.review import Displayed
+from harness.results import phrases
+from harness.results.compare.comparison import Comparison, compare_sources
+from harness.results.fit.figures import Fit
+from harness.results.fit.health import LEAVE_IT_INCOMPLETE
+from harness.results.fit.next_step import to_finish, to_read_the_failures
+from harness.results.phrases import count, listed, percent
+from harness.results.rank.models import RANKED_CELL, RankedModel, models_of
+from harness.results.rank.standing import Standing, standing_of_a_search, standing_on_shared_cells
+from harness.results.rank.ties import OnSharedCells, Ties, ties_by_accuracy, ties_by_difference, ties_by_length
+from harness.results.source import plain_rows
+from harness.stats.effective import RULER_THRESHOLD
+from harness.stats.intervals import Estimate, Interval
+
+
+@dataclass(frozen=True, repr=False)
+class Ranking(Displayed):
+    standings: list[Standing]
+    """Best first. A model with no scored trial has none."""
+    findings: list[Finding]
+    threshold: float
+    is_by_length: bool
+    comparison: Comparison | None
+    """Of the second model against the first, if there are just two runs."""
+    entrants: list[RankedModel]
+    """In the order of the standings, and then those that have none."""
+    fits: list[Fit]
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether there is more than one model to speak of, measured or not."""
+        return len(self.entrants) > 1 or any(found.kind == "failed" for found in self.findings)
+
+    @property
+    def simulated(self) -> bool:
+        return any(entrant.is_simulated for entrant in self.entrants)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `ucurve report --json` prints."""
+        return {
+            "ranking": list(map(asdict, self.standings)),
+            "ranked_by": "effective_length" if self.is_by_length else "accuracy",
+            "threshold": self.threshold,
+            "verdict": self.comparison and self.comparison.verdict,
+            "findings": [found.to_dict() for found in self.findings],
+            "simulated": self.simulated,
+        }
+
+
+class _Order(NamedTuple):
+    standings: list[Standing]
+    findings: list[Finding]
+
+
+def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) -> Ranking:
+    """`failures` has the cause for each model of a study that could not be measured."""
+    entrants = models_of(fits)
+    thresholds = {part.threshold for fit in fits for part in fit.by_model()}
+    threshold = (thresholds.pop() if len(thresholds) == 1 else None) or RULER_THRESHOLD
+    measured = [entrant for entrant in entrants if len(entrant.scored)]
+    is_by_length = any(source.search for entrant in measured for source in entrant.sources)
+    comparison = _compared(entrants)
+    order = _Order([], [])
+    if measured:
+        order = _by_length(measured, threshold) if is_by_length else _by_accuracy(measured, threshold, comparison)
+
+    ranks = {standing.name: standing.rank for standing in order.standings}
+    entrants.sort(key=lambda entrant: ranks.get(entrant.name, len(entrants) + 1))
+    found = [_failed(name, cause) for name, cause in (failures or {}).items()]
+    found += _caveats(entrants)
+    if comparison:
+        found += [finding for finding in comparison.findings if finding.kind != "cells_left_out"]
+    found += order.findings
+    if not failures:
+        found += _next_step(entrants)
+    return Ranking(order.standings, in_order(found), threshold, is_by_length, comparison, entrants, list(fits))
+
+
+def _by_accuracy(entrants: list[RankedModel], threshold: float, comparison: Comparison | None) -> _Order:
+    shared = reduce(pd.merge, (entrant.cells.loc[entrant.cells["scored"] > 0, RANKED_CELL] for entrant in entrants))
+    if shared.empty:
+        return _Order([], [_nothing_shared()])
+    showings = []
+    for entrant in entrants:
+        trials = entrant.scored.merge(shared)
+        showings.append(OnSharedCells(entrant, trials, entrant.evidence(trials)))
+    showings.sort(key=lambda showing: (-round(showing.evidence.accuracy, 9), not showing.entrant.is_complete))
+    is_sequential = comparison is not None and comparison.sequential and len(showings) == 2
+    ties = ties_by_difference(comparison.difference) if comparison and is_sequential else ties_by_accuracy(showings)
+    rows = [standing_on_shared_cells(showing, threshold) for showing in showings]
+    rows = _with_ranks(rows, [round(showing.evidence.accuracy, 9) for showing in showings], ties)
+
+    found = []
+    every_cell = pd.concat([entrant.cells[RANKED_CELL] for entrant in entrants]).drop_duplicates()
+    left_out = pd.concat([every_cell, shared]).drop_duplicates(keep=False)
+    if len(left_out):
+        found.append(_ranked_on_a_part(len(shared), plain_rows(left_out)))
+    gated = [entrant.name for entrant in entrants if any(source.gate for source in entrant.sources)]
+    if gated and len(entrants) > 1 and not is_sequential:
+        found.append(_ranked_after_a_gate(gated))
+    if not ties.are_all_paired:
+        found.append(_not_paired())
+    if len(rows) > 1:
+        found.append(_first_by_accuracy(rows[0].name, showings[0].evidence.interval(), rows[0].tied_with))
+    return _Order(rows, [*found, *_cheapest(rows)])
+
+
+def _by_length(entrants: list[RankedModel], threshold: float) -> _Order:
+    tasks = set.intersection(*(set(entrant.scored["task"]) for entrant in entrants))
+    if not tasks:
+        return _Order([], [_nothing_shared()])
+    rows = [standing_of_a_search(entrant, tasks, threshold) for entrant in entrants]
+    if any(row.unit != "tokens" for row in rows):
+        return _Order([], [_units_differ()])
+    rows.sort(key=lambda row: -(row.effective_length.estimate or 0))
+    lengths = [row.effective_length for row in rows]
+    rows = _with_ranks(rows, [length.estimate or 0 for length in lengths], ties_by_length(lengths))
+    best = rows[0]
+    if best.effective_length.estimate is None:
+        return _Order(rows, [_none_reaches_the_threshold(threshold)])
+    first = _first_by_length(best.name, best.effective_length, best.longest, threshold, best.tied_with)
+    return _Order(rows, [first] if len(rows) > 1 else [])
+
+
+def _with_ranks(rows: list[Standing], merits: list[float], ties: Ties) -> list[Standing]:
+    """Models of exactly equal merit share a rank."""
+    ranked = []
+    for place, row in enumerate(rows):
+        others = [better if worse == place else worse for better, worse in ties.pairs if place in (better, worse)]
+        tied_with = [rows[other].name for other in sorted(others)]
+        ranked.append(replace(row, rank=merits.index(merits[place]) + 1, tied_with=tied_with))
+    return ranked
+
+
+def _cheapest(rows: list[Standing]) -> Iterator[Finding]:
+    best = [rows[0], *(row for row in rows if row.name in rows[0].tied_with)]
+    if not all(row.complete for row in best):  # The cheapest may be one that cannot do the whole job.
+        return
+    costs = {row.name: row.cost_per_call for row in best if row.cost_per_call is not None}
+    if len(costs) == len(best) and len(set(costs.values())) > 1:
+        cheapest = min(costs, key=costs.__getitem__)
+        yield _cheapest_of_the_best(cheapest, costs[cheapest])
+
+
+def _compared(entrants: list[RankedModel]) -> Comparison | None:
+    sources = [source for entrant in entrants for source in entrant.sources]
+    if not len(entrants) == len(sources) == 2 or any(source.search for source in sources):
+        return None
+    sources.sort(key=lambda source: bool(source.gate and source.gate.side == "new"))
+    for unpaired in (False, True):
+        with suppress(InputError):
+            return compare_sources(sources[0], sources[1], unpaired=unpaired)
+    return None
+
+
+def _caveats(entrants: list[RankedModel]) -> Iterator[Finding]:
+    if names := [entrant.name for entrant in entrants if entrant.window_is_too_small]:
+        yield _window_too_small(names)
+    if names := [entrant.name for entrant in entrants if entrant.scored.empty]:
+        yield _not_ranked(names)
+    unfinished = (entrant for entrant in entrants if len(entrant.scored) and not entrant.is_complete)
+    if names := [entrant.name for entrant in unfinished if not entrant.window_is_too_small]:
+        yield _incomplete(names)
+    doubts = {entrant.name: own[0] for entrant in entrants if (own := _doubts(entrant))}
+    if doubts:
+        yield _spoiled(list(doubts), next(iter(doubts.values())).text)
+    manifests = [source.manifest for entrant in entrants for source in entrant.sources if source.manifest]
+    differences = (cause for ours, theirs in combinations(manifests, 2) for cause in ours.scorer_differences(theirs))
+    if difference := next(differences, None):
+        yield _scorers_differ(difference)
+
+
+def _doubts(entrant: RankedModel) -> list[Finding]:
+    """What makes its scores doubtful, as against merely too few."""
+    spoilers = [caveat for fit in entrant.fits for caveat in fit.caveats if caveat.stage is Stage.SPOILER]
+    return [caveat for caveat in spoilers if caveat.kind not in (*LEAVE_IT_INCOMPLETE, "unscored")]
+
+
+def _next_step(entrants: list[RankedModel]) -> Iterator[Finding]:
+    """A budget may be a study's, which no command for one of its runs could raise."""
+    fits = [fit for entrant in entrants for fit in entrant.fits]
+    if any(caveat.kind == "stopped_at_budget" for fit in fits for caveat in fit.caveats):
+        return
+    for entrant in entrants:
+        if not entrant.window_is_too_small:
+            yield from (step for fit in entrant.fits for step in to_finish(fit))
+    for fit in fits:
+        yield from to_read_the_failures(fit.source)
+
+
+@spoiler
+def _ranked_after_a_gate(names: list[str]) -> str:
+    return f"A gate stopped {listed(names)} on what it saw. The ranking's intervals and ties do not allow for that."
+
+
+@spoiler
+def _failed(name: str, cause: str) -> str:
+    return f"{name} failed: {cause}"
+
+
+@spoiler
+def _not_ranked(names: list[str]) -> str:
+    return f"Not ranked, since none of their trials was scored: {listed(names)}."
+
+
+@spoiler
+def _window_too_small(names: list[str]) -> str:
+    return f"The window of {listed(names)} is too small: the server cut or refused some of the prompts."
+
+
+@spoiler
+def _incomplete(names: list[str]) -> str:
+    return f"Not all the trials of {listed(names)} were scored."
+
+
+@spoiler
+def _spoiled(names: list[str], first_cause: str) -> str:
+    return f"The measurement of {listed(names)} is in doubt. {first_cause}"
+
+
+@spoiler
+def _ranked_on_a_part(shared: int, left_out: list[dict[str, Any]]) -> str:
+    return (
+        f"The ranking uses the {count(shared, 'cell')} that every model had scored. "
+        f"It leaves out {len(left_out):,} more, of {phrases.cells(left_out)}."
+    )
+
+
+@spoiler
+def _units_differ() -> str:
+    return "A search is measured in tokens and another run is not, so there is no ranking."
+
+
+@spoiler
+def _nothing_shared() -> str:
+    return "No cell was scored for every model, so there is no ranking."
+
+
+@spoiler
+def _scorers_differ(difference: str) -> str:
+    return f"The runs were not scored alike: they differ in {difference}."
+
+
+@note
+def _not_paired() -> str:
+    return "Some of the models did not get the same prompts, so those are compared unpaired, which needs more trials."
+
+
+@answer
+def _first_by_accuracy(name: str, accuracy: Interval, tied_with: list[str]) -> str:
+    return f"{name} ranks first, with an accuracy of {percent(accuracy)}. {_lead(tied_with)}"
+
+
+@answer
+def _first_by_length(name: str, reach: Estimate, longest: int, threshold: float, tied_with: list[str]) -> str:
+    length = phrases.reach(reach, longest, "tokens")
+    return f"{name} ranks first. Its effective length at {phrases.share(threshold)} is {length}. {_lead(tied_with)}"
+
+
+@answer
+def _none_reaches_the_threshold(threshold: float) -> str:
+    return f"No model is shown to reach an accuracy of {phrases.share(threshold)}, even at the shortest length."
+
+
+@answer
+def _cheapest_of_the_best(name: str, cost_per_call: float) -> str:
+    return f"The cheapest of those is {name}, at {phrases.dollars(cost_per_call)} a call."
+
+
+def _lead(tied_with: list[str]) -> str:
+    if tied_with:
+        return f"These trials cannot tell it from {listed(tied_with)}."
+    return "It leads every other model beyond noise."

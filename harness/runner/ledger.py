@@ -1,0 +1,99 @@
+"""Storing a trial's record, with its reply first and its score second."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from harness.core.errors import MeasurementError
+from harness.core.record import Outcome, Record
+from harness.runner.observer import Observer
+from harness.runner.plan import Round
+from harness.runner.scorers import Scorers
+from harness.store.folder import RunFolder
+from harness.store.manifest import Manifest
+from harness.store.progress import Progress
+from harness.store.spending import Spending
+
+MAX_FAILURES_IN_A_ROW = 100
+
+log = logging.getLogger(__name__)
+
+
+class Ledger:
+    def __init__(
+        self,
+        folder: RunFolder,
+        manifest: Manifest,
+        progress: Progress,
+        spending: Spending,
+        scorers: Scorers,
+        observer: Observer,
+    ) -> None:
+        self.folder = folder
+        self.manifest = manifest
+        self.progress = progress
+        self.spending = spending
+        self.scorers = scorers
+        self.last_error = ""
+        self.failed: set[str] = set()
+        """The trials that this command has left unscored, and does not ask again."""
+        self._notify: Callable[[Record], None] = observer.recorded
+        self._learned_as_saved = dict(vars(manifest.learned))
+        self._warned: set[Outcome] = set()
+        self._failures_in_a_row = 0
+
+    def save_manifest(self) -> None:
+        self.folder.save(self.manifest)
+        self._learned_as_saved = dict(vars(self.manifest.learned))
+
+    def outstanding(self, families: Round) -> Round:
+        for family in families:
+            todo = [point for point in family if not self.progress.is_settled(point) and point.id not in self.failed]
+            if todo:
+                yield todo
+
+    async def conclude(self, record: Record) -> None:
+        """Score the record if it holds a reply, and store it."""
+        record = self.with_spending(record)
+        if record.awaits_scorer:
+            if not self.scorers.of(record.task).is_instant:
+                self.folder.awaiting.append(record)
+                self.progress.add(record)
+            record = await self.scorers.score(record)
+        self.store(record)
+        self._notify(record)
+
+    def store(self, record: Record) -> None:
+        # The manifest goes first, or a kill could keep a control and lose what was learned from it.
+        if vars(self.manifest.learned) != self._learned_as_saved:
+            self.save_manifest()
+        self.folder.trials.append(record)
+        self.progress.add(record)
+        self._failures_in_a_row = self._failures_in_a_row + 1 if record.outcome is Outcome.ERROR else 0
+        if record.score is None:
+            self.failed.add(record.id)
+        if record.error:
+            self.last_error = record.error
+            if record.outcome not in self._warned:
+                self._warned.add(record.outcome)
+                log.warning("%s was %s. %s", record.id, record.outcome, record.error)
+
+    async def reconsider_cut_replies(self) -> set[str]:
+        """Replies that ran to the cap were taken for answers until the model showed that it thinks. Gives their ids."""
+        learned = self.manifest.learned
+        if not learned.thinks or not any(entry.cut_off == "answer" for entry in self.progress.entries.values()):
+            return set()
+        stale = [record for record in self.folder.records().values() if record.cut_off == "answer"]
+        thoughts = (replace(record, cut_off="thinking", began_in_thought=learned.begins_in_thought) for record in stale)
+        await self.scorers.score_each(thoughts, then=self.store)
+        return {record.id for record in stale}
+
+    def stop_if_all_fail(self) -> None:
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+            raise MeasurementError(f"{MAX_FAILURES_IN_A_ROW} trials in a row have failed. {self.last_error}")
+
+    def with_spending(self, record: Record) -> Record:
+        """The last record of a trial answers for all that the trial has cost."""
+        total = self.spending.of_trial(record.id)
+        cost = total.cost if record.saved is not None or total.cost else None
+        return replace(record, spent_tokens=total.input_tokens, reserved_tokens=total.reserved_tokens, cost=cost)
