@@ -18,6 +18,7 @@ from harness.runner.study import Study
 from harness.spec import Spec, values
 from harness.spec.catalogue import options_left_behind
 from harness.spec.study import as_a_study, specs_in_file, specs_of
+from harness.spec.unused import unused_options
 from harness.stats.effective import RULER_THRESHOLD
 from harness.store.folder import RunFolder, runs_in
 
@@ -70,7 +71,7 @@ def forecast(spec: Spec | Sequence[Spec]) -> Forecast:
 
 
 def like(run: Location, /, **changes: Any) -> Spec:
-    """The spec of a stored run. Keywords override it.
+    """Give the spec of a stored run. Keywords override it, and stored options that then have no effect are dropped.
 
     Another model does not get the first one's label and price, and another server does not get its key and headers.
     """
@@ -82,7 +83,8 @@ def like(run: Location, /, **changes: Any) -> Spec:
         stored |= {"api_key_env": None, "header": {}}
     for name in options_left_behind(stored, changes):
         del stored[name]
-    return Spec.from_stored(stored, manifest.given, **changes)
+    spec = Spec.from_stored(stored, manifest.given, **changes)
+    return spec.without(*unused_options(spec).keys() - changes.keys())
 
 
 def rescore(run: Location, scorer: str | None = None, **options: Any) -> int:
@@ -216,6 +218,7 @@ def _gate_terms(
 
     if margin is None and isinstance(new, Spec) and new.is_given("margin"):  # As a spec file may have it.
         margin = new.margin
+    base, new = (side.without("margin") if isinstance(side, Spec) else side for side in (base, new))
     margins = Margins().unless_given(*_as_fractions(margin, slice_margin))
     most = values.parse(values.Size, max_trials, "--max-trials")
     if most is not None and most < 1:

@@ -9,6 +9,7 @@ from random import Random
 import pytest
 
 import harness
+from tests import reader
 from tests.conftest import measure, outcomes, records, trials
 from tests.replies import DROP, Raw, Say, error, events, perfect, render, stream
 
@@ -119,11 +120,22 @@ def test_a_reply_above_ten_megabytes_is_an_error(server):
     assert [(r["outcome"], r["attempts"], "10 MB" in r["error"]) for r in trials()] == [("error", 1, True)]
 
 
-def test_a_change_of_served_model_is_pointed_out(server):
-    server.behave = lambda call: Say("?", model=f"m-{len(server.calls) > 9}")
-    assert any(
-        "served model changed" in warning for warning in harness.fit(measure(server, concurrency=1)).health.warnings
-    )
+def test_a_change_of_served_model_stops_the_run_and_is_never_pooled(server):
+    server.behave = lambda call: Say(reader.perfect(call.prompt), model=f"build-{1 + (len(server.calls) > 9)}")
+    first = measure(server, trials=5, concurrency=1)
+    assert (first.scored, first.asked, "changed from build-1 to build-2" in first.stopped) == (3, 10, True)
+    assert (measure(server, trials=5, concurrency=1).scored, len(server.calls)) == (3, 11)
+    server.behave = lambda call: Say(reader.perfect(call.prompt), model="build-1")
+    assert measure(server, trials=5).complete
+    assert {record["served_model"] for record in records().values()} == {"build-1"}
+
+
+def test_a_run_says_how_many_attempts_failed(server, cli):
+    server.behave = lambda call: error(500, "Oops") if len(server.calls) in (8, 9, 11) else perfect(call)
+    run = measure(server, concurrency=1)
+    assert (run.accuracy, len(server.calls)) == (1, 15)
+    assert "3 of the 15 attempts to get a reply failed. The last: HTTP 500" in cli("fit run").out
+    assert any("3 of the 15 attempts" in warning for warning in run.warnings)
 
 
 def test_controls_expose_a_model_that_cannot_do_the_task(server):

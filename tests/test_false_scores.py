@@ -128,7 +128,7 @@ def test_warnings_do_not_depend_on_the_report(server, cli):
     server.behave = lambda call: Say(perfect(call).text, model="new" if len(server.calls) > 7 else "old")
     command = f"run --model openai:m --base-url {server.url} --lengths 300 --trials 1 --concurrency 1 --out run"
     assert "served model changed during the run: new, old" in cli(f"{command} --no-report").err
-    assert len(records()) == 11
+    assert len(records()) == 8
 
 
 def test_replies_that_were_cut_before_the_model_showed_that_it_thinks_are_taken_back(server):

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -61,20 +60,6 @@ def test_code_under_another_import_root_is_part_of_the_model(cli, monkeypatch):
     assert cli(command).code == 1
 
 
-def test_a_module_that_a_function_imports_as_it_runs_is_part_of_it(monkeypatch):
-    def model(prompt):
-        from late import answer
-
-        return answer(prompt)
-
-    monkeypatch.syspath_prepend(".")
-    Path("late.py").write_text("from tests.reader import perfect as answer")
-    assert harness.run(model, lengths=300, depths=50, trials=1).accuracy == 1
-    Path("late.py").write_text("answer = lambda prompt: 'broken'")
-    del sys.modules["late"]
-    assert harness.run(model, lengths=300, depths=50, trials=1).accuracy == 0
-
-
 def test_a_module_that_was_edited_after_the_user_imported_it_is_imported_again(cli, monkeypatch):
     monkeypatch.syspath_prepend(".")
     Path("stale.py").write_text("from tests import reader\ndef answer(prompt): return reader.perfect(prompt)")
@@ -109,30 +94,47 @@ def test_a_model_that_never_answered_can_be_mended_in_place(cli):
 
 
 class Pipeline:
-    def __init__(self, suffix):
-        self.suffix = suffix
-        self.calls = 0
+    def __init__(self, state):
+        self.state = state
 
     def __call__(self, prompt):
-        self.calls += 1
-        return reader.perfect(prompt) + self.suffix
+        return reader.perfect(prompt) + self.state["suffix"]
 
 
-def closure(suffix):
-    log = []
-    return lambda prompt: log.append(prompt) or reader.perfect(prompt) + suffix
+def closure(state):
+    return lambda prompt: reader.perfect(prompt) + state["suffix"]
 
 
-@pytest.mark.parametrize("make", [closure, Pipeline, lambda suffix: partial(Pipeline.__call__, Pipeline(suffix))])
-def test_a_function_is_a_model_and_its_settings_are_part_of_it(make):
-    options = {"lengths": 300, "depths": 50, "trials": 2}
-    model = make("")
-    first = harness.run(model, **options)
-    assert (first.accuracy, first.asked) == (1, 8)
-    assert harness.run(harness.Spec(model=model, **options)).asked == 0
-    other = harness.run(harness.Spec(model="sim", **options), model=make("0"))
-    assert (other.accuracy, other.path != first.path) == (0, True)
+@pytest.mark.parametrize("make", [closure, Pipeline, lambda state: partial(Pipeline.__call__, Pipeline(state))])
+def test_a_function_with_no_out_is_measured_anew(make):
+    options, state = {"lengths": 300, "depths": 50, "trials": 2}, {"suffix": ""}
+    model = make(state)
+    first, in_a_study = harness.run(model, **options), harness.study([model, "sim"], **options)
+    state["suffix"] = "0"
+    second, in_a_second_study = harness.run(model, **options), harness.study([model, "sim"], **options)
+    assert [run.accuracy for run in (first, in_a_study.runs[0], second, in_a_second_study.runs[0])] == [1, 1, 0, 0]
+    assert (harness.load(first)["score"].max(), in_a_second_study.runs[1].asked) == (1, 0)
     assert harness.show(first, "needle-300-d50-0").problem is None
+
+
+def test_a_function_with_an_out_resumes_unless_its_source_has_changed():
+    def broken(prompt):
+        return "?"
+
+    def sound(prompt):
+        return reader.perfect(prompt)
+
+    broken.__qualname__ = sound.__qualname__
+    assert [measure(model=sound).asked for _ in range(2)] == [12, 0]
+    with pytest.raises(harness.InputError, match="the function's source"):
+        measure(model=broken)
+
+
+def test_a_functions_folder_from_the_second_release_resumes():
+    measure(model=reader.perfect)
+    manifest = json.loads(Path("run/run.json").read_text())
+    Path("run/run.json").write_text(json.dumps(manifest | {"revision": {"the model's source": "of its bytecode"}}))
+    assert measure(model=reader.perfect, trials=3).asked == 3
 
 
 @pytest.mark.parametrize("other", [("/models/q4.gguf", 1), ("/models/q8.gguf", 2)])

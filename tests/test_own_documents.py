@@ -286,7 +286,7 @@ def test_the_judge_has_its_share_of_the_forecast_and_the_caps(server, cli):
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"), [("--judge sim", "needs --scorer judge"), ("--scorer judge", "--judge MODEL")]
+    ("options", "cause"), [("--judge sim", "for the scorer judge"), ("--scorer judge", "--judge MODEL")]
 )
 def test_half_of_a_judge_is_refused(cli, options, cause):
     result = cli(f"run --model sim {OWN} --lengths 1k {options}")

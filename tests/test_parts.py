@@ -197,3 +197,12 @@ def test_what_is_read_back_is_validated(cli, file, field, value, place):
     for command in ("fit run", "run --model sim --out run"):
         result = cli(command)
         assert (result.code, place in result.err) == (2, True)
+
+
+def test_what_a_provider_measures_is_stored_and_shown(cli):
+    def model(prompt):
+        return harness.Reply("?", measures={"joules": 12.5, "broken": float("nan"), "words": "many"})
+
+    measure(model=model)
+    assert [record["measures"] for record in trials()] == [{"joules": 12.5}] * 6
+    assert re.search(r"joules +12.5, the median of 6 trials", cli("fit run").out)

@@ -39,8 +39,9 @@ def visit(browser):
 
 @pytest.fixture
 def hostile_run(server):
-    server.behave = lambda c: error(400, HOSTILE) if c.tokens > 1500 else Say(HOSTILE, model=f"{HOSTILE}{id(c)}")
-    return measure(server, lengths="1k,2k", model="openai:<b>[/x]$\\x$", out="=run")
+    server.pages["/v1/models"] = {"data": [{"id": "another"}]}
+    server.behave = lambda c: error(400, HOSTILE) if c.tokens > 1500 else Say(HOSTILE, model=HOSTILE)
+    return measure(server, lengths="1k,2k", model="openai:<b>[/z]$\\x$", out="=run")
 
 
 def test_hostile_text_stays_text_in_the_terminal_and_in_csv(hostile_run, cli):

@@ -3,11 +3,11 @@ import asyncio
 import pytest
 
 import harness
+from harness.client.knowledge import ServerKnowledge
 from harness.core.trial import Message, Point, Reply, Trial, Truth
 from harness.runner.transcribing import answered
 from harness.scoring import make_scorer, outcomes
 from harness.scoring.text import normalise
-from harness.store.learned import Learned
 from tests.conftest import measure
 
 NEEDLE = "The berth number of the vessel Orrin is 482913."
@@ -19,7 +19,7 @@ def judge(reply, answer="482913", scorer="match", decoys=(), **fields):
     trial = Trial(
         Point("needle", None, 300, "tokens", 0.5, 0), (Message("user", PROMPT),), truth, 300, max_output_tokens=99
     )
-    stored = answered(trial, Reply(reply, input_tokens=300, **fields), 99, Learned())
+    stored = answered(trial, Reply(reply, input_tokens=300, **fields), 99, ServerKnowledge())
     return asyncio.run(outcomes.score(stored, make_scorer(scorer, harness.Spec(model="sim")))).outcome
 
 

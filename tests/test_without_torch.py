@@ -32,8 +32,8 @@ def test_where_a_base_models_answer_ends(text, answer):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--model sim --attention", "--attention needs to see inside the model"),
-        ("--model sim --cure calibrate", "--cure needs to see inside the model"),
+        ("--model sim --attention", "It is for the model transformers"),
+        ("--model sim --cure calibrate", "--cure does not apply"),
         ("--model transformers:a/b --sort-rounds 2", "goes with --cure attention-sort"),
         ("--model transformers:a/b --param temperature=1", "decodes greedily"),
     ],

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from harness.client.budget import Budget
+from harness.client.knowledge import ServerKnowledge
 from harness.client.pricing import Prices
-from harness.client.token_bound import TokenBound
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Provider
 from harness.store.spending import Charge
@@ -13,16 +13,18 @@ _CHARACTERS_A_TOKEN = 3
 
 
 class Account:
-    def __init__(self, payer: str, provider: Provider, prices: Prices, budget: Budget) -> None:
+    def __init__(
+        self, payer: str, provider: Provider, knowledge: ServerKnowledge, prices: Prices, budget: Budget
+    ) -> None:
         self.payer = payer
         self.prices = prices
         self.budget = budget
-        self.bound = TokenBound(provider.learned)
+        self._knowledge = knowledge
         self._provider = provider
 
     def reserve_for(self, trial: Trial, attempt: str, rate: float = 1.0) -> Charge:
         """The most that one attempt can cost. It is not yet written."""
-        read, output = self.bound.most(trial), self._provider.most_output(trial)
+        read, output = self._knowledge.most_tokens(trial), self._provider.most_output(trial)
         cost = rate * self.prices.most(read, output) if self.prices.known else None
         return Charge(attempt, trial.point.id, self.payer, "reserved", read, output, rate=rate, cost=cost)
 
@@ -36,9 +38,9 @@ class Account:
             if isinstance(result, Failure) and result.turned_away:
                 self.waive(reserve)
             return 0.0
-        learned = self._provider.learned
-        counted = learned.real_count(reply.input_tokens)
-        self.bound.observe(trial, counted, reserve.input_tokens)
+        counted = self._knowledge.learned.real_count(reply.input_tokens)
+        self._knowledge.note_count(trial, counted, reserve.input_tokens)
+        learned = self._knowledge.learned
         if counted is None and learned.counted_prompts and not learned.fixed_count:
             return 0.0  # This server does count, so our own count would be a guess that may be too low.
         bill = replace(

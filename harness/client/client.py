@@ -1,26 +1,26 @@
 """The client of one model: it sees a request through, paced, paid for, and retried while there is hope."""
 
 import asyncio
-import random
+from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
+from typing import Any
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
 
 from harness.client.account import Account
 from harness.client.guard import Guard
+from harness.client.knowledge import ServerKnowledge
 from harness.client.pacing import Pacer
 from harness.core.errors import MeasurementError
 from harness.core.trial import Reply, Trial, new_tag
-from harness.providers.base import Failure, Kind, Provider, Server
+from harness.providers.base import CURED_BY_FEWER, CURED_BY_WAITING, WORTH_RETRYING, Failure, Kind, Provider
 
 DEFAULT_CONCURRENCY = 8
 MAX_WAIT_SECONDS = 900
 OUTAGE_SECONDS = 120.0
 FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
-
-_CURED_BY_FEWER = (Kind.THROTTLED, Kind.CROWDED)
-CURED_BY_WAITING = (Kind.TRANSIENT, Kind.UNREACHABLE, Kind.THROTTLED)
-_WORTH_RETRYING = (Kind.TIMEOUT, *_CURED_BY_FEWER, *CURED_BY_WAITING)
 
 
 @dataclass
@@ -37,13 +37,16 @@ class Effort:
 
 
 class ModelClient:
-    def __init__(self, provider: Provider, server: Server, account: Account) -> None:
+    """Sends one model's requests."""
+
+    def __init__(self, provider: Provider, knowledge: ServerKnowledge, account: Account) -> None:
         spec = provider.spec
-        wanted = spec.concurrency or server.slots or DEFAULT_CONCURRENCY
+        wanted = spec.concurrency or knowledge.server.slots or DEFAULT_CONCURRENCY
         self.concurrency = min(wanted, provider.max_concurrency or wanted)
         self.provider = provider
         self.account = account
-        self.guard = Guard(provider)
+        self.knowledge = knowledge
+        self.guard = Guard(provider, knowledge)
         self._pacer = Pacer(self.concurrency, spec.rpm, spec.tpm)
         self._rides_out_outages = provider.is_remote and not spec.is_given("retries")
         self._has_connected = False
@@ -59,34 +62,40 @@ class ModelClient:
 
     async def ask(self, trial: Trial, effort: Effort | None = None) -> Reply | Failure:
         """The reply, or the last failure. Raises MeasurementError if the whole run must stop."""
+        retrying = AsyncRetrying(
+            retry=retry_if_result(_is_worth_retrying),
+            stop=self._new_patience(),
+            wait=wait_random_exponential(FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS),
+            sleep=self._pause,
+            retry_error_callback=_last_result,
+        )
         try:
-            return await self._ask_until_hopeless(trial, effort or Effort())
+            return await retrying(self._attempt, trial, effort or Effort())
         except MeasurementError as error:
             self.stop(error)
             raise
 
-    async def _ask_until_hopeless(self, trial: Trial, effort: Effort) -> Reply | Failure:
+    def _new_patience(self) -> Callable[[RetryCallState], bool]:
+        """Give the rule that says when to give up on one request."""
         retries_left = self.provider.spec.retries
-        longest_pause = FIRST_PAUSE_SECONDS
         successes = self._successes
-        while True:
-            if trial.stays_cold and effort.attempts:
-                trial = trial.with_tag(new_tag())
-            result = await self._attempt(trial, effort)
-            if isinstance(result, Reply) or result.kind not in _WORTH_RETRYING:
-                return result
-            is_excused = self._is_no_fault_of_its_own(result, others_got_through=self._successes > successes)
-            if not retries_left and not is_excused:
-                return result
-            if not (is_excused and result.kind in _CURED_BY_FEWER):
-                retries_left = max(0, retries_left - 1)
+
+        def has_run_out(state: RetryCallState) -> bool:
+            nonlocal retries_left, successes
+            failure = _last_result(state)
+            is_excused = self._is_no_fault_of_its_own(failure, others_got_through=self._successes > successes)
             successes = self._successes
-            await self._pause(random.uniform(0, longest_pause))
-            longest_pause = min(_LONGEST_PAUSE_SECONDS, 2 * longest_pause)
+            if not retries_left:
+                return not is_excused
+            if not (is_excused and failure.kind in CURED_BY_FEWER):
+                retries_left -= 1
+            return False
+
+        return has_run_out
 
     def _is_no_fault_of_its_own(self, failure: Failure, others_got_through: bool) -> bool:
         """Whether the request is worth another attempt even when its retries are used up."""
-        if failure.kind in _CURED_BY_FEWER and self._pacer.in_flight and self.provider.spec.retries:
+        if failure.kind in CURED_BY_FEWER and self._pacer.in_flight and self.provider.spec.retries:
             return True
         if not self._rides_out_outages or failure.kind not in CURED_BY_WAITING or failure.reply:
             return False
@@ -100,9 +109,11 @@ class ModelClient:
             return
 
     async def _attempt(self, trial: Trial, effort: Effort) -> Reply | Failure:
+        if trial.stays_cold and effort.attempts:
+            trial = trial.with_tag(new_tag())
         account, budget = self.account, self.account.budget
         attempt = budget.new_name()
-        turn = await self._pacer.enter(account.bound.most(trial) if self.provider.spec.tpm else 0)
+        turn = await self._pacer.enter(self.knowledge.most_tokens(trial) if self.provider.spec.tpm else 0)
         try:
             # A reply that lands meanwhile may change what is known of the server's counts, and so the reserve.
             while True:
@@ -120,6 +131,7 @@ class ModelClient:
                 effort.saved += account.settle(reserve, trial, result)
             finally:
                 budget.end_request()
+            self.knowledge.note_attempt(trial, result, effort.in_flight)
             if isinstance(result, Reply):
                 effort.latency = round(monotonic() - sent, 4)
                 self._succeeded()
@@ -146,3 +158,12 @@ class ModelClient:
         if failure.kind in CURED_BY_WAITING:
             self._outage_began = self._outage_began or monotonic()
         self._pacer.failed(failure, turn)
+
+
+def _is_worth_retrying(result: Reply | Failure) -> bool:
+    return isinstance(result, Failure) and result.kind in WORTH_RETRYING
+
+
+def _last_result(state: RetryCallState) -> Any:
+    assert state.outcome
+    return state.outcome.result()

@@ -1,8 +1,11 @@
-"""What wraps every provider: a deadline, a size limit, redaction, and a look at how the reply ended."""
+"""What wraps every provider: a deadline, concessions, a size limit, redaction, and a look at how the reply ended."""
 
 import asyncio
+import math
+import numbers
 from dataclasses import replace
 
+from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import InputError, MeasurementError
 from harness.core.trial import Reply, Trial
 from harness.inputs.secrets import Redactor, keys_in_environment
@@ -12,8 +15,9 @@ from haystacks.text import well_formed
 
 
 class Guard:
-    def __init__(self, provider: Provider) -> None:
+    def __init__(self, provider: Provider, knowledge: ServerKnowledge) -> None:
         self._provider = provider
+        self._knowledge = knowledge
         # The user's own code reads its keys from the environment, without telling us which they are.
         others = [] if provider.is_remote else keys_in_environment()
         self.redactor = Redactor([*provider.secrets(), *others])
@@ -24,7 +28,7 @@ class Guard:
         result: Reply | Failure
         try:
             async with deadline:
-                result = await self._provider.ask(trial)
+                result = await self._ask_and_concede(trial)
         except Failure as failure:
             result = failure
         except (InputError, MeasurementError):
@@ -35,6 +39,22 @@ class Guard:
             else:
                 result = Failure(Kind.TRANSIENT, f"{self._provider.name} raised {type(error).__name__}: {error}")
         return self.vet(result)
+
+    async def _ask_and_concede(self, trial: Trial) -> Reply:
+        """A concession is kept only once it has worked, so that one stray refusal changes nothing."""
+        tried = [self._knowledge.learned.concessions]
+        while True:
+            try:
+                reply = await self._provider.ask(trial.conceding(tried[-1]))
+            except Failure as failure:
+                concessions = self._provider.conceding(failure, tried[-1])
+                if concessions in tried:
+                    raise
+                tried.append(concessions)
+            else:
+                if len(tried) > 1:
+                    self._knowledge.note_concessions(tried[-1])
+                return reply
 
     def vet(self, result: Reply | Failure) -> Reply | Failure:
         """The result, fit to be stored. A reply that is not known to have finished becomes a failure that holds it."""
@@ -71,16 +91,16 @@ class Guard:
             evicted_tokens=as_count(reply.evicted_tokens),
             attention=tuple(min(1.0, round(share, 7)) for share in reply.attention),
             cure_tokens=as_count(reply.cure_tokens),
+            measures={self._text(name): float(value) for name, value in reply.measures.items() if _is_a_number(value)},
         )
 
     def _text(self, value: object) -> str:
         return self.redactor.reply(well_formed(str(value))) if value else ""
 
     def _unfinished(self, reply: Reply) -> Failure | None:
-        learned = self._provider.learned
         match ending_of(reply):
             case Ending.FINISHED:
-                learned.gives_stop_reasons = True
+                self._knowledge.note_stop_reason()
                 return None
             case Ending.FILTERED:
                 kind, cause = Kind.FILTERED, f"A content filter withheld the reply ({reply.stop_reason})."
@@ -88,8 +108,12 @@ class Guard:
                 kind, cause = Kind.TRANSIENT, f"The server gave up in mid-reply ({reply.stop_reason})."
             case Ending.UNKNOWN:
                 kind, cause = Kind.UNUSABLE, f"The reply ended with {reply.stop_reason!r}, which may not mean finished."
-            case Ending.UNSTATED if learned.gives_stop_reasons:
+            case Ending.UNSTATED if self._knowledge.learned.gives_stop_reasons:
                 kind, cause = Kind.TRANSIENT, "The reply has no stop reason, though this server's other replies do."
             case _:
                 return None
         return Failure(kind, cause, turned_away=False, reply=reply)
+
+
+def _is_a_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)

@@ -4,7 +4,7 @@ import asyncio
 import math
 from time import monotonic
 
-from harness.providers.base import Failure, Kind
+from harness.providers.base import CURED_BY_FEWER, Failure, Kind
 
 
 class Pacer:
@@ -40,7 +40,7 @@ class Pacer:
     def failed(self, failure: Failure, started: float) -> None:
         self._paused_until = max(self._paused_until, monotonic() + (failure.retry_after or 0))
         # A burst of refusals is one piece of news, so requests sent before the last cut do not cut again.
-        if failure.kind in (Kind.THROTTLED, Kind.CROWDED) and started >= self._last_cut:
+        if failure.kind in CURED_BY_FEWER and started >= self._last_cut:
             self._last_cut = monotonic()
             self._limit = max(1, self._limit / 2)
             if failure.kind is Kind.CROWDED:  # Memory, unlike a rate limit, does not come back.

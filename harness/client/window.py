@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 
 from harness.client.count_scale import CountScale
+from harness.client.knowledge import ServerKnowledge
 from harness.core.record import Outcome, Record
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Kind, Server
-from harness.store.learned import Learned
 
 MIN_OUTPUT_TOKENS = 16
 _WINDOW_SETTINGS = {
@@ -29,19 +29,22 @@ def window_advice(engine: str | None) -> str:
 class Window:
     """One for each kind of text, since the ratio between two tokenizers depends on that."""
 
-    def __init__(self, server: Server, learned: Learned, output_cap: int, longest_read: int) -> None:
-        self.server = server
+    def __init__(self, knowledge: ServerKnowledge, output_cap: int, longest_read: int) -> None:
         self.output_cap = output_cap
         self.scale = CountScale()
-        self._learned = learned
+        self._knowledge = knowledge
         self._longest_read = longest_read
         self._shortest_overflow = math.inf
         self._overflow_advice = ""
         self._refused: list[Record] = []
 
+    @property
+    def server(self) -> Server:
+        return self._knowledge.server
+
     def with_output_cap(self, trial: Trial) -> Trial:
         cap = min(self.output_cap, trial.prescribed_cap or self.output_cap)
-        if self._learned.output_needs_room and self.server.window:
+        if self._knowledge.learned.output_needs_room and self.server.window:
             cap = min(cap, max(MIN_OUTPUT_TOKENS, self._room(trial)))
         return replace(trial, max_output_tokens=cap)
 
@@ -62,7 +65,8 @@ class Window:
         """Some servers want room for the whole output cap. Gives the trial to try again, if its prompt alone fits."""
         if not isinstance(result, Failure) or result.kind is not Kind.OVERFLOW:
             return None
-        self.server.window = result.window or self.server.window
+        if result.window:
+            self._knowledge.note_window(result.window)
         room = self._room(trial)
         return replace(trial, max_output_tokens=room) if MIN_OUTPUT_TOKENS <= room < trial.max_output_tokens else None
 

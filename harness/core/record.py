@@ -104,6 +104,7 @@ class Record:
     attention: list[Fraction] = field(default_factory=list)
     needle_part: Natural | None = None
     cure_tokens: Natural = 0
+    measures: dict[str, Finite] = field(default_factory=dict)
 
     @property
     def point(self) -> Point:

@@ -126,7 +126,20 @@ class Truth:
 
 
 @dataclass(frozen=True)
+class Concessions:
+    """How requests are changed because the server refused them as they were."""
+
+    dropped_settings: tuple[str, ...] = ()
+    cap_field: str | None = None
+    output_ceiling: int | None = None
+    no_cache_marks: bool = False
+    turn_after_tool: bool = False
+
+
+@dataclass(frozen=True)
 class Trial:
+    """One prompt, with its answer key and the way in which it is to be sent."""
+
     point: Point
     messages: tuple[Message, ...]
     truth: Truth
@@ -144,13 +157,25 @@ class Trial:
     parts: tuple[Span, ...] = ()
     """Where in `text` each document, pair or tenth lies, if the provider wants to know."""
 
-    # An audit sets these.
+    concessions: Concessions = Concessions()
+
+    # A plan sets these, if the way in which its trials reach the server matters.
     tag: str | None = None
     """What the prompt opens with, so that it shares a prefix only with those that have the same."""
     stays_cold: bool = False
     """Whether each attempt gets a new tag."""
     is_dropped: bool = False
     """Whether the connection is closed once the reply has begun."""
+    leaves_no_record: bool = False
+    """Whether it is sent only to put the server into some state."""
+
+    def conceding(self, concessions: Concessions) -> "Trial":
+        """Give the trial as it is sent under these concessions."""
+        if concessions == self.concessions:
+            return self
+        return replace(
+            self, concessions=concessions, cache_marks=() if concessions.no_cache_marks else self.cache_marks
+        )
 
     def with_tag(self, tag: str | None) -> "Trial":
         """In place of the one that it has, if any."""
@@ -237,3 +262,5 @@ class Reply:
     """The share of the last prompt token's attention that each of the trial's parts got."""
     cure_tokens: int = 0
     """What a cure had the model read beyond the prompt."""
+    measures: Mapping[str, float] = field(default_factory=dict)
+    """Any other numbers that were measured of this reply, by name. They are stored, and shown in reports."""

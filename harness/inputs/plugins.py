@@ -12,8 +12,13 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from harness.core.errors import InputError
-from harness.inputs.revisions import files_digest, function_digest
-from harness.inputs.source_files import modules_from, source_files, were_edited_since_import
+from harness.inputs.source_files import (
+    files_digest,
+    function_digest,
+    modules_from,
+    source_files,
+    were_edited_since_import,
+)
 
 PREFIX = "python:"
 T = TypeVar("T")

@@ -1,23 +1,46 @@
-"""Which files hold the user's own code, as opposed to Python's, ucurve's and installed libraries'."""
+"""Hashes of the user's files and code, by which a run tells that they have been edited."""
 
 import ast
+import hashlib
+import inspect
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _OUR_PACKAGES = ("harness", "haystacks")
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    """Of the files' content alone, so that they may move."""
+    whole = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
 
 
 class _Source(NamedTuple):
     file: Path
     root: Path
     """The folder from which its dotted name starts."""
+
+
+def function_digest(function: Any) -> str:
+    """Hash the source of a function, or of a callable object's class. What it reads as it runs cannot be seen."""
+    while isinstance(function, partial):
+        function = function.func
+    try:
+        source = inspect.getsource(function if hasattr(function, "__qualname__") else type(function))
+    except (OSError, TypeError):  # It was typed at Python's prompt, or is not written in Python.
+        source = ""
+    return hashlib.sha256(source.encode()).hexdigest()
 
 
 def source_files(module: ModuleType) -> list[Path]:
@@ -30,21 +53,7 @@ def source_files(module: ModuleType) -> list[Path]:
     if start.stem == "__init__":
         packages_above += 1
     root = start.parents[min(packages_above, len(start.parents) - 1)]
-    return _with_their_imports([_Source(start, root)])
-
-
-def imported_files(names: Iterable[str]) -> list[Path]:
-    """The user's files that importing these dotted names would run. Nothing is imported."""
-    return _with_their_imports([source for name in names for source in _sources_of(name, None)])
-
-
-def is_users(module: str | None) -> bool:
-    if module is None or module == "__main__":
-        return True
-    if module.partition(".")[0] in (*_OUR_PACKAGES, *sys.stdlib_module_names):
-        return False
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return not (file and _is_installed(Path(file)))
+    return _with_its_imports(_Source(start, root))
 
 
 def modules_from(files: Iterable[Path]) -> dict[str, ModuleType]:
@@ -61,22 +70,22 @@ def were_edited_since_import(files: Iterable[Path]) -> bool:
     return any(map(_differs_from_its_file, modules_from(files).values()))
 
 
-def code_within(code: CodeType) -> Iterator[CodeType]:
+def _code_within(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from code_within(constant)
+            yield from _code_within(constant)
 
 
-def _with_their_imports(sources: list[_Source]) -> list[Path]:
-    found = list(dict.fromkeys(sources))
+def _with_its_imports(start: _Source) -> list[Path]:
+    found = [start]
     for source in found:  # The list grows as the loop finds more.
         for name in _imports(source):
             found += [imported for imported in _sources_of(name, source) if imported not in found]
     return sorted({source.file for source in found})
 
 
-def _sources_of(name: str, importer: _Source | None) -> Iterator[_Source]:
+def _sources_of(name: str, importer: _Source) -> Iterator[_Source]:
     """The module's own, and that of each package above it."""
     parts = name.split(".")
     for root in _roots(parts[0], importer):
@@ -86,10 +95,10 @@ def _sources_of(name: str, importer: _Source | None) -> Iterator[_Source]:
             yield from (_Source(file, root) for file in candidates if file.is_file())
 
 
-def _roots(package: str, importer: _Source | None) -> list[Path]:
+def _roots(package: str, importer: _Source) -> list[Path]:
     if package in _OUR_PACKAGES:
         return []
-    if importer and _is_installed(importer.file):  # Beside it lie other people's libraries.
+    if _is_installed(importer.file):  # Beside it lie other people's libraries.
         return [importer.root] if importer.file.is_relative_to(importer.root / package) else []
     try:
         found = find_spec(package)
@@ -101,7 +110,7 @@ def _roots(package: str, importer: _Source | None) -> list[Path]:
     elif found and found.origin and found.has_location:
         places = [found.origin]
     roots = [Path(place).parent for place in places if not _is_installed(Path(place))]
-    return [importer.root, *roots] if importer else roots
+    return [importer.root, *roots]
 
 
 def _is_installed(file: Path) -> bool:
@@ -132,7 +141,7 @@ def _differs_from_its_file(module: ModuleType) -> bool:
     if type(loader) is not SourceFileLoader:  # Another loader may have rewritten the code.
         return False
     try:
-        on_disk = set(code_within(loader.source_to_code(loader.get_data(loader.path), loader.path)))
+        on_disk = set(_code_within(loader.source_to_code(loader.get_data(loader.path), loader.path)))
     except (SyntaxError, ValueError):
         return True
     members = list(vars(module).values())

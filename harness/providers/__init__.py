@@ -2,7 +2,7 @@
 
 from harness.core.errors import InputError
 from harness.providers.base import Failure, Kind, Provider, Server
-from harness.spec import Spec, catalogue, flag
+from harness.spec import Spec, catalogue
 from harness.spec.common import MODEL_FORMS
 
 __all__ = ["Failure", "Kind", "Provider", "Server", "make_provider"]
@@ -15,12 +15,4 @@ def make_provider(spec: Spec) -> Provider:
     if not is_known or (not name and spec.provider_class().needs_name):
         raise InputError(f"Unknown model {spec.model!r}. Use {MODEL_FORMS}.")
     provider: Provider = spec.provider_class()(name, spec)
-    for option in ("base_url", "header"):
-        if getattr(spec, option) and not (provider.is_remote or option in provider.declared_options()):
-            raise InputError(
-                f"{flag(option)} does not apply to {prefix}. For a server, use openai:NAME or anthropic:NAME."
-            )
-    for option in ("attention", "cure", "sort_rounds"):
-        if getattr(spec, option) and option not in provider.declared_options():
-            raise InputError(f"{flag(option)} needs to see inside the model, so it needs --model transformers:REPO.")
     return provider

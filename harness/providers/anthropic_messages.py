@@ -11,7 +11,6 @@ from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, to
 from harness.providers.remote import Remote
 from harness.providers.wire import Json
 from harness.spec import Spec
-from harness.store.learned import Concessions
 
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 
@@ -54,7 +53,7 @@ class AnthropicMessages(Remote):
         with self.sdk.Anthropic(base_url=self.address, api_key="unused") as client:
             return str(client.default_headers["anthropic-version"])
 
-    def prompt(self, trial: Trial, concessions: Concessions) -> Json:
+    def prompt(self, trial: Trial) -> Json:
         fields: Json = {}
         messages: list[Json] = []
         for message, content in marked_messages(trial, _CACHE_MARK):

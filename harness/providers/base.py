@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from harness.core.errors import InputError
 from harness.core.headings import MODEL
-from harness.core.trial import Reply, Trial
+from harness.core.trial import Concessions, Reply, Trial
 from harness.inputs.plugins import PREFIX, revision_of
 from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec import Part, Role, Spec
-from harness.store.learned import Learned
 
 if TYPE_CHECKING:
     from harness.providers.batch_services import BatchService
@@ -38,6 +37,9 @@ class Kind(Enum):
     FATAL = auto()  # No request will work.
 
 
+CURED_BY_FEWER = (Kind.THROTTLED, Kind.CROWDED)
+CURED_BY_WAITING = (Kind.TRANSIENT, Kind.UNREACHABLE, Kind.THROTTLED)
+WORTH_RETRYING = (Kind.TIMEOUT, *CURED_BY_FEWER, *CURED_BY_WAITING)
 _USUALLY_FREE = (Kind.UNREACHABLE, Kind.THROTTLED, Kind.OVERFLOW, Kind.FILTERED, Kind.REJECTED, Kind.FATAL)
 
 
@@ -75,17 +77,23 @@ class Failure(Exception):
         return cls(Kind.UNUSABLE, "The reply is above the limit of 10 MB.")
 
     @classmethod
+    def dropped(cls) -> "Failure":
+        return cls(Kind.DROPPED, "The request was dropped on purpose.")
+
+    @classmethod
     def unfinished_stream(cls) -> "Failure":
         return cls(Kind.TRANSIENT, "The stream stopped before the reply was finished.")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Server:
     """What could be learned without sending a prompt."""
 
     engine: str | None = None
     window: int | None = None
     slots: int | None = None
+    models: tuple[str, ...] = ()
+    """The names that it lists."""
 
 
 class Provider(Part, ABC):
@@ -114,7 +122,6 @@ class Provider(Part, ABC):
         self.name = name
         self.spec = spec
         self.options = spec.options_for(self.Options)
-        self.learned = Learned()
 
     @classmethod
     def takes_plain_text(cls, spec: Spec) -> bool:
@@ -137,7 +144,11 @@ class Provider(Part, ABC):
         """One attempt. Raises Failure."""
 
     async def close(self) -> None:
-        pass
+        """Let go of what `open` took."""
+
+    def conceding(self, failure: Failure, earlier: Concessions) -> Concessions:
+        """Give the concessions with which a request that has failed so might be accepted."""
+        return earlier
 
     def secrets(self) -> list[str]:
         """What must never be stored or shown, should the model repeat it."""

@@ -11,7 +11,7 @@ from harness.core.errors import InputError, MeasurementError
 from harness.core.trial import Reply, Trial
 from harness.inputs.downloads import model_file, model_folder
 from harness.inputs.plugins import in_thread
-from harness.inputs.revisions import files_digest
+from harness.inputs.source_files import files_digest
 from harness.providers.base import Provider, Server
 from harness.providers.failures import classify
 from harness.spec import Spec

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from harness.store.learned import Concessions
+from harness.core.trial import Concessions
 
 
 class Refusal(NamedTuple):
@@ -46,4 +47,4 @@ def conceding(refusal: Refusal) -> Concessions:
     for words, concede in HABITS:
         if re.search(words, refusal.complaint, re.IGNORECASE):
             changes |= concede(refusal)
-    return refusal.earlier.model_copy(update=changes)
+    return replace(refusal.earlier, **changes)

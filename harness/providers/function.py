@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.core.trial import Reply, Trial
 from harness.inputs.plugins import call_sync_or_async, load_callable
-from harness.inputs.revisions import function_digest
+from harness.inputs.source_files import function_digest
 from harness.providers.base import Provider
 from harness.spec import Spec
 
@@ -20,7 +20,7 @@ class Function(Provider):
 
     async def identify(self) -> dict[str, str]:
         if self.spec.function:
-            return {"the model's source": function_digest(self._function)}
+            return {"the function's source": function_digest(self._function)}
         return await super().identify()
 
     async def ask(self, trial: Trial) -> Reply:

@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any, ClassVar
 
-from harness.core.trial import Reply, Trial
+from harness.core.trial import Concessions, Reply, Trial
 from harness.providers.base import Failure
 from harness.providers.batch_services import BatchService, OpenAIBatches
 from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
@@ -13,7 +13,6 @@ from harness.providers.failures import classify_embedded
 from harness.providers.remote import Remote
 from harness.providers.wire import END_OF_STREAM, Json
 from harness.spec import Spec
-from harness.store.learned import Concessions
 
 CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
@@ -48,7 +47,7 @@ class OpenAIChat(Remote):
     def batch_service(self) -> BatchService:
         return OpenAIBatches(self)
 
-    def prompt(self, trial: Trial, concessions: Concessions) -> Json:
+    def prompt(self, trial: Trial) -> Json:
         messages: list[Json] = []
         for message, content in marked_messages(trial, CACHE_MARK):
             if message.tool and message.role == "assistant":
@@ -59,14 +58,14 @@ class OpenAIChat(Remote):
                 messages.append({"role": "tool", "tool_call_id": f"call{len(messages) - 1:05}", "content": content})
             else:
                 follows_tool = message.role == "user" and bool(messages) and messages[-1]["role"] == "tool"
-                if follows_tool and concessions.turn_after_tool:
+                if follows_tool and trial.concessions.turn_after_tool:
                     messages.append(_TURN_AFTER_TOOL)
                 messages.append({"role": message.role, "content": content})
         fields: Json = {"messages": messages}
         if any(message.tool for message in trial.messages):
             fields["tools"] = [{"type": "function", "function": {"name": TOOL_NAME, "parameters": TOOL_SCHEMA}}]
             fields["tool_choice"] = "none"
-        return fields | self.cache_options(concessions)
+        return fields | self.cache_options(trial.concessions)
 
     def cache_options(self, concessions: Concessions) -> Json:
         """Without them every prompt is written to the cache, at a quarter more."""

@@ -11,7 +11,6 @@ from harness.providers.openai_chat import CACHE_MARK, OpenAIChat
 from harness.providers.remote import Remote
 from harness.providers.wire import Json
 from harness.spec import Spec
-from harness.store.learned import Concessions
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -25,7 +24,7 @@ class OpenAIResponses(OpenAIChat):
         self.cap_field = "max_output_tokens"
         self.defaults.pop("stream_options", None)  # A stream's last event has the usage unasked.
 
-    def prompt(self, trial: Trial, concessions: Concessions) -> Json:
+    def prompt(self, trial: Trial) -> Json:
         items: list[Json] = []
         for message, content in marked_messages(trial, CACHE_MARK):
             parts = content if isinstance(content, str) else [part | {"type": "input_text"} for part in content]
@@ -42,7 +41,7 @@ class OpenAIResponses(OpenAIChat):
         if any(message.tool for message in trial.messages):
             fields["tools"] = [{"type": "function", "name": TOOL_NAME, "parameters": TOOL_SCHEMA, "strict": False}]
             fields["tool_choice"] = "none"
-        return fields | self.cache_options(concessions)
+        return fields | self.cache_options(trial.concessions)
 
     def read(self, response: Json) -> Reply:
         texts, refusals, thoughts = [], [], []

@@ -13,13 +13,13 @@ from harness.providers.openai_chat import OpenAIChat
 from harness.providers.probe import Probe
 from harness.providers.wire import Json
 from harness.spec import Spec
-from harness.store.learned import Concessions
 
 _API_VERSION = "2024-10-21"
 _TOKEN_VARIABLE = "AZURE_OPENAI_AD_TOKEN"
 
 
 class Completions(OpenAIChat):
+    unused_options = ("cache_marks",)
     route = "/completions"
     max_output_tokens = 64
 
@@ -32,7 +32,7 @@ class Completions(OpenAIChat):
     def takes_plain_text(cls, spec: Spec) -> bool:
         return True
 
-    def prompt(self, trial: Trial, concessions: Concessions) -> Json:
+    def prompt(self, trial: Trial) -> Json:
         return {"prompt": trial.text}
 
 

@@ -1,6 +1,7 @@
 """Asking a server what it is, what it has loaded and how much it can read, by routes that cost nothing."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from harness.providers import wire
@@ -38,7 +39,8 @@ async def probe(address: str, model: str, headers: dict[str, str], timeout: floa
         found = await asyncio.gather(*(_get(client, root + _ROUTES[name], seconds) for name in names))
         pages: dict[str, Json] = {name: {} for name in _ROUTES} | dict(zip(names, found, strict=True))
         listed = _entry(pages["models"].get("data"), model) or await _get(client, f"{root}/v1/models/{model}", seconds)
-    return Probe(_server(pages, listed, model), _loaded(pages, listed, model))
+    server = replace(_server(pages, listed, model), models=tuple(_by_name(pages["models"].get("data"))))
+    return Probe(server, _loaded(pages, listed, model))
 
 
 def _server(pages: dict[str, Json], listed: Json, model: str) -> Server:
@@ -85,10 +87,13 @@ async def _get(client: Any, url: str, seconds: float) -> Json:
 
 
 def _entry(entries: object, model: str) -> Json:
-    for entry in entries if isinstance(entries, list) else []:
-        if isinstance(entry, dict) and (entry.get("id") or entry.get("name")) in (model, f"{model}:latest"):
-            return entry
-    return {}
+    by_name = _by_name(entries)
+    return by_name.get(model) or by_name.get(f"{model}:latest") or {}
+
+
+def _by_name(entries: object) -> dict[str, Json]:
+    listed = [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+    return {str(entry.get("id") or entry.get("name")): entry for entry in listed}
 
 
 def _number(fields: object, name: str) -> int | None:

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from harness.core.errors import InputError
-from harness.core.trial import Reply, Trial
+from harness.core.trial import Concessions, Reply, Trial
 from harness.providers import credentials, wire
 from harness.providers.base import Failure, Kind, Provider, Server, as_count
 from harness.providers.concessions import Refusal, conceding
@@ -19,7 +19,6 @@ from harness.providers.failures import classify_embedded
 from harness.providers.probe import Probe, probe
 from harness.providers.wire import Json
 from harness.spec import Spec, option, setting, values
-from harness.store.learned import Concessions
 
 _CONNECTIONS_A_CLIENT = 16
 _NO_KEY = "unused"  # The SDKs insist on one.
@@ -80,7 +79,7 @@ class Remote(Provider):
         """The SDK's client, made with `client_options()`."""
 
     @abstractmethod
-    def prompt(self, trial: Trial, concessions: Concessions) -> Json:
+    def prompt(self, trial: Trial) -> Json:
         """The fields of the request that carry the prompt."""
 
     @abstractmethod
@@ -170,16 +169,15 @@ class Remote(Provider):
         longest = max(trial.max_output_tokens, *(as_count(parameters.get(name)) for name in _OTHER_CAPS))
         return longest * max(1, *(as_count(parameters.get(name)) for name in _REPLY_COUNTS))
 
-    def settings(self, trial: Trial, concessions: Concessions) -> Json:
+    def settings(self, trial: Trial) -> Json:
+        concessions = trial.concessions
         cap = min(trial.max_output_tokens, concessions.output_ceiling or trial.max_output_tokens)
         ours = {name: value for name, value in self.defaults.items() if name not in concessions.dropped_settings}
         chosen = {concessions.cap_field or self.cap_field: cap} | ours | self.spec.param
         return {name: value for name, value in chosen.items() if value is not None}
 
-    def body(self, trial: Trial, concessions: Concessions) -> Json:
-        if concessions.no_cache_marks:
-            trial = replace(trial, cache_marks=())
-        return {"model": self.name, **self.settings(trial, concessions), **self.prompt(trial, concessions)}
+    def body(self, trial: Trial) -> Json:
+        return {"model": self.name, **self.settings(trial), **self.prompt(trial)}
 
     def addressed(self, body: Json) -> tuple[str, Json]:
         """The route that takes this request, and the body as that route wants it."""
@@ -187,10 +185,9 @@ class Remote(Provider):
 
     def request_as_sent(self, trial: Trial, sent: Json) -> tuple[str, Json]:
         """Its URL and its body. `sent` are the settings that a record holds. A trial that got no reply has none."""
-        concessions = self.learned.concessions
-        body = self.body(trial, concessions)
+        body = self.body(trial)
         if sent:
-            today = self.settings(trial, concessions)
+            today = self.settings(trial)
             body = {name: value for name, value in body.items() if name not in today} | {"model": self.name} | sent
         if self.options.stream and not self.spec.is_batched:
             body = body | {"stream": True}
@@ -214,23 +211,9 @@ class Remote(Provider):
         return "Authorization: Bearer "
 
     async def ask(self, trial: Trial) -> Reply:
-        """A concession is kept only once it has worked, so that one stray refusal changes nothing."""
-        first = concessions = self.learned.concessions
-        tried = [first]
-        while True:
-            try:
-                with self.failures():
-                    response = await self._post(self.body(trial, concessions), trial.is_dropped)
-                    reply = self.reply(response, self.settings(trial, concessions))
-            except Failure as failure:
-                concessions = self.conceding(failure, concessions)
-                if concessions in tried:
-                    raise
-                tried.append(concessions)
-            else:
-                if concessions is not first:
-                    self.learned.concessions = concessions
-                return reply
+        with self.failures():
+            response = await self._post(self.body(trial), trial.is_dropped)
+            return self.reply(response, self.settings(trial))
 
     def conceding(self, failure: Failure, earlier: Concessions) -> Concessions:
         if failure.kind is not Kind.REJECTED or not failure.turned_away:
@@ -265,6 +248,5 @@ class Remote(Provider):
     async def _drop(self, events: AsyncIterator[Json]) -> Json:
         async for event in events:
             if self.carries_output(event):
-                self.learned.dropped_a_reply = True
-                break
-        raise Failure(Kind.DROPPED, "The request was dropped on purpose.")
+                raise Failure.dropped()
+        raise Failure(Kind.UNUSABLE, "The stream ended before the reply began, so it could not be dropped.")

@@ -21,6 +21,7 @@ class Simulator(Provider):
         )
 
     options: Options
+    unused_options = ("param",)
     needs_name = False
     is_simulated = True
 

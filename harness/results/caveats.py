@@ -10,6 +10,7 @@ from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, REFERENCES
 from harness.results import phrases
 from harness.results.leaks import of_leaks, tasks_with_random_values
 from harness.results.phrases import count
+from harness.store.learned import Attempts
 from harness.store.manifest import Manifest
 from harness.store.progress import Entry
 
@@ -70,6 +71,11 @@ def of_replies(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Findi
         yield _echoed(echoed)
     if check := manifest.judge_check:
         yield remark(check.sentence()) if check.passed else _judge_failed_its_check(check.sentence())
+    attempts = sum(manifest.learned.attempts.values(), Attempts())
+    if attempts.failed:
+        yield _attempts_failed(attempts.failed, attempts.sent, manifest.learned.last_failure or "")
+    if manifest.learned.answered_as:
+        yield answered_as_another(manifest.spec["model"], manifest.learned.answered_as)
     if manifest.learned.concessions.turn_after_tool:
         yield _turn_after_tool()
 
@@ -155,3 +161,14 @@ def _every_reply_ran_on() -> str:
 @spoiler
 def _judge_failed_its_check(check: str) -> str:
     return f"{check} It was used all the same, by --trust-judge, so the scores may be wrong."
+
+
+@note
+def _attempts_failed(failed: int, sent: int, last_cause: str) -> str:
+    return f"{failed:,} of the {count(sent, 'attempt')} to get a reply failed. The last: {last_cause}"
+
+
+@spoiler
+def answered_as_another(asked_for: str, served: str) -> str:
+    """Say that the replies are not the named model's."""
+    return f"{asked_for} was asked for, but the server answered as {served}. Serve that model, or name this one."

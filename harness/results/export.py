@@ -35,6 +35,7 @@ def export(run: StoredRun, records: Sequence[Record], folder: Path) -> Export:
             raise MeasurementError(f"{record.id} was not exported. {shown.problem}")
         cap = shown.trial.prescribed_cap or run.manifest.preflight.output_cap
         trial = replace(shown.trial, cache_marks=tuple(record.cache_marks), max_output_tokens=cap)
+        trial = trial.conceding(run.manifest.learned.concessions)
         url, body = provider.request_as_sent(trial, record.sent) if provider else ("", _as_a_chat(run.manifest, trial))
         files.append(folder / (re.sub(r"[^\w.-]", "_", record.id) + ".json"))
         _write_anew(files[-1], json.dumps(body, indent=1))
@@ -53,9 +54,7 @@ def _provider_of(manifest: Manifest) -> Remote | None:
     stored = {name: value for name, value in manifest.spec.items() if name in names}
     if not stored["base_url"] and not stored["api_key_env"]:  # The vendor's own variables gave the address and key.
         stored["api_key_env"] = kind.key_variables[0]
-    provider = kind(stored["model"].partition(":")[2], Spec.from_stored(stored, base_url=address))
-    provider.learned = manifest.learned
-    return provider
+    return kind(stored["model"].partition(":")[2], Spec.from_stored(stored, base_url=address))
 
 
 def _as_a_chat(manifest: Manifest, trial: Trial) -> Json:

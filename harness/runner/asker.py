@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 from harness.client.client import Effort, ModelClient
-from harness.client.count_scale import CountScale, Reading, fixed_count
+from harness.client.count_scale import CountScale, Reading
 from harness.client.window import Window
-from harness.core.errors import InputError
-from harness.core.record import Record
-from harness.core.trial import ASIDES, Point, Reply, Trial
-from harness.providers.base import Failure, Server
+from harness.core.errors import InputError, MeasurementError
+from harness.core.record import Outcome, Record
+from harness.core.trial import Point, Reply, Trial
+from harness.providers.base import Failure
 from harness.runner import transcribing
 from harness.runner.cut_check import CutCheck
 from harness.runner.experiment import Experiment
@@ -28,18 +28,16 @@ _OUTPUT_OF_A_DROPPED_REQUEST = 256
 class Asker:
     """Live replies come through `ask`, and those of a batch join them at `conclude`."""
 
-    def __init__(self, experiment: Experiment, client: ModelClient, server: Server, ledger: Ledger) -> None:
+    def __init__(self, experiment: Experiment, client: ModelClient, ledger: Ledger) -> None:
         self.experiment = experiment
         self.client = client
         self.ledger = ledger
         self.sent: set[str] = set()
-        self._learned = experiment.provider.learned
-        stored = ledger.progress.entries.values()
-        self._learned.gives_stop_reasons |= any(entry.has_stop_reason and entry.score == 1 for entry in stored)
+        self.knowledge = client.knowledge
+        self._change_of_model: str | None = None
         self._leaks = LeakWatch(client.concurrency)
         self.windows: dict[str, Window] = {}
         """By the kind of text."""
-        self._server = server
         self._cut_checks: dict[str, CutCheck] = {}
         for point in experiment.controls:
             self.window_for(point)
@@ -52,7 +50,7 @@ class Asker:
             entries = self.ledger.progress.entries.values()
             scored = (entry for entry in entries if entry.score is not None and entry.point.task == point.task)
             read = (entry.prompt_tokens for entry in scored if task.kind_of_text(entry.point) == kind)
-            window = Window(self._server, self._learned, experiment.output_cap(task), max(read, default=0))
+            window = Window(self.knowledge, experiment.output_cap(task), max(read, default=0))
             self.windows[kind] = window
             self._cut_checks[kind] = CutCheck(task, window, None if experiment.spec.uses_batch_files else self.client)
         return self.windows[kind]
@@ -72,7 +70,7 @@ class Asker:
             self.find_ceilings()
 
     async def send(self, trials: Iterable[Trial], at_once: int) -> None:
-        jobs = (self._ask_aside(trial) if trial.point.condition in ASIDES else self._ask(trial) for trial in trials)
+        jobs = (self._send_unrecorded(trial) if trial.leaves_no_record else self._ask(trial) for trial in trials)
         try:
             await keep_busy(lambda: next(jobs, None), self.client, at_once)
         finally:
@@ -84,7 +82,7 @@ class Asker:
 
     @property
     def _marks_cache(self) -> bool:
-        return self.experiment.provider.marks_cache and not self._learned.concessions.no_cache_marks
+        return self.experiment.provider.marks_cache and not self.knowledge.learned.concessions.no_cache_marks
 
     def find_ceilings(self) -> None:
         for window in self.windows.values():
@@ -93,19 +91,16 @@ class Asker:
 
     def calibrate(self) -> None:
         """Learn from the controls how the server counts."""
-        experiment, learned = self.experiment, self._learned
+        experiment = self.experiment
         entries = (self.ledger.progress.entries.get(point.id) for point in experiment.controls)
         readings = {
             entry.point: Reading(entry.prompt_tokens, entry.input_tokens)
             for entry in entries
             if entry and entry.input_tokens
         }
-        learned.fixed_count = fixed_count(list(readings.values()))
-        if learned.fixed_count:
+        self.knowledge.note_controls(list(readings.values()))
+        if self.knowledge.learned.fixed_count:
             readings = {}
-            learned.counted_prompts = tuple(
-                known for known in learned.counted_prompts if known.theirs > learned.fixed_count
-            )
         preflight = experiment.manifest.preflight
         for name, window in self.windows.items():
             own = [reading for point, reading in readings.items() if experiment.kind_of_text(point) == name]
@@ -116,11 +111,9 @@ class Asker:
                     raise InputError("--tokenizer server needs live replies with token counts, and these had none.")
                 preflight.sizing[name] = preflight.gauges[name]
         experiment.prompts.size_by(preflight.sizing)
-        bound = self.client.account.bound
-        bound.has_had_a_reply = True
         for point, (ours, theirs) in readings.items():
             if theirs >= self.window_for(point).scale.least(ours):
-                bound.trust(experiment.build(point), theirs)
+                self.knowledge.note_count_of_a_whole_prompt(experiment.build(point), theirs)
         self.ledger.save_manifest()
 
     async def conclude(self, trial: Trial, result: Reply | Failure, effort: Effort, chosen_cap: int) -> None:
@@ -130,22 +123,30 @@ class Asker:
             await self.ledger.conclude(record)
             window.note_failure(result, self.ledger.with_spending(record))
             return
-        read = self._learned.real_count(result.input_tokens)
+        if earlier := self.knowledge.note_served_name(result.served_model, self.experiment.provider.name):
+            self._change_of_model = (
+                f"The served model changed from {earlier} to {result.served_model}, and a run is of one model. "
+                "Serve the first again to go on, or give --fresh to measure the other."
+            )
+            record = transcribing.set_aside(trial, result, Outcome.ERROR, self._change_of_model)
+            await self.ledger.conclude(self._with_effort(record, effort))
+            return
+        read = self.knowledge.learned.real_count(result.input_tokens)
         cut_check = self._cut_checks[self.experiment.kind_of_text(trial.point)]
         was_cut = True  # If the second opinion cannot be had, the reply is still kept.
         try:
             was_cut = await cut_check.was_cut(trial, result, read)
         finally:
             if was_cut:
-                record = transcribing.truncated(trial, result, cut_check.explain(trial, result))
+                record = transcribing.set_aside(trial, result, Outcome.TRUNCATED, cut_check.explain(trial, result))
                 await self.ledger.conclude(self._with_effort(record, effort))
         if was_cut:
             return
         window.note_read(trial)
         if read and trial.point not in self.experiment.controls:
-            self.client.account.bound.trust(trial, read)
+            self.knowledge.note_count_of_a_whole_prompt(trial, read)
         record = transcribing.answered(
-            trial, result, min(chosen_cap, trial.prescribed_cap or chosen_cap), self._learned
+            trial, result, min(chosen_cap, trial.prescribed_cap or chosen_cap), self.knowledge
         )
         if possible_values := self.experiment.tasks[trial.point.task].possible_values:
             if self.experiment.spec.is_batched:  # When a batch's requests ran is not known, so its order stands in.
@@ -163,16 +164,18 @@ class Asker:
             if effort.attempts and (with_lower_cap := window.with_room_for_output(trial, result)):
                 trial = with_lower_cap
                 result = await self.client.ask(trial, effort)
-                self._learned.output_needs_room |= isinstance(result, Reply)
+                if isinstance(result, Reply):
+                    self.knowledge.note_that_output_needs_room()
         finally:
             if effort.attempts:
                 self.sent.add(trial.point.id)
                 trial = trial.with_tag(effort.tag)
         await self.conclude(trial, result, effort, window.output_cap)
+        if self._change_of_model:
+            raise MeasurementError(self._change_of_model)
         self.ledger.stop_if_all_fail()
 
-    async def _ask_aside(self, trial: Trial) -> None:
-        """It is paid for, and leaves no record."""
+    async def _send_unrecorded(self, trial: Trial) -> None:
         window = self.window_for(trial.point)
         trial = window.with_output_cap(trial)
         if window.foreseen_overflow(trial):

@@ -9,7 +9,7 @@ from typing import Any
 from harness.client.pricing import Prices
 from harness.core.errors import InputError
 from harness.core.trial import AnswerKey, Point, Trial
-from harness.inputs.revisions import files_digest
+from harness.inputs.source_files import files_digest
 from harness.providers import make_provider
 from harness.runner.plan import Plan
 from harness.scoring import Scorer, make_scorer
@@ -120,7 +120,9 @@ class Experiment:
     def _roles(self) -> dict[str, Role]:
         """Of the options that the model and the tasks really use."""
         known = self.spec.known_options()
-        of_tasks = [name for task in self.tasks.values() for name in task.option_names if name in known]
+        of_tasks = [
+            name for task in self.tasks.values() for name in task.declared_options() if name not in task.unused_options
+        ]
         names = [*Spec.model_fields, *self.provider.declared_options(), *of_tasks]
         roles = {name: known[name].role for name in names if known[name].role is not Role.SETTING}
         return roles | {name: Role.PROMPT for task in self.tasks.values() for name in task.grid_in_prompts()}

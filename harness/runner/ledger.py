@@ -1,9 +1,9 @@
 """Storing a trial's record, with its reply first and its score second."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 
+from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError
 from harness.core.record import Outcome, Record
 from harness.runner.observer import Observer
@@ -25,6 +25,7 @@ class Ledger:
         folder: RunFolder,
         manifest: Manifest,
         progress: Progress,
+        knowledge: ServerKnowledge,
         spending: Spending,
         scorers: Scorers,
         observer: Observer,
@@ -37,14 +38,14 @@ class Ledger:
         self.last_error = ""
         self.failed: set[str] = set()
         """The trials that this command has left unscored, and does not ask again."""
-        self._notify: Callable[[Record], None] = observer.recorded
-        self._learned_as_saved = dict(vars(manifest.learned))
+        self._observer = observer
+        self._knowledge = knowledge
         self._warned: set[Outcome] = set()
         self._failures_in_a_row = 0
 
     def save_manifest(self) -> None:
+        self.manifest.learned = self._knowledge.to_store()
         self.folder.save(self.manifest)
-        self._learned_as_saved = dict(vars(self.manifest.learned))
 
     def outstanding(self, families: Round) -> Round:
         for family in families:
@@ -61,11 +62,11 @@ class Ledger:
                 self.progress.add(record)
             record = await self.scorers.score(record)
         self.store(record)
-        self._notify(record)
+        self._observer.recorded(record)
 
     def store(self, record: Record) -> None:
         # The manifest goes first, or a kill could keep a control and lose what was learned from it.
-        if vars(self.manifest.learned) != self._learned_as_saved:
+        if self._knowledge.has_news:
             self.save_manifest()
         self.folder.trials.append(record)
         self.progress.add(record)
@@ -80,7 +81,7 @@ class Ledger:
 
     async def reconsider_cut_replies(self) -> set[str]:
         """Replies that ran to the cap were taken for answers until the model showed that it thinks. Gives their ids."""
-        learned = self.manifest.learned
+        learned = self._knowledge.learned
         if not learned.thinks or not any(entry.cut_off == "answer" for entry in self.progress.entries.values()):
             return set()
         stale = [record for record in self.folder.records().values() if record.cut_off == "answer"]

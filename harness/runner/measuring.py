@@ -18,9 +18,9 @@ from harness.runner.experiment import Experiment, PlanMaker
 from harness.runner.forecast import Forecast, inputs_of, make_forecast
 from harness.runner.observer import Observer
 from harness.runner.run import Run
-from harness.runner.scorers import refuse_options_of_other_scorers
 from harness.runner.session import Session
 from harness.spec import Spec
+from harness.spec.unused import refuse_unused_options
 from harness.store.folder import RunFolder
 from harness.store.manifest import Conclusion
 from harness.store.progress import Progress
@@ -71,7 +71,7 @@ async def located(
             experiment.manifest.revision = manifest.revision
             if may_contact:
                 experiment.provider.check()
-        refuse_options_of_other_scorers(experiment.spec)
+        refuse_unused_options(experiment.spec)
         yield experiment, folder
     finally:
         for provider in {first.provider, experiment.provider}:

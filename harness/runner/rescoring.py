@@ -10,10 +10,11 @@ from harness.client.budget import Budget
 from harness.core.errors import InputError, MeasurementError
 from harness.core.record import Record
 from harness.core.trial import AnswerKey
-from harness.runner.scorers import Clients, Scorers, refuse_options_of_other_scorers
+from harness.runner.scorers import Clients, Scorers
 from harness.scoring import make_scorer
 from harness.scoring.base import ScoringRun
 from harness.spec import Spec, catalogue
+from harness.spec.unused import refuse_unused_options
 from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
 from harness.tasks.prompts import Prompts
@@ -38,7 +39,7 @@ async def rescore(run: str | PathLike[str], name: str | None, options: dict[str,
     spec = Spec.from_stored(
         {option: stored[option] for option in kept if option in stored}, model="", scorer=name, **options
     )
-    refuse_options_of_other_scorers(spec)
+    refuse_unused_options(spec)
     scorer = make_scorer(name, spec)
     with folder.writing():
         manifest, records = folder.manifest(), folder.records()

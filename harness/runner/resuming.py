@@ -24,13 +24,15 @@ log = logging.getLogger(__name__)
 def folder_for(experiment: Experiment) -> RunFolder:
     """By default it is named after the experiment, so that the same command finds it again.
 
-    What the name cannot tell apart, such as two revisions of one model, goes into NAME-2, NAME-3 and so on.
+    What the name cannot tell apart, such as two revisions of one model, goes into NAME-2, NAME-3 and so on. So
+    does each run of a function that was given as an object, since nothing shows that its state is still the same.
     """
     if experiment.spec.out:
         return RunFolder(experiment.spec.out)
     current = experiment.manifest
     names = _default_names(experiment)
-    for folder in (folder for name in names for folder in _existing(name)):
+    candidates = [] if experiment.spec.function else [folder for name in names for folder in _existing(name)]
+    for folder in candidates:
         earlier = folder.manifest()
         if not differences_in_kind(earlier, current) and not earlier.revision_differences(current):
             return folder

@@ -1,4 +1,4 @@
-"""The scorer of each task of a run, opened when it is first needed."""
+"""The scorer of each task of a run, opened when it is first needed, and the clients of a command."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -7,13 +7,14 @@ from dataclasses import replace
 from harness.client.account import Account, price_of
 from harness.client.budget import Budget
 from harness.client.client import DEFAULT_CONCURRENCY, ModelClient
+from harness.client.knowledge import ServerKnowledge
 from harness.client.pricing import Prices
-from harness.core.errors import InputError, MeasurementError
+from harness.core.errors import MeasurementError
 from harness.core.record import Record
-from harness.providers import Provider, Server, make_provider
+from harness.providers import Provider, make_provider
 from harness.scoring import Scorer, outcomes
 from harness.scoring.base import ScoringRun
-from harness.spec import Spec, catalogue, flag
+from harness.spec import Spec
 
 SCORER = "scorer"
 """The payer of the requests that a scorer makes."""
@@ -70,31 +71,24 @@ class Scorers:
             raise stops[0]
 
 
-def refuse_options_of_other_scorers(spec: Spec) -> None:
-    """--judge without --scorer judge would be ignored, and the user would believe otherwise."""
-    own = catalogue.SCORER.find(spec.scorer).declared_options() if spec.scorer else {}
-    for scorer in catalogue.SCORERS:
-        for name in catalogue.SCORER.find(scorer).declared_options():
-            if name not in own and getattr(spec, name):
-                raise InputError(f"{flag(name)} needs --scorer {scorer}.")
-
-
 class Clients:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self._scorers_providers: list[Provider] = []
 
-    def add(self, payer: str, provider: Provider, prices: Prices, server: Server) -> ModelClient:
+    def add(self, payer: str, provider: Provider, prices: Prices, knowledge: ServerKnowledge) -> ModelClient:
         if prices.known:
             for charge in self.budget.spending.unpriced(payer):
                 self.budget.spending.write(replace(charge, cost=price_of(charge, prices)))
-        return ModelClient(provider, server, Account(payer, provider, prices, self.budget))
+        return ModelClient(provider, knowledge, Account(payer, provider, knowledge, prices, self.budget))
 
     async def connect_for_scorer(self, spec: Spec) -> ModelClient:
         provider = make_provider(spec)
         provider.check()
         self._scorers_providers.append(provider)
-        return self.add(SCORER, provider, Prices(provider), await provider.open())
+        knowledge = ServerKnowledge()
+        knowledge.note_server(await provider.open())
+        return self.add(SCORER, provider, Prices(provider), knowledge)
 
     async def close(self) -> None:
         for provider in self._scorers_providers:

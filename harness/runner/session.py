@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
 
 from harness.client.budget import Budget, BudgetError
+from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError
 from harness.core.record import Record
 from harness.providers import Server
@@ -44,7 +45,7 @@ class Session:
         self.progress = Progress(self._stored.values())
         self._earlier = None if self._spec.fresh else resuming.take_over(experiment, folder, self.progress)
         self._model_confirmed = resuming.adopt_revision(self._earlier, self._manifest, folder)
-        experiment.provider.learned = self._manifest.learned
+        self._knowledge = ServerKnowledge(self._manifest.learned, self.progress.entries.values())
         self._asker: Asker | None = None
         self._requests_written = 0
         self._stopped: str | None = None
@@ -62,7 +63,7 @@ class Session:
         keys = self.experiment.answer_keys()
         scoring = ScoringRun(self._clients.connect_for_scorer, self._folder, self._manifest, keys)
         scorers = Scorers(self.experiment.scorer, scoring)
-        self._ledger = Ledger(self._folder, self._manifest, self.progress, spending, scorers, observer)
+        self._ledger = Ledger(self._folder, self._manifest, self.progress, self._knowledge, spending, scorers, observer)
         try:
             await self._adopt_scorer()
             yield
@@ -146,6 +147,7 @@ class Session:
         self._stopped = str(error)
         if isinstance(error, BudgetError):
             self._manifest.plan.stopped_at_cap = error.option
+        with suppress(MeasurementError):  # A full disk may be the very cause.
             self._ledger.save_manifest()
 
     async def _ready_for(self, families: Round) -> Round | None:
@@ -161,14 +163,14 @@ class Session:
         return chain([first], outstanding)
 
     async def _connect(self) -> Asker:
-        experiment, learned = self.experiment, self._manifest.learned
+        experiment = self.experiment
         if not self._model_confirmed:
             raise MeasurementError(
                 "The server does not say which model it has loaded, though it did before. Check that it is running "
                 "and has finished loading. If it now serves another model, give --fresh."
             )
         if not self._spec.batch:  # The server may have been given more room since, and a refusal costs nothing.
-            learned.concessions = learned.concessions.model_copy(update={"output_ceiling": None})
+            self._knowledge.forget_output_ceiling()
         for task in experiment.tasks:
             await self._ledger.scorers.open(task)
         server = await experiment.provider.open()
@@ -186,8 +188,9 @@ class Session:
         server = replace(server, window=self._spec.window or server.window)
         if not self._spec.uses_batch_files:
             preflight.engine, preflight.window, preflight.slots = server.engine, server.window, server.slots
-        client = self._clients.add(MODEL, experiment.provider, experiment.prices, server)
-        self._asker = Asker(experiment, client, server, self._ledger)
+        self._knowledge.note_server(server)
+        client = self._clients.add(MODEL, experiment.provider, experiment.prices, self._knowledge)
+        self._asker = Asker(experiment, client, self._ledger)
         return self._asker
 
     async def _ask_the_controls(self, asker: Asker) -> None:

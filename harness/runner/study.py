@@ -101,7 +101,8 @@ def _digest_of_the_prompts(spec: Spec) -> str:
 
 def _folder_for(spec: Spec, study: Path, taken: list[Path]) -> Path:
     """The folder that already holds this model, or else a free one that is named after it."""
-    for run in runs_in(study):
+    is_measured_anew = spec.function and not spec.out
+    for run in [] if is_measured_anew else runs_in(study):
         if identity_of(RunFolder(run).manifest().spec) == identity_of(spec.stored()):
             return run
     name = re.sub(r"[^\w.]+", "-", spec.label or spec.model).lower()[-60:].strip("-.") or "model"

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from harness.client.count_scale import could_be_a_count
+from harness.client.knowledge import ServerKnowledge
 from harness.core.record import CutOff, Outcome, Record
 from harness.core.trial import ORACLE, Reply, Trial
 from harness.providers.base import Failure, Kind
@@ -11,7 +12,6 @@ from harness.providers.endings import Ending, ending_of
 from harness.scoring import thinking
 from harness.scoring.outcomes import reasoning_hint
 from harness.scoring.text import copies_prompt, decoys_in
-from harness.store.learned import Learned
 
 _OUTCOME_OF = {
     Kind.OVERFLOW: Outcome.OVERFLOW,
@@ -29,16 +29,17 @@ def failed(trial: Trial, failure: Failure) -> Record:
     return replace(record, outcome=_OUTCOME_OF.get(failure.kind, Outcome.ERROR), error=cause)
 
 
-def truncated(trial: Trial, reply: Reply, cause: str) -> Record:
-    return replace(_with_reply(trial, reply), outcome=Outcome.TRUNCATED, error=cause)
+def set_aside(trial: Trial, reply: Reply, outcome: Outcome, cause: str) -> Record:
+    """Make the record of a reply that is kept, but says nothing of this model's recall."""
+    return replace(_with_reply(trial, reply), outcome=outcome, error=cause)
 
 
-def answered(trial: Trial, reply: Reply, chosen_cap: int, learned: Learned) -> Record:
+def answered(trial: Trial, reply: Reply, chosen_cap: int, knowledge: ServerKnowledge) -> Record:
     """`chosen_cap` is the user's output cap, which the request may have had to go below."""
     parts = thinking.split(reply.text)
-    learned.thinks = learned.thinks or reply.thought or bool(parts.thinking.strip())
-    if parts.began_in_thought and not copies_prompt(reply.text, trial.text, trial.truth.evidence):
-        learned.begins_in_thought = True
+    opened_by_the_template = parts.began_in_thought and not copies_prompt(reply.text, trial.text, trial.truth.evidence)
+    knowledge.note_thinking(reply, bool(parts.thinking.strip()), opened_by_the_template)
+    learned = knowledge.learned
     shows_thinking = reply.thought or parts.has_thinking
     cut_off = _cut_off(trial, reply, chosen_cap, may_think=shows_thinking or learned.thinks)
     # Where the chat template opens the thinking, a reply that is cut short has no mark of it at all.
@@ -86,6 +87,7 @@ def _with_reply(trial: Trial, reply: Reply, began_in_thought: bool = False) -> R
     record.attention = list(reply.attention)
     record.needle_part = trial.needle_part if reply.attention else None
     record.cure_tokens = reply.cure_tokens
+    record.measures = dict(reply.measures)
     record.answered_at = datetime.now(UTC).isoformat(timespec="milliseconds")
     return record
 

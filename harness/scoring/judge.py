@@ -20,6 +20,7 @@ from harness.scoring.base import Scorer, ScorerError, ScoringRun
 from harness.scoring.judge_check import check_judge, check_size
 from harness.scoring.text import mentions
 from harness.spec import Spec, option, setting, values
+from harness.spec.unused import refuse_unused_options
 from harness.store.folder import Ruling
 
 # The plain question comes last: a prompt that ends on what to reject makes small judges reject everything.
@@ -76,6 +77,7 @@ class Judge(Scorer):
         shared = {name: getattr(spec, name) for name in _AS_THE_RUN if spec.is_given(name)}
         self._model = Spec(model=options.judge, **own, **shared)
         self._provider = make_provider(self._model)
+        refuse_unused_options(self._model)
         self._prices = Prices(self._provider)
         if spec.max_cost is not None and not self._prices.known:
             raise InputError(f"--max-cost needs a price, and that of {options.judge} is unknown. Give --judge-price.")
@@ -141,8 +143,8 @@ class Judge(Scorer):
         counted = reply.input_tokens or trial.prompt_tokens
         was_cut = reply.evicted_tokens or _LARGEST_PLACEHOLDER_COUNT < counted < trial.prompt_tokens / 2
         parts = thinking.split(reply.text)
-        learned = self._client.provider.learned
-        learned.begins_in_thought |= parts.began_in_thought
+        self._client.knowledge.note_thinking(reply, bool(parts.thinking.strip()), parts.began_in_thought)
+        learned = self._client.knowledge.learned
         is_finished = ending_of(reply) not in (Ending.CAPPED, Ending.WINDOW_FULL)
         if was_cut or (learned.begins_in_thought and not is_finished and not parts.has_thinking):
             return None

@@ -107,6 +107,8 @@ class Part:
 
     usual_role: ClassVar[Role] = Role.SETTING
     usual_heading: ClassVar[str]
+    unused_options: ClassVar[tuple[str, ...]] = ()
+    """Inherited options, and those of every run, that would have no effect on it and are therefore refused."""
 
     @classmethod
     def declared_options(cls) -> Mapping[str, Option]:

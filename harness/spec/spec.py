@@ -94,9 +94,16 @@ class Spec(CommonOptions):
         return name in self.model_fields_set
 
     def replace(self, **changes: Any) -> Self:
+        """Give a copy with some options changed."""
+        return type(self)(**self._given() | changes)
+
+    def without(self, *names: str) -> Self:
+        """Give a copy in which some options were never given."""
+        return type(self)(**{name: value for name, value in self._given().items() if name not in names})
+
+    def _given(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in self.model_fields_set}
-        given["model"] = self._function or self.model
-        return type(self)(**_as_typed(given) | changes)
+        return _as_typed(given) | {"model": self._function or self.model}
 
     def options_for(self, owner: type[OwnOptions]) -> OwnOptions:
         """A part's own options."""
@@ -104,7 +111,7 @@ class Spec(CommonOptions):
         return owner.model_construct(**given)
 
     def known_options(self) -> dict[str, Option]:
-        return known_options(self._part_names())
+        return known_options(self.part_names())
 
     def provider_class(self) -> Any:
         if self._function:
@@ -121,7 +128,7 @@ class Spec(CommonOptions):
         options = self.model_dump(mode="json") | self._paths(Path.cwd())
         return {name: value for name, value in options.items() if name not in _NOT_STORED}
 
-    def _part_names(self) -> dict[str, str | None]:
+    def part_names(self) -> dict[str, str | None]:
         model = None if self._function else self.model
         return {"task": self.task, "model": model, "scorer": self.scorer, "plan": self.plan}
 
@@ -135,7 +142,7 @@ class Spec(CommonOptions):
         parsed = self.__pydantic_extra__
         assert parsed is not None
         given = dict(parsed)
-        parts, errors = catalogue.named_parts(self._part_names())
+        parts, errors = catalogue.named_parts(self.part_names())
         known = _options_beside_the_specs(parts)
         if unknown := [name for name in given if name not in known]:
             raise errors[0] if errors else _unknown_option(unknown[0], [*Spec.model_fields, *known])

@@ -9,6 +9,7 @@ from harness.core.headings import MODEL, PACE, SCORING
 from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec.options import Role, flag
 from harness.spec.spec import MODELS, Spec, overridden, read_toml
+from harness.spec.unused import unused_options
 
 ONE_FOR_EACH_MODEL = ("model", "label", "base_url", "api_key_env", "price", "window")
 """The flags that may be given once for each --model."""
@@ -68,7 +69,7 @@ def as_a_study(specs: Sequence[Spec], usual_threshold: float) -> list[Spec]:
     shared: dict[str, Any] = {"tokenizer": first.tokenizer or SHIPPED_TOKENIZER}
     if first.max_length:
         shared["threshold"] = first.threshold or usual_threshold
-    return [spec.replace(**shared) for spec in specs]
+    return [spec.without(*_meant_for_the_others(spec, specs)).replace(**shared) for spec in specs]
 
 
 def identity_of(stored: Mapping[str, Any]) -> list[Any]:
@@ -84,3 +85,13 @@ def _refuse_shared_options_that_differ(first: Spec, other: Spec) -> None:
         is_shared = not is_of_the_model or name in _SHARED_ALL_THE_SAME
         if is_shared and name in known and getattr(first, name) != getattr(other, name):
             raise InputError(f"Every model of a study has the same {flag(name)}. Give it once, outside [[models]].")
+
+
+def _meant_for_the_others(spec: Spec, specs: Sequence[Spec]) -> list[str]:
+    """An option that is given for all the models need only have an effect on some."""
+    for_all = [
+        name
+        for name in unused_options(spec)
+        if all(getattr(other, name, None) == getattr(spec, name) for other in specs)
+    ]
+    return [name for name in for_all if not all(name in unused_options(other) for other in specs)]

@@ -1,36 +1,44 @@
 """What a model and its server have shown of themselves. It is stored with the run, so it is learned only once."""
 
+from dataclasses import dataclass
+from operator import add
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from harness.core.trial import Makeup
+from harness.core.trial import Concessions, Makeup
 
 
 class CountedPrompt(NamedTuple):
+    """A prompt's size in our tokens and in the server's."""
+
     makeup: Makeup
     ours: int
     theirs: int
 
 
-class Concessions(BaseModel):
-    """How requests are changed because the server refused them as they were."""
+@dataclass(frozen=True)
+class Attempts:
+    """Counts of the requests that were sent under one condition."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    sent: int = 0
+    overlapping: int = 0
+    """Sent while another was in flight."""
+    failed: int = 0
+    """Failed in a way that is worth another attempt."""
+    broke: int = 0
+    """Those of the failed that were not merely throttled."""
 
-    dropped_settings: tuple[str, ...] = ()
-    cap_field: str | None = None
-    output_ceiling: int | None = None
-    no_cache_marks: bool = False
-    turn_after_tool: bool = False
+    def __add__(self, other: "Attempts") -> "Attempts":
+        return Attempts(*map(add, vars(self).values(), vars(other).values()))
 
 
 class Learned(BaseModel):
-    """docs/run-format.md describes the fields."""
+    """The stored facts, which only `ServerKnowledge` adds to. docs/run-format.md describes the fields."""
 
-    model_config = ConfigDict(defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
-    concessions: Concessions = Concessions.model_construct()
+    concessions: Concessions = Concessions()
     output_needs_room: bool = False
     batch_queue_tokens: int | None = None
 
@@ -38,12 +46,21 @@ class Learned(BaseModel):
     dropped_a_reply: bool = False
     thinks: bool = False
     begins_in_thought: bool = False
+    answered_as: str | None = None
 
     fixed_count: int | None = None
     counted_prompts: tuple[CountedPrompt, ...] = ()
     template_tokens: int = 0
     count_margin: float = 1.0
 
+    attempts: dict[str, Attempts] = {}
+    last_failure: str | None = None
+
     def real_count(self, reported: int | None) -> int | None:
-        """The server's count of a prompt, unless it is what this server says whatever the prompt."""
+        """Give the server's count of a prompt, unless it is what this server says whatever the prompt."""
         return None if not reported or reported <= (self.fixed_count or 0) else reported
+
+    def joined(self, other: "Learned") -> "Learned":
+        """Give what two runs of one model have learned between them."""
+        habits = ("gives_stop_reasons", "thinks", "begins_in_thought", "answered_as")
+        return self.model_copy(update={name: getattr(self, name) or getattr(other, name) for name in habits})

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from harness.core.record import Finite, Fraction, Natural
 from harness.core.trial import Point, Unit
+from harness.inputs.plugins import PREFIX
 from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec import Role, flag
 from harness.store.learned import Learned
@@ -231,7 +232,7 @@ class Manifest(Stored):
         """What either of the two could not learn is not held against it."""
         ours, theirs = self.revision or {}, other.revision or {}
         shared = [name for name in ours if name in theirs]
-        if ours and theirs and not shared:
+        if ours and theirs and not shared and not self.spec["model"].startswith(PREFIX):
             return [f"the kind of server (one reports {next(iter(ours))}, and the other {next(iter(theirs))})"]
         return [
             f"{name} ({_brief(ours[name])} against {_brief(theirs[name])})"

@@ -55,9 +55,7 @@ def _merged_manifest(target: RunFolder, sources: list[RunFolder]) -> Manifest:
         merged.digests |= manifest.digests
         merged.planned += manifest.planned
         merged.from_first_release |= manifest.from_first_release
-        merged.learned.gives_stop_reasons |= manifest.learned.gives_stop_reasons
-        merged.learned.thinks |= manifest.learned.thinks
-        merged.learned.begins_in_thought |= manifest.learned.begins_in_thought
+        merged.learned = merged.learned.joined(manifest.learned)
         if manifest.revision:
             merged.revision = (merged.revision or {}) | manifest.revision
         merged.collected_batches = list(dict.fromkeys(merged.collected_batches + manifest.collected_batches))

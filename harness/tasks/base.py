@@ -21,7 +21,6 @@ from haystacks.documents import Inventory
 DEFAULT_ITEMS = 10
 _ITEMS_SAMPLED = 20
 ROOM_FOR_A_TAG = 16
-GRID_OPTIONS = ("lengths", "depths")
 
 # Three different sizes, so that a server that cuts even these shows itself when its count fails to grow.
 CONTROL_FILLER_TOKENS = (400, 600, 800)
@@ -58,16 +57,11 @@ class Task(Part, ABC):
     published_set: PublishedSet | None = None
     """Set if it runs the rows of a published benchmark, which come in their own lengths."""
 
-    unused_options: ClassVar[tuple[str, ...]] = ()
-    """Inherited options, and those of the grid, that do not apply to it."""
-    option_names: ClassVar[tuple[str, ...]] = GRID_OPTIONS
-    """The options that apply to it."""
-
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
-        names = dict.fromkeys([*cls.option_names, *cls.Options.model_fields])
-        cls.option_names = tuple(name for name in names if name not in cls.unused_options)
+        if not cls.has_depth:
+            cls.unused_options = (*cls.unused_options, "depths")
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         self.spec = spec

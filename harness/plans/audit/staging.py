@@ -66,7 +66,8 @@ class Staging:
         """First comes a request aside, with its needle at the very end, which warms the prefix of all the others."""
         tag = new_tag()
         points = [family[0]._replace(condition=aside, depth=1.0), *family]
-        return self._sender.sharing_a_prefix([self._sender.build(point).with_tag(tag) for point in points])
+        first, *others = [self._sender.build(point).with_tag(tag) for point in points]
+        return self._sender.sharing_a_prefix([replace(first, leaves_no_record=True), *others])
 
     def _among_others(self, points: list[Point]) -> Iterator[Trial]:
         """Others fill the slots first, so that even the first trial has company."""
@@ -80,7 +81,9 @@ class Staging:
         for number in count():
             length = round(point.length * _SHARES_OF_THE_LENGTH[number % len(_SHARES_OF_THE_LENGTH)])
             filler = self._task.build(Point(point.task, NO_NEEDLE, length, "tokens", None, point.item + number))
-            yield replace(filler, point=filler.point._replace(condition=OTHER_LOAD)).with_tag(new_tag())
+            yield replace(filler, point=filler.point._replace(condition=OTHER_LOAD), leaves_no_record=True).with_tag(
+                new_tag()
+            )
 
     def _among_drops(self, family: list[Trial]) -> Iterator[Trial]:
         """Each trial follows a dropped request. One of those shares its prefix, and the others are cheap."""
@@ -97,4 +100,5 @@ class Staging:
 def _dropped(trial: Trial) -> Trial:
     """A short answer could be over before it was dropped."""
     *earlier, last = trial.messages
-    return replace(trial, messages=(*earlier, last._replace(content=last.content + _MAKE_IT_LONG)), is_dropped=True)
+    messages = (*earlier, last._replace(content=last.content + _MAKE_IT_LONG))
+    return replace(trial, messages=messages, is_dropped=True, leaves_no_record=True)

@@ -33,6 +33,7 @@ class Search(Plan):
 
     options: Options
     name = "search"
+    unused_options = ("lengths",)
 
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
         super().__init__(spec, tasks)

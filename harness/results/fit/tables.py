@@ -1,6 +1,7 @@
 """The tables of one model's results."""
 
 from collections.abc import Iterator
+from statistics import median
 from typing import Any
 
 from harness.core.review import Table, in_two_lines
@@ -176,7 +177,7 @@ def unanswered_table(review: QuestionReview, most: int, characters: int) -> Tabl
 
 
 def small_print(fit: Fit) -> Table:
-    return Table("", [], [list(row) for row in (*_of_the_outcomes(fit), *_of_the_cost(fit))])
+    return Table("", [], [list(row) for row in (*_of_the_outcomes(fit), *_of_the_measures(fit), *_of_the_cost(fit))])
 
 
 def _of_the_outcomes(fit: Fit) -> Iterator[tuple[str, str]]:
@@ -197,6 +198,13 @@ def _of_the_outcomes(fit: Fit) -> Iterator[tuple[str, str]]:
         yield f"Chance rate ({task})", f"{rate:.0%}, by picking one candidate at random"
     if health.match_accuracy is not None:
         yield "By ucurve's own scorer", f"{health.match_accuracy:.0%} over all positions"
+
+
+def _of_the_measures(fit: Fit) -> Iterator[tuple[str, str]]:
+    recorded = [measures for measures in fit.source.scored.get("measures", ()) if isinstance(measures, dict)]
+    for name in sorted({name for measures in recorded for name in measures}):
+        taken = [measures[name] for measures in recorded if name in measures]
+        yield name, f"{median(taken):,.5g}, the median of {phrases.count(len(taken), 'trial')}"
 
 
 def _of_the_cost(fit: Fit) -> Iterator[tuple[str, str]]:

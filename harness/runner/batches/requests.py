@@ -42,7 +42,7 @@ class BatchRequests:
                 if failure := window.foreseen_overflow(trial):
                     await asker.conclude(trial, failure, Effort(), window.output_cap)
                     continue
-                body = self._provider.body(trial, self._provider.learned.concessions)
+                body = self._provider.body(trial.conceding(asker.knowledge.learned.concessions))
                 line = json.dumps(self._service.request(self._custom_id(trial), body)).encode()
                 yield Request(point, line, asker.client.account.reserve_for(trial, "", self._rate))
 
@@ -66,9 +66,8 @@ class BatchRequests:
             return response
         try:
             with self._provider.failures():
-                return self._provider.reply(
-                    response, self._provider.settings(trial, self._provider.learned.concessions)
-                )
+                sent = self._provider.settings(trial.conceding(self._asker.knowledge.learned.concessions))
+                return self._provider.reply(response, sent)
         except Failure as failure:
             return failure
 

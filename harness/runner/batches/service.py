@@ -20,7 +20,7 @@ from harness.client.client import Effort
 from harness.client.pricing import BATCH_RATE
 from harness.core.errors import MeasurementError
 from harness.core.trial import Point, Reply, Trial
-from harness.providers.base import Failure, Kind
+from harness.providers.base import CURED_BY_WAITING, Failure, Kind
 from harness.providers.batch_services import BatchService, EndedBatch, is_queue_full, queue_limit
 from harness.runner.asker import Asker
 from harness.runner.batches.requests import BatchRequests, Request
@@ -42,6 +42,7 @@ class Batches:
         self._ledger = asker.ledger
         self._manifest = asker.ledger.manifest
         self._account = asker.client.account
+        self._knowledge = asker.knowledge
 
     async def collect_earlier(self) -> None:
         """What an earlier command submitted is already paid for. What fails in it may be asked again now."""
@@ -62,7 +63,7 @@ class Batches:
             await self._collect_all()
 
     async def _submit_what_fits(self, families: Round) -> bool:
-        queue = self._manifest.learned.batch_queue_tokens
+        queue = self._knowledge.learned.batch_queue_tokens
         batch: list[Request] = []
         queued = size = tokens = 0
         cost = 0.0
@@ -176,13 +177,13 @@ class Batches:
 
     async def _conclude(self, submission: Submission, ended: EndedBatch) -> None:
         provider = self._service.provider
-        sent_with = provider.learned.concessions
+        sent_with = self._knowledge.learned.concessions
         # Every bill is settled first, so that the reserves leave room for a second opinion on a reply.
         settled = [(point, *self._settle(point, submission, ended)) for point in submission.points]
         for point, result, effort in settled:
             concessions = provider.conceding(result, sent_with) if isinstance(result, Failure) else sent_with
             if concessions != sent_with and concessions.cap_field == sent_with.cap_field:
-                provider.learned.concessions = concessions  # The trial stays open, for the next batch.
+                self._knowledge.note_concessions(concessions)  # The trial stays open, for the next batch.
             elif not self._ledger.progress.is_settled(point):
                 cap = min(submission.output_cap, self._asker.window_for(point).output_cap)
                 await self._asker.conclude(self._as_submitted(point, submission), result, effort, cap)
@@ -202,12 +203,12 @@ class Batches:
         """Whether the batch was too large for the account's queue, and can go again in smaller parts."""
         if not is_queue_full(failure) or len(submission.points) < 2:
             return False
-        sizes = (self._account.bound.most(self._asker.experiment.build(point)) for point in submission.points)
+        sizes = (self._knowledge.most_tokens(self._asker.experiment.build(point)) for point in submission.points)
         tokens = sum(sizes)
         stated = queue_limit(failure) or tokens
         # A batch within the stated limit was crowded out by others.
         smaller = stated if stated < tokens else tokens // 2
-        self._manifest.learned.batch_queue_tokens = max(1, smaller)
+        self._knowledge.note_batch_queue(max(1, smaller))
         log.warning(
             "The service queues too few tokens for that batch, so it goes in parts of up to %s.", f"{smaller:,}"
         )
@@ -240,7 +241,7 @@ class Batches:
                 raise self._asker.client.guard.redacted(failure) from None
 
         def is_worth_retrying(error: BaseException) -> bool:
-            if not isinstance(error, Failure) or error.kind not in model_client.CURED_BY_WAITING:
+            if not isinstance(error, Failure) or error.kind not in CURED_BY_WAITING:
                 return False
             return not is_queue_full(error) and (error.turned_away or not only_if_turned_away)
 

@@ -161,7 +161,7 @@ class QuestionAnswering(DocumentTask):
         # A spec that was written out in full has the default lengths beside its documents, and never used them.
         is_written_out = spec.is_given("documents") and spec.lengths == DEFAULT_LENGTHS
         has_lengths = spec.is_given("lengths") and not is_written_out
-        if "lengths" not in self.option_names or not (has_lengths or self.lengths != spec.lengths):
+        if "lengths" in self.unused_options or not (has_lengths or self.lengths != spec.lengths):
             return False
         if options.documents or options.positions or options.shuffle_distractors:
             raise InputError(

@@ -36,7 +36,7 @@ class Retrieval(QuestionAnswering):
     name = "rag"
     has_depth = False
     usual_arrangement = "relevance"
-    unused_options = ("lengths", "depths", "positions", "shuffle_distractors")
+    unused_options = ("lengths", "positions", "shuffle_distractors")
     default_documents = (5, 10, 20, 30, 50)
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:

@@ -16,8 +16,8 @@ from statistics import fmean
 from harness.core.errors import InputError
 from harness.core.trial import COUNT_ONLY, AnswerKey, Message, Point, Trial, Truth
 from harness.inputs.delimited import Row
-from harness.inputs.revisions import files_digest
 from harness.inputs.rows import LARGE_FILE_KINDS
+from harness.inputs.source_files import files_digest
 from harness.inputs.tokens import SHIPPED_TOKENIZER, Tokenizer, load_tokenizer
 from harness.spec import Spec
 from harness.store.manifest import PlannedCell, PublishedSet
@@ -42,7 +42,6 @@ class RowSet(Task):
     grader: str
     has_depth = False
     runs_alone = True
-    unused_options = ("depths",)
     max_output_tokens: int | None = 16_384
     """The protocols have no cap, and answers may be long."""
     pooled_subsets: Sequence[str] = ()

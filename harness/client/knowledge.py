@@ -1,0 +1,140 @@
+"""The one owner of what is learned of a server. Others tell it what they saw, and read what it has concluded."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+from harness.client import token_bound
+from harness.client.count_scale import Reading, fixed_count
+from harness.core.trial import Concessions, Reply, Trial
+from harness.providers.base import WORTH_RETRYING, Failure, Kind, Server
+from harness.store.learned import Attempts, CountedPrompt, Learned
+from harness.store.progress import Entry
+
+_PROMPTS_KEPT = 8
+_LEAST_BELIEVABLE_RATIO = 0.4
+_PLACEHOLDER_NAME = re.compile(r"[a-z]{1,2}|(?:local|default|any|my|test)?[-_]?(?:model|name)?")
+_SAYS_NOTHING_OF_A_MODEL = ("latest", "gguf", "model", "local")
+
+
+class ServerKnowledge:
+    """What is known of one model's server: what it said of itself, and what its replies have shown."""
+
+    def __init__(self, learned: Learned | None = None, entries: Collection[Entry] = ()) -> None:
+        """`learned` and `entries` are those of earlier commands."""
+        self.server = Server()
+        self.learned = learned or Learned()
+        self.has_news = False
+        """Whether `learned` has changed, since `to_store`, in a way that must outlive a kill."""
+        self._has_had_a_reply = False
+        self._served_names = {entry.served_model for entry in entries if entry.served_model and entry.score is not None}
+        if any(entry.has_stop_reason and entry.score == 1 for entry in entries):
+            self.note_stop_reason()
+
+    def to_store(self) -> Learned:
+        """Give the facts to whoever stores them."""
+        self.has_news = False
+        return self.learned
+
+    def note_server(self, server: Server) -> None:
+        self.server = server
+
+    def note_window(self, window: int) -> None:
+        self.server = replace(self.server, window=window)
+
+    def note_concessions(self, concessions: Concessions) -> None:
+        self._learn(concessions=concessions)
+
+    def forget_output_ceiling(self) -> None:
+        self.note_concessions(replace(self.learned.concessions, output_ceiling=None))
+
+    def note_that_output_needs_room(self) -> None:
+        self._learn(output_needs_room=True)
+
+    def note_batch_queue(self, tokens: int) -> None:
+        self._learn(batch_queue_tokens=tokens)
+
+    def note_stop_reason(self) -> None:
+        self._learn(gives_stop_reasons=True)
+
+    def note_thinking(self, reply: Reply, has_thoughts: bool, began_in_thought: bool) -> None:
+        """Take in what a reply shows of whether, and how, the model thinks before it answers."""
+        if reply.thought or has_thoughts:
+            self._learn(thinks=True)
+        if began_in_thought:
+            self._learn(begins_in_thought=True)
+
+    def note_attempt(self, trial: Trial, result: Reply | Failure, in_flight: int) -> None:
+        """Count a live request, and how it ended."""
+        kind = result.kind if isinstance(result, Failure) else None
+        has_failed = kind in WORTH_RETRYING
+        this_one = Attempts(1, in_flight > 1, has_failed, has_failed and kind is not Kind.THROTTLED)
+        condition = trial.point.condition or ""
+        attempts = self.learned.attempts | {condition: self.learned.attempts.get(condition, Attempts()) + this_one}
+        self.learned = self.learned.model_copy(update={"attempts": attempts})
+        if has_failed:
+            self._learn(last_failure=str(result))
+            self.has_news = True
+        if kind is Kind.DROPPED:
+            self._learn(dropped_a_reply=True)
+
+    def note_served_name(self, served: str | None, asked_for: str) -> str | None:
+        """Take in the name that a reply gives its model. If the run's replies had another, give that one."""
+        if not served or served in self._served_names:
+            return None
+        if self._served_names:
+            return min(self._served_names)
+        self._served_names.add(served)
+        listed = self.server.models
+        may_be_an_alias = not listed or (asked_for in listed and served not in listed)
+        if not may_be_an_alias and not _may_name(asked_for, served):
+            self._learn(answered_as=served)
+        return None
+
+    def most_tokens(self, trial: Trial) -> int:
+        """Give the most tokens that the server may count in a prompt, which is what its request reserves."""
+        return token_bound.most_tokens(trial, self.learned, self._has_had_a_reply)
+
+    def note_count(self, trial: Trial, counted: int | None, reserved: int) -> None:
+        """Any reply may widen the bound on counts. Only the first narrows it, since a later one may have been cut."""
+        self._has_had_a_reply = True
+        if counted is None:
+            return
+        learned = self.learned
+        self._learn(template_tokens=max(learned.template_tokens, counted - token_bound.byte_bound(trial.makeup)))
+        if not learned.counted_prompts:
+            self.note_count_of_a_whole_prompt(trial, counted)
+        elif counted > reserved:
+            margin = counted / token_bound.estimate_from(learned.counted_prompts, trial)
+            self._learn(count_margin=max(learned.count_margin, margin))
+
+    def note_count_of_a_whole_prompt(self, trial: Trial, counted: int) -> None:
+        """Narrow the bound on counts, by a prompt that is known to have been read whole."""
+        known = self.learned.counted_prompts
+        if counted < _LEAST_BELIEVABLE_RATIO * trial.prompt_tokens or not trial.prompt_tokens:
+            return
+        if not known or token_bound.estimate_from(known, trial) > 1.05 * counted + 16:
+            newest = CountedPrompt(trial.makeup, trial.prompt_tokens, counted)
+            self._learn(counted_prompts=(*known[1 - _PROMPTS_KEPT :], newest))
+
+    def note_controls(self, readings: list[Reading]) -> None:
+        """See from the controls' counts whether the server gives one count whatever the prompt."""
+        self._has_had_a_reply = True
+        fixed = fixed_count(readings)
+        believable = tuple(known for known in self.learned.counted_prompts if known.theirs > (fixed or 0))
+        self._learn(fixed_count=fixed, counted_prompts=believable)
+
+    def _learn(self, **facts: object) -> None:
+        if any(getattr(self.learned, name) != value for name, value in facts.items()):
+            self.learned = self.learned.model_copy(update=facts)
+            self.has_news = True
+
+
+def _may_name(asked_for: str, served: str) -> bool:
+    """Some servers answer to any name. One that says nothing, or whose words the served name has, is no other model."""
+    name = asked_for.lower().rpartition("/")[2]
+    if _PLACEHOLDER_NAME.fullmatch(name):
+        return True
+    words = [word for word in re.findall(r"[a-z]+|\d+", name) if word not in _SAYS_NOTHING_OF_A_MODEL]
+    patterns = (rf"(?<!\d){word}(?!\d)" if word.isdigit() else word for word in words)
+    return re.search(".*".join(patterns), served.lower()) is not None
