@@ -11,9 +11,9 @@ from scipy.special import ndtr
 from benchmarks.common import print_table
 from harness import Spec
 from harness.core.record import Outcome
-from harness.core.trial import LOADED, STRAINS
+from harness.plans.audit import LOADED, STRAINS
 from harness.plans.audit.plan import Audit, as_an_audit
-from harness.plans.audit.staging import asides_for
+from harness.plans.audit.staging import background_of
 from harness.runner.experiment import Experiment
 from harness.store.progress import Entry, Progress
 
@@ -34,7 +34,7 @@ def one_audit(recall, drop, correlation, seed):
     rng, progress, plan, tokens = np.random.default_rng(seed), Progress(), Audit(SPEC, tasks()), 0
     for families in plan.rounds(progress):
         for family in (family for family in families if not progress.is_settled(family[0])):
-            tokens += sum(point.length for point in (*family, *asides_for(family)))
+            tokens += sum(point.length for point in (*family, *background_of(family)))
             luck = ndtr(correlation**0.5 * rng.normal() + (1 - correlation) ** 0.5 * rng.normal(size=len(family)))
             for point, is_hit in zip(family, luck < recall - drop * (family[0].condition == LOADED), strict=True):
                 progress.entries[point.id] = Entry(point, Outcome.HIT, float(is_hit))

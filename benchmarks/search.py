@@ -18,7 +18,6 @@ from harness import Spec
 from harness.core.record import Outcome
 from harness.core.trial import Point
 from harness.plans.search.plan import Search
-from harness.plans.search.review import dip_in, searched_length
 from harness.results.source import Source
 from harness.stats.effective import KEEP, effective_length
 from harness.stats.intervals import wilson
@@ -89,9 +88,9 @@ def result_of(plan, progress, truth):
     trials = pd.DataFrame(entry.point._asdict() | {"score": entry.score} for entry in progress.entries.values())
     traits = {"spec": plan.spec.stored(), "plan": plan.traits(), "preflight": {"output_cap": 1}}
     source = Source("", trials.assign(outcome="hit", weight=1), Manifest(fingerprint={}, digests={}, **traits))
-    found = searched_length(source, None)
+    found = source.reading.effective_length({}, None)
     error = math.log((found.estimate or SHORTEST) / truth.limit)
-    return Result(error, covers(found, truth.limit), trials["length"].sum(), dip_in(source, None) is not None)
+    return Result(error, covers(found, truth.limit), trials["length"].sum(), source.reading.dip(None) is not None)
 
 
 def grid(truth, seed):

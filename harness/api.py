@@ -5,9 +5,10 @@ from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from harness.core.errors import InputError
+from harness.core.review import Review
 from harness.plans.audit.plan import as_an_audit
 from harness.runner import measuring, rescoring
 from harness.runner import study as studies
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from harness.plans.audit.review import AuditReview
     from harness.plans.gate.running import GateForecast, GateResult, GateTerms
     from harness.results.compare.comparison import Comparison
-    from harness.results.fit.figures import Fit
+    from harness.results.fit.fit import Fit
     from harness.results.rank.ranking import Ranking
     from harness.results.source import Source
     from harness.stats.intervals import Estimate
@@ -103,7 +104,7 @@ def load(source: Location) -> "pd.DataFrame":
 def fit(
     source: Results, *, threshold: float | str | None = None, pass_mark: float = 7, encoding: str | None = None
 ) -> "Fit":
-    from harness.results.fit.figures import fit_source
+    from harness.results.fit.fit import fit_source
 
     level = values.parse(values.Share, threshold, "--threshold")
     encoding = values.parse(values.Encoding, encoding, "--encoding")
@@ -151,9 +152,7 @@ def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = 
 
     It takes a model's name, or what `run` takes.
     """
-    review = fit(run(as_an_audit(_spec_of(spec, changes)), observer=observer)).audit
-    assert review
-    return review
+    return cast("AuditReview", fit(run(as_an_audit(_spec_of(spec, changes)), observer=observer)).review)
 
 
 def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":
@@ -165,22 +164,23 @@ def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":
     return rank_fits(fits, failures)
 
 
-def write_report(*fits: "Fit | Ranking", out: Location) -> Path:
+def write_report(*fits: "Fit | Ranking | Comparison", out: Location) -> Path:
     """Write report.html, the PNG plots and cells.csv into a folder, and give the page's path.
 
-    It takes fits, or one ranking. The page of several models opens with their ranking.
+    It takes fits, or one ranking or comparison. The page of several fits opens with their ranking.
     """
     from harness.report.page import write_page
     from harness.results.rank.ranking import Ranking, rank_fits
 
     folder = values.parse(values.Location, out, "--out")
-    ranking = next((given for given in fits if isinstance(given, Ranking)), None)
-    if ranking and len(fits) > 1:
-        raise InputError("Give write_report either fits or one ranking.")
-    ranking = ranking or rank_fits([given for given in fits if not isinstance(given, Ranking)])
-    if not ranking.entrants:
+    reviews = [given for given in fits if isinstance(given, Review)]
+    if reviews and len(fits) > 1:
+        raise InputError("Give write_report either fits, or one ranking or comparison.")
+    whole = reviews[0] if reviews else rank_fits([given for given in fits if not isinstance(given, Review)])
+    ranking = whole if isinstance(whole, Ranking) else rank_fits(whole.fits)
+    if not ranking.models:
         raise InputError("There are no results to report.")
-    return write_page(ranking, folder)
+    return write_page(ranking, folder, opening=None if whole is ranking else whole)
 
 
 def effective_length(source: Results, *, threshold: float | str | None = None) -> "Estimate":
@@ -190,7 +190,7 @@ def effective_length(source: Results, *, threshold: float | str | None = None) -
         raise InputError("This source does not have exactly one model and task. See harness.fit(source).groups.")
     if not groups:
         raise InputError("This source has no trials at a depth. See harness.fit(source).")
-    return groups[0].effective["effective_length"]
+    return groups[0].effective_length
 
 
 def _spec_of(given: Spec | str | Callable[..., Any], changes: dict[str, Any]) -> Spec:
@@ -247,6 +247,8 @@ def _runs_of(source: "Results | Study") -> "Sequence[Results]":
 def _open(source: Results, pass_mark: float = 7, encoding: str | None = None) -> "Source":
     from harness.results.formats import open_frame, open_source
 
+    if isinstance(source, Run):
+        return source.as_a_source()
     if isinstance(source, str | PathLike):
         return open_source(source, pass_mark, encoding)
     return open_frame(source)

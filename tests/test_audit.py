@@ -1,4 +1,5 @@
 import json
+import shlex
 import time
 from collections import Counter
 from pathlib import Path
@@ -98,17 +99,56 @@ def test_an_audit_stops_at_its_cap_resumes_and_exports_what_failed(server, cli):
 
 
 @pytest.mark.slow
-def test_failures_that_come_only_under_load_point_to_the_server(server, cli):
+@pytest.mark.parametrize(
+    ("message", "options"),
+    [("Oops", "--retries 0"), ("CUDA out of memory", ""), ("CUDA out of memory", "--concurrency 2")],
+)
+def test_a_server_that_fails_whenever_requests_overlap_has_a_fault_under_load(server, cli, message, options):
+    engine = Engine(server)
+
     def crash_under_load(call):
         time.sleep(0.02)
-        return error(500, "Oops") if call.in_flight > 1 else perfect(call)
+        return error(500, message) if call.in_flight > 1 else engine(call)
 
     server.behave = crash_under_load
-    result = audit(cli, server, "--margin 60 --retries 0 --trials 10")
-    kinds = [found["kind"] for found in result.json["findings"]]
-    assert (result.code, verdicts(result)["repeat"], "fails_only_under_strain" in kinds) == (3, "pass", True)
+    result = audit(cli, server, f"--margin 30 --trials 10 {options}")
+    assert (result.code, verdicts(result)["repeat"], verdicts(result)["loaded"]) == (1, "pass", "fault")
+    failed = sum(call.in_flight > 1 for call in server.calls)
+    assert f"Note: {failed} of the {len(server.calls)} attempts to get a reply failed" in result.err
     assert {call.in_flight for call in server.calls[:6]} == {1}
-    assert "only one request" not in result.err and "too_poor_to_audit" not in kinds
+
+
+@pytest.mark.slow
+def test_failures_that_come_at_any_load_are_no_fault_under_load(server, cli):
+    engine, rng = Engine(server), Random(0)
+    server.behave = lambda call: error(500, "Oops") if rng.random() < 0.15 else engine(call)
+    assert audit(cli, server, "--margin 30").code == 0
+
+
+@pytest.mark.slow
+def test_conditions_that_did_not_come_about_are_not_tested_until_they_are_left_out(server, cli):
+    server.pages["/props"] = {"default_generation_settings": {"n_ctx": 4096}, "total_slots": 1}
+    result = audit(cli, server, "--margin 30")
+    assert (result.code, set(verdicts(result).values())) == (3, {"pass", "inconclusive"})
+    assert result.err.count("not tested") == 4 and "The server passes" not in result.err
+    assert "--enable-prompt-tokens-details" in result.err and "--enable-cache-report" in result.err
+
+    advised = cli("", *shlex.split(result.json["findings"][-1]["evidence"]["command"])[1:], "--json")
+    assert (advised.code, verdicts(advised)) == (0, {"repeat": "pass"})
+    assert {record["condition"] for record in trials()} == {"alone", "repeat"}
+    assert "left out cached, loaded and cancelled" in advised.json["reason"]
+
+
+@pytest.mark.parametrize(("seconds_when_warm", "verdict"), [(0.5, "pass"), (2.0, "inconclusive")])
+def test_a_cache_may_be_shown_by_time(seconds_when_warm, verdict):
+    """The times are written into the records, since a test's own timing would depend on the machine."""
+    harness.audit("sim:floor=1", lengths=500, margin=30, conditions="cached", out="run")
+    rng, stored = Random(0), records().values()
+    for record in stored:
+        seconds = seconds_when_warm if record["condition"] == "cached" else 2.0
+        record |= {"cached_tokens": 0, "latency": seconds * rng.uniform(0.8, 1.25)}
+    Path("run/trials.jsonl").write_text("".join(json.dumps(record) + "\n" for record in stored))
+    assert harness.fit("run").review.verdict == verdict
 
 
 @pytest.mark.slow
@@ -137,7 +177,9 @@ def test_one_slot_is_said_and_a_model_that_finds_nothing_cannot_pass(server, cli
     assert (result.code, "the server has one slot" in result.err, "no room for a drop" in result.err) == (3, True, True)
 
 
-@pytest.mark.parametrize("options", ["--task aggregate", "--task needle,chain", "--model sim:floor=1", "--margin 0"])
+@pytest.mark.parametrize(
+    "options", ["--task aggregate", "--task needle,chain", "--model sim:floor=1", "--margin 0", "--conditions warm"]
+)
 def test_what_cannot_be_audited_is_refused(cli, options):
     assert (cli(f"audit --model sim {options}").code, Path("runs").exists()) == (2, False)
 

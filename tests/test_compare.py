@@ -127,3 +127,23 @@ def test_audits_are_not_paired():
     audits = [harness.audit("sim", lengths=300, trials=1, out=name).path for name in "ab"]
     with pytest.raises(harness.InputError, match="several conditions"):
         harness.compare(*audits)
+
+
+@pytest.mark.parametrize(("unscored", "verdict"), [(5, "pass"), (6, "inconclusive")])
+def test_a_pass_needs_95_of_a_lengths_100_trials(unscored, verdict):
+    measure(model="sim:floor=1", out="base", lengths=200, depths=50, trials=100)
+    rewritten("new", lambda record: None if record["depth"] and record["item"] < unscored else record["score"])
+    assert harness.compare("base", "new").verdict == verdict
+    assert harness.fit("new").health.complete == (verdict == "pass")
+
+
+@pytest.mark.parametrize("unpaired", [False, True])
+def test_misses_that_share_an_item_count_for_less_than_as_many_apart(unpaired):
+    """Each new run loses 20 of 200 trials: all those of two items, or one of each of twenty."""
+    measure(model="sim:floor=1", out="base", lengths=200, depths=list(range(5, 100, 10)), trials=20)
+    rewritten("together", lambda record: int(record["item"] >= 2))
+    rewritten("apart", lambda record: int(int(10 * (record["depth"] or 0)) != record["item"] % 10))
+    together, apart = (harness.compare("base", new, unpaired=unpaired) for new in ("together", "apart"))
+    assert together.difference.estimate == apart.difference.estimate == pytest.approx(-0.1)
+    assert (together.verdict, apart.verdict) == ("inconclusive", "regression")
+    assert together.difference.low < apart.difference.low - 0.05

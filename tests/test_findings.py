@@ -79,7 +79,7 @@ def check_the_findings(run):
     assert not any(UNREADABLE.search(found.text) for found in fit.findings)
     for found in answers:
         named = {int(number.replace(",", "")) for number in re.findall(r"\d+,\d{3}(?! trials)", found.text)}
-        if fit.source.search:  # It estimates between the lengths that it asked.
+        if fit.source.reading.picks_its_lengths:  # It estimates between the lengths that it asked.
             assert all(length <= scored["length"].max() for length in named), found.text
         else:
             assert named <= with_a_verdict, found.text
@@ -269,3 +269,49 @@ def test_counts_with_no_trials_are_not_taken_for_single_trials():
 @needs_shared_data
 def test_context_rots_results():
     assert harness.fit(SHARED / "context-rot-gpt-4.1.csv").health.outcomes == {"hit": 49, "miss": 39}
+
+
+def of_the_length(cli, folder="run"):
+    document = cli(f"fit {folder} --json").json
+    kinds = ("effective_length", "controls_fail", "search_so_far")
+    (text,) = [found["text"] for found in document["findings"] if found["kind"].endswith(kinds)]
+    return document["effective_length"], text
+
+
+def test_there_is_no_effective_length_where_the_controls_fail(server, cli):
+    server.behave = lambda call: Say(reader.perfect(call.prompt) if len(server.calls) % 3 else "?")
+    measure(server, lengths="300,1200", depths="0,50", trials=9, concurrency=1)
+    assert cli("report run").code == 0
+    for source in ("run", "run/cells.csv"):
+        reach, text = of_the_length(cli, source)
+        assert (set(reach.values()), text.startswith("There is no effective length")) == ({None}, True)
+    assert harness.rank("run", threshold=0.5).standings[0].effective_length.estimate is None
+
+
+def test_one_unlucky_control_does_not_cost_a_good_model_its_effective_length(server, cli):
+    server.behave = lambda call: Say("?" if len(server.calls) in (2, 20) else reader.perfect(call.prompt))
+    measure(server, lengths="300,1200", trials=9, concurrency=1)
+    reach, text = of_the_length(cli)
+    assert (reach["estimate"], "though" in text) == (1200, False)
+
+
+@pytest.mark.parametrize(
+    ("recall", "words"),
+    [
+        (lambda length, depth: 0.6 + 0 * depth, r"though accuracy is only \d\d% even at 1,000 tokens\."),
+        (lambda length, depth: (depth != 0.5) | (length < 4000), r"though recall is only 0% at depth 50% of 4,000"),
+    ],
+)
+def test_the_effective_lengths_own_sentence_says_where_recall_is_poor(recall, words):
+    trials = drawn(recall, [1000, 4000], np.linspace(0, 1, 11), 20)
+    (found,) = [found for found in harness.fit(trials).findings if found.kind == "relative_effective_length"]
+    assert re.search(words, found.text.partition(" Up to there")[0])
+
+
+@pytest.mark.parametrize("scores", [[1, 0], [1, 1], [1] * 30])
+def test_a_search_that_has_asked_only_its_shortest_length_knows_nothing(scores):
+    search = {"search_shortest": 1000, "search_longest": 128_000, "search_precision": 0.15}
+    trials = drawn(lambda _, depth: 1 + 0 * depth, [1000], [0.5], len(scores), **search).assign(score=scores)
+    fit = harness.fit(trials)
+    assert "So far, nothing is known of the effective length." in [found.text for found in fit.findings]
+    assert fit.to_dict()["effective_length"] == {"estimate": None, "low": None, "high": None}

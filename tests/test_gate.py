@@ -9,6 +9,9 @@ import pytest
 
 import harness
 from benchmarks import gate as benchmark
+from harness.core.trial import Point
+from harness.plans.gate.looks import GateTest
+from harness.results.compare.slices import Margins
 from harness.stats.boundaries import boundary, looks_up_to
 from tests import reader
 from tests.conftest import measure, records, spoilers, trials
@@ -211,3 +214,25 @@ def test_quick_error_rates_when_an_items_trials_flip_together():
 
     assert rate("Equal", "pass") >= 0.9
     assert rate("5 points worse everywhere, which is `--margin`", "pass") <= 0.07
+
+
+def test_a_gate_keeps_its_error_rates():
+    """With dice for the models. A drop of exactly the margin may seldom pass, and an equal model is seldom blamed."""
+    cells = {Point("needle", None, 1000, "tokens", depth, 0): 150 for depth in (0, 0.5, 1)}
+
+    def rate(lost, gained, ends):
+        tables = np.random.default_rng(0).choice([-1.0, 0, 1], (300, 3, 150), p=[lost, 1 - lost - gained, gained])
+        return fmean(ends(GateTest(cells, Margins(), False).run_on(table).judgement) for table in tables)
+
+    assert rate(0.1, 0.05, lambda judgement: judgement.cleared.all()) <= 0.04
+    assert rate(0.1, 0.1, lambda judgement: judgement.regressed.any()) <= 0.06
+    assert rate(0.01, 0.01, lambda judgement: judgement.cleared.all()) >= 0.9
+
+
+def test_a_gates_interval_is_wider_than_that_of_one_look_at_the_same_trials(cli):
+    options = {"lengths": 200, "depths": "0,50,100", "chunk_tokens": 10}
+    gated = harness.gate("sim", "sim:seed=1", max_trials=15, out="gate", **options)
+    runs = [measure(model=model, trials=15, out=model[-1], **options) for model in ("sim", "sim:seed=1")]
+    once = harness.compare(*runs)
+    assert gated.difference.estimate == pytest.approx(once.difference.estimate)
+    assert gated.difference.low < once.difference.low < once.difference.high < gated.difference.high

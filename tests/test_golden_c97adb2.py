@@ -69,7 +69,8 @@ def test_an_audit_goes_on_from_its_folder_and_prints_the_same_keys(cli, stored_r
     result = cli(f"{release.AUDIT} {server.url} --margin 30 --out audit-pass --json")
     assert (result.code, result.json["verdict"]) == (0, "pass")
     assert before.items() < records("audit-pass").items()
-    assert release.expected("measured")["audit-pass"]["json"].keys() <= result.json.keys()
+    released = without_what_the_changelog_removes(release.expected("measured")["audit-pass"]["json"])
+    assert released.keys() <= result.json.keys()
 
 
 @pytest.mark.parametrize("command", release.COMMANDS)

@@ -206,3 +206,47 @@ def test_what_a_provider_measures_is_stored_and_shown(cli):
     measure(model=model)
     assert [record["measures"] for record in trials()] == [{"joules": 12.5}] * 6
     assert re.search(r"joules +12.5, the median of 6 trials", cli("fit run").out)
+
+
+@pytest.mark.parametrize(
+    ("model", "code", "verdict"), [("sim:floor=1", 0, "pass"), ("sim:tau=0.01,floor=0", 1, "fault")]
+)
+def test_a_plans_verdict_sets_the_exit_code_and_its_sentence_and_table_are_shown_everywhere(
+    examples, cli, model, code, verdict
+):
+    line = f"run --model {model} --plan python:my_check:EveryDepth --lengths 300 --depths 0,50 --trials 3 --out run"
+    result = cli(line)
+    sentence = f"{verdict.upper()}. At the weakest depth, " + (
+        "50%, accuracy is 0%." if code else "0%, accuracy is 100%."
+    )
+    page, markdown = Path("run/report.html").read_text(), cli("fit run --markdown").out
+    assert result.code == code
+    for shown in (result.out, page, markdown, cli("fit run").out, harness.fit("run")._repr_html_()):
+        assert sentence in shown and "Each depth" in shown
+    assert "<th>depth</th><th>accuracy</th>" in page and "| 0% | 100% |" in markdown
+
+    for options in ("--json", "--json --no-report"):
+        result = cli(f"{line} {options}")
+        assert (result.code, result.json["verdict"], result.json["findings"][0]["text"]) == (code, verdict, sentence)
+        assert result.json["tables"][0]["rows"] == [["0%", "100%"], ["50%", "0%" if code else "100%"]]
+    assert cli(f"{line}-study --model sim:floor=1,seed=1 --no-report").code == code
+
+
+def test_a_plans_own_premise_chart_and_data_are_used_and_its_run_opens_without_it(cli):
+    Path("wary.py").write_text(
+        "from harness.plans import *\n"
+        "class Wary(Grid):\n"
+        "    def review(fit):\n"
+        "        panel = Panel('Its panel', Axis.of_depths(), [Line('Its line', Style(), [0, 1], [0.2, 0.9])])\n"
+        "        premises = [Premise('warm', 'The room was cold.')]\n"
+        "        own = dict(premises=premises, charts=[Chart('Its chart', [panel])], data={'degrees': 4})\n"
+        "        return Review(claim=Claim('pass', 'All is well.'), **own)"
+    )
+    result = cli("run --model sim --plan python:wary:Wary --lengths 300 --trials 1 --out run --json")
+    assert (result.code, result.json["reason"], result.json["degrees"]) == (3, "The room was cold.", 4)
+    page = Path("run/report.html").read_text()
+    assert ("Its line" in page, "All is well" in page, Path("run/plan-1.png").exists()) == (True, False, True)
+
+    Path("wary.py").unlink()
+    without = cli("fit run")
+    assert (without.code, "without its plan's review" in without.err, "recall is" in without.out) == (0, True, True)

@@ -10,6 +10,7 @@ import shutil
 import signal
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,9 +21,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from harness.cli import main
 from harness.client.account import Account
 from harness.client.guard import Guard
+from harness.core.record import Outcome
+from harness.runner import transcribing
 from harness.store.folder import RunFolder
 from harness.store.progress import Progress
-from tests import faulty_service
+from tests import faulty_service, reader
 from tests.conftest import PROTOCOLS, WITH_BATCHES, books
 from tests.faulty_service import BATCH_FAULTS, FAULTS, FaultyService, Habits
 from tests.processes import Process
@@ -203,7 +206,9 @@ class Promises(RuleBasedStateMachine):
         for record in RunFolder(folder).records().values():
             # A reply at the cap is scored until the model shows that it thinks, which a finished command takes in.
             may_be_an_answer = record.cut_off == "answer" and not (is_a_finished_run and has_shown_thinking(folder))
-            if record.depth is not None and record.verified and record.score is not None and not may_be_an_answer:
+            # With no count, a cut cannot be seen. Such a reply is scored, and marked as not verified.
+            may_be_an_unseen_cut = record.reply == reader.NOT_FOUND and not record.verified
+            if record.depth is not None and record.score is not None and not (may_be_an_answer or may_be_an_unseen_cut):
                 assert record.score == 1, f"a fault was scored: {record}"
 
         total = books(folder)
@@ -257,6 +262,11 @@ def score_whatever_comes(monkeypatch):
     monkeypatch.setattr(Guard, "_unfinished", lambda guard, reply: None)
 
 
+def score_every_failure_0(monkeypatch):
+    failed = transcribing.failed
+    monkeypatch.setattr(transcribing, "failed", lambda *given: replace(failed(*given), outcome=Outcome.MISS, score=0.0))
+
+
 def forget_what_was_not_answered(monkeypatch):
     settle = Account.settle
 
@@ -283,10 +293,11 @@ def keep_only_what_was_scored(monkeypatch):
     ("take_out", "broken"),
     [
         (score_whatever_comes, "a fault was scored"),
+        (score_every_failure_0, "a fault was scored"),
         (forget_what_was_not_answered, "the books are short|the cap was passed"),
         (keep_only_what_was_scored, "a paid reply was asked for again"),
     ],
-    ids=["unknown is not a miss", "write, then send", "store, then score"],
+    ids=["unknown is not a miss", "a failure is not a miss", "write, then send", "store, then score"],
 )
 def test_without_one_of_the_rules_a_promise_breaks(monkeypatch, take_out, broken):
     take_out(monkeypatch)

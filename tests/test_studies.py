@@ -12,7 +12,6 @@ from rich.console import Console
 import harness
 from harness.core.chart import Style
 from harness.report.terminal import print_table
-from harness.results.rank.table import ranking_table
 from tests import reader
 from tests.conftest import books, drawn, measure, records
 from tests.replies import Say, error, perfect
@@ -213,7 +212,7 @@ def test_twenty_models_are_all_drawn_and_can_be_told_apart():
 def test_a_narrow_terminal_breaks_no_number_of_the_ranking():
     lengths = (4000, 16_000, 32_000, 64_000)
     ranking = harness.rank(pd.concat([flat("large", 0.9, lengths, cost=0.087), flat("small", 0.6, lengths, cost=0.1)]))
-    table, screen = ranking_table(ranking), io.StringIO()
+    table, screen = ranking.tables[0], io.StringIO()
     print_table(Console(file=screen, width=60), table)
     words = [word for row in (table.header, *table.rows) for cell in row for word in cell.split()]
     assert set(words) <= set(screen.getvalue().split())

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.plans import Progress
 from harness.runner.experiment import Experiment
+from harness.store.progress import Progress
 from harness.tasks.synthetic.paraphrase import pairs
 from tests import reader
 from tests.conftest import measure, outcomes, trials

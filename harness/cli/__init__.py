@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from harness.cli import measure, results
-from harness.cli.help import Command, Group
+from harness.cli.help import Command, CommandGroup
 from harness.cli.output import Exit, Notes, complain, survive_closed_pipes
 from harness.cli.switches import WithOptions
 from harness.core.errors import InputError, MeasurementError
@@ -25,7 +25,7 @@ PANELS: dict[str, Sequence[Any]] = {"Measure": MEASURING, "Read the results": RE
 def make_app(arguments: list[str]) -> typer.Typer:
     """Only a command that is named gets its flags, since loading the spec would double the time of `--help`."""
     app = typer.Typer(
-        cls=Group,
+        cls=CommandGroup,
         help="How much of its context does this language model really use?",
         epilog=(
             "Start with `ucurve demo`. `ucurve COMMAND --help` lists a command's options.\n\n"

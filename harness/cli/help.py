@@ -29,7 +29,7 @@ class Command(TyperCommand):
         super().format_help(ctx, formatter)
 
 
-class Group(TyperGroup):
+class CommandGroup(TyperGroup):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _show_no_type_for_switches(self.get_params(ctx))
         super().format_help(ctx, formatter)

@@ -6,11 +6,14 @@ import logging
 import sys
 from enum import IntEnum
 from functools import cache
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from rich.console import Console
 
 from harness.report.console import make_console, say
+
+if TYPE_CHECKING:
+    from harness.core.review import Review
 
 
 class Exit(IntEnum):
@@ -21,7 +24,13 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-EXIT_OF_VERDICT = {"pass": Exit.DONE, "regression": Exit.MISSED, "fault": Exit.MISSED, "inconclusive": Exit.INCOMPLETE}
+EXIT_OF_VERDICT: dict[str | None, Exit] = {
+    None: Exit.DONE,
+    "pass": Exit.DONE,
+    "regression": Exit.MISSED,
+    "fault": Exit.MISSED,
+    "inconclusive": Exit.INCOMPLETE,
+}
 
 
 @cache
@@ -41,6 +50,24 @@ def complain(text: str, code: Exit) -> NoReturn:
 
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=1, allow_nan=False))
+
+
+def show_review(review: "Review", markdown: bool, as_json: bool = False) -> None:
+    """Print a review on standard output, in the form that the user chose."""
+    from harness.report.markdown import as_markdown  # Not needed for --help.
+    from harness.report.terminal import print_review
+
+    if as_json:
+        print_json(review.to_dict())
+    elif markdown:
+        print(as_markdown(review))
+    else:
+        print_review(make_console(), review)
+
+
+def tell_the_verdict(review: "Review", opening: str = "") -> None:
+    """Print only a review's verdict and its reason, on standard error."""
+    tell(opening + review.verdict_in_words().text, "green" if review.verdict == "pass" else "red")
 
 
 class Notes(logging.Handler):

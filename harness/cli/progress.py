@@ -24,7 +24,7 @@ _NOTABLE_RISE = 1.1
 LOG_EVERY_SECONDS = 30
 
 
-def describe(forecast: Forecast) -> str:
+def describe_forecast(forecast: Forecast) -> str:
     text = f"{forecast.trials:,} trials and {forecast.controls} controls, {forecast.input_tokens:,} input tokens"
     if forecast.scorer_tokens:
         cost = "at an unknown price" if forecast.scorer_cost is None else dollars(forecast.scorer_cost)
@@ -74,7 +74,7 @@ class ProgressBar(Observer):
 
     def starting(self, path: Path, forecast: Forecast) -> None:
         total = forecast.trials + forecast.controls
-        tell(f"{path}: {describe(forecast) if total else 'nothing is left to ask from the plan so far.'}")
+        tell(f"{path}: {describe_forecast(forecast) if total else 'nothing is left to ask from the plan so far.'}")
         self._ask_if_dear(forecast, "Nothing was sent.")
         self._first_forecast = forecast
         self._started = time.monotonic()
@@ -92,7 +92,7 @@ class ProgressBar(Observer):
         first = self._first_forecast
         if first and first.cost and (forecast.cost or 0) > _NOTABLE_RISE * first.cost:
             self.stop()
-            tell(f"The controls show that this server counts more tokens. Still to ask: {describe(forecast)}")
+            tell(f"The controls show that this server counts more tokens. Still to ask: {describe_forecast(forecast)}")
             self._ask_if_dear(forecast, "Only the controls were sent.")
             self._show_bar()
 

@@ -3,20 +3,16 @@
 import sys
 import webbrowser
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 import harness
-from harness.cli.output import EXIT_OF_VERDICT, print_json, side_console, tell
-from harness.cli.switches import DETAILS, AsMarkdown, Margin, Options, SliceMargin, with_options
+from harness.cli.output import EXIT_OF_VERDICT, print_json, show_review, side_console, tell, tell_the_verdict
+from harness.cli.switches import DETAILS, MIN_ACCURACY, AsMarkdown, Margin, Options, SliceMargin, with_options
 from harness.core.headings import SCORING
 from harness.report.console import make_console, say
-
-if TYPE_CHECKING:
-    from harness.report.summary import Summary
-    from harness.results.compare.comparison import Comparison
 
 _SOURCE = "A run folder, a CSV table, or results of Kamradt's tool"
 
@@ -49,6 +45,7 @@ def fit(
     pass_mark: PassMark = 7,
     encoding: Encoding = None,
     details: Annotated[bool, Option("--details", help=DETAILS)] = False,
+    min_accuracy: Annotated[str | None, Option(metavar="P", help=MIN_ACCURACY)] = None,
     markdown: AsMarkdown = False,
     as_json: AsJson = False,
 ) -> None:
@@ -56,23 +53,19 @@ def fit(
 
     Example: ucurve fit runs/example-135m
     """
-    from harness.report.summary import summary_of_fit
+    from harness.results.premises import held_to
+    from harness.spec import values
 
+    least = values.parse(values.Share, min_accuracy, "--min-accuracy")
     result = harness.fit(source, threshold=threshold, pass_mark=pass_mark, encoding=encoding)
+    held = least and held_to(least, result.lowest_accuracy, result.premises, source)
     if as_json:
-        print_json(result.to_dict())
+        print_json(result.to_dict() | (held.verdict_to_dict() if held else {}))
     else:
-        _print(summary_of_fit(result, details=details), markdown)
-
-
-def _print(summary: "Summary", markdown: bool, heading: str | None = None) -> None:
-    from harness.report.markdown import as_markdown
-    from harness.report.terminal import print_summary
-
-    if markdown:
-        print(as_markdown(summary, heading))
-    else:
-        print_summary(make_console(), summary)
+        show_review(result.as_text(details=details), markdown)
+    if held:
+        tell_the_verdict(held)
+        sys.exit(EXIT_OF_VERDICT[held.verdict])
 
 
 def compare(
@@ -94,17 +87,8 @@ def compare(
     result = harness.compare(
         base, new, margin=margin, slice_margin=slice_margin, unpaired=unpaired, vary_prompt=vary == "prompt"
     )
-    print_comparison(result, markdown, as_json)
+    show_review(result, markdown, as_json)
     sys.exit(EXIT_OF_VERDICT[result.verdict])
-
-
-def print_comparison(result: "Comparison", markdown: bool, as_json: bool) -> None:
-    from harness.report.summary import summary_of_comparison
-
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        _print(summary_of_comparison(result), markdown, heading=result.verdict)
 
 
 def report(
@@ -122,8 +106,7 @@ def report(
 
     Example: ucurve report runs/example-135m runs/example-360m --out runs/both
     """
-    from harness.report.summary import summary_of_fit, summary_of_ranking
-    from harness.report.terminal import print_summary
+    from harness.report.terminal import print_review
 
     ranking = harness.rank(*sources, threshold=threshold, pass_mark=pass_mark, encoding=encoding)
     has_a_folder = len(sources) == 1 and sources[0].is_dir() and ranking.fits[0].source.manifest
@@ -131,11 +114,11 @@ def report(
     if as_json:
         print_json(ranking.to_dict() | {"report": str(page)})
     elif markdown:
-        is_one_run = len(ranking.fits) == len(ranking.entrants) == 1
-        _print(summary_of_fit(ranking.fits[0]) if is_one_run else summary_of_ranking(ranking), markdown)
+        is_one_run = len(ranking.fits) == len(ranking.models) == 1
+        show_review(ranking.fits[0].as_text() if is_one_run else ranking, markdown)
     else:
         if ranking.has_rivals:  # Scripts read the page's path from standard output.
-            print_summary(side_console(), summary_of_ranking(ranking))
+            print_review(side_console(), ranking)
         say(make_console(), str(page))
 
 

@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from rich.console import Console
 
 import harness
-from harness.cli.output import EXIT_OF_VERDICT, Exit, complain, print_json, tell
-from harness.cli.progress import ProgressBar, describe
+from harness.cli.output import EXIT_OF_VERDICT, Exit, complain, print_json, tell, tell_the_verdict
+from harness.cli.progress import ProgressBar, describe_forecast
 from harness.cli.switches import Switches
-from harness.core.finding import Stage
+from harness.core.review import Review
 from harness.report.console import make_console, say
+from harness.report.terminal import print_review
+from harness.results.premises import held_to
 from harness.runner.forecast import Forecast
 from harness.runner.run import Run
 from harness.spec import Spec, values
-from harness.store.folder import RunFolder
 
 _NAMES_SHOWN = 10
 _RESUME = "Once the cause is mended, the same command asks again for what is missing."
@@ -40,57 +41,78 @@ def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | Non
         run = harness.run(spec, observer=bar)
     console = make_console(stderr=switches.as_json)
     document = run.to_dict()
-    code = Exit.DONE
     if spec.batch_requests and not run.stopped:
         _tell_of_requests(spec, run)
-        fault = None
-    elif RunFolder(run).manifest().plan.audit:
-        document |= _print_audit(console, run, switches)
-        code, fault = EXIT_OF_VERDICT[document["verdict"]], None
-    else:
-        document |= _print_brief(console, run) if switches.no_report else _print_report(console, run, switches)
-        document["complete"] = run.complete
-        fault = _fault(run, least_accuracy)
+        if switches.as_json:
+            print_json(document)
+        if least_accuracy is not None:
+            complain("There are no results yet to hold to --min-accuracy.", Exit.INCOMPLETE)
+        sys.exit(Exit.DONE)
+    reviews = []
+    has_its_own_review = spec.plan_class().has_its_own_review()
+    if switches.no_report:
+        _print_brief(console, run, with_warnings=not has_its_own_review)
+    if has_its_own_review or not switches.no_report:
+        fit = harness.fit(run)
+        reviews.append(fit.review)
+        print_review(console, fit.as_text(details=switches.details))
+        if not switches.no_report:
+            say(console, f"Report: {harness.write_report(fit, out=run)}")
+            document |= fit.to_dict() if switches.as_json else {}
+        if has_its_own_review:
+            document |= fit.review.to_dict()
+    deciding = _decide(run, reviews, least_accuracy)
     if switches.as_json:
-        print_json(document)
-    if fault:
-        tell(fault[0], "red")
-    if fault and switches.no_report and _would_gain_by_a_resume(run):  # A report ends with its own next step.
+        print_json(document | deciding.verdict_to_dict() | {"complete": run.complete})
+    if switches.no_report and not has_its_own_review and _would_gain_by_a_resume(run):  # A review has its next step.
         tell(_RESUME, "red")
     if not spec.uses_batch_files:
         say_if_nothing_was_asked(console, [run])
-    sys.exit(fault[1] if fault else code)
+    sys.exit(_exit_code(run, deciding))
 
 
 def _carry_out_a_study(specs: list[Spec], switches: Switches, least_accuracy: float | None) -> NoReturn:
-    from harness.report.summary import summary_of_fit, summary_of_ranking
-    from harness.report.terminal import print_summary
-
     with progress_bar(switches, specs[0].fresh) as bar:
         study = harness.study(specs, observer=bar)
     console = make_console(stderr=switches.as_json)
     ranking = harness.rank(study)
-    print_summary(console, summary_of_ranking(ranking))
-    for fit in ranking.fits if switches.details else ():
-        say(console)
-        print_summary(console, summary_of_fit(fit, details=True))
+    print_review(console, ranking)
+    codes, runs = [Exit.INCOMPLETE] if study.failures else [], []
+    for run, fit in zip(study.runs, ranking.fits, strict=True):
+        reviews = [fit.review] if specs[0].plan_class().has_its_own_review() else []
+        if switches.details or any(review.verdict for review in reviews):
+            say(console)
+            print_review(console, fit.as_text(details=switches.details))
+        deciding = _decide(run, reviews, least_accuracy, opening=f"{run.path}: ")
+        codes.append(_exit_code(run, deciding))
+        runs.append(run.to_dict() | deciding.verdict_to_dict())
     if study.runs and not switches.no_report:
         say(console, f"\nReport: {harness.write_report(ranking, out=study)}")
     if switches.as_json:
         own = {"path": str(study.path), "complete": study.complete, "asked": sum(run.asked for run in study.runs)}
-        print_json(
-            ranking.to_dict() | own | {"runs": [run.to_dict() for run in study.runs], "failures": study.failures}
-        )
-
-    faults = {f"{run.path}: {fault[0]}": fault[1] for run in study.runs if (fault := _fault(run, least_accuracy))}
+        print_json(ranking.to_dict() | own | {"runs": runs, "failures": study.failures})
     if study.failures:
-        faults[f"Incomplete. Not measured: {', '.join(study.failures)}."] = Exit.INCOMPLETE
-    for fault_text in faults:
-        tell(fault_text, "red")
+        tell(f"Incomplete. Not measured: {', '.join(study.failures)}.", "red")
     if study.failures or any(map(_would_gain_by_a_resume, study.runs)):
         tell(_RESUME, "red")
     say_if_nothing_was_asked(console, study.runs)
-    sys.exit(max(faults.values(), default=Exit.DONE))
+    sys.exit(max(codes, default=Exit.DONE))
+
+
+def _decide(run: Run, reviews: list[Review], least_accuracy: float | None, opening: str = "") -> Review:
+    """Give the review with the worst verdict, and say what the plan's own has not said."""
+    if least_accuracy is not None:
+        reviews = [*reviews, held_to(least_accuracy, run.lowest_accuracy, run.premises, run.path)]
+        tell_the_verdict(reviews[-1], opening)
+    claiming = [review for review in reviews if review.verdict]
+    for premise in run.premises:
+        if premise.name == "enough_scored" and premise.objection and not claiming:
+            tell(opening + premise.objection, "red")
+    return max(claiming, key=lambda review: EXIT_OF_VERDICT[review.verdict], default=Review())
+
+
+def _exit_code(run: Run, deciding: Review) -> Exit:
+    return EXIT_OF_VERDICT[deciding.verdict] if deciding.verdict or run.complete else Exit.INCOMPLETE
 
 
 def _print_forecast(forecast: Forecast, switches: Switches) -> None:
@@ -99,7 +121,7 @@ def _print_forecast(forecast: Forecast, switches: Switches) -> None:
         return
     console = make_console()
     print_inputs(console, forecast)
-    say(console, f"Dry run: {describe(forecast)}")
+    say(console, f"Dry run: {describe_forecast(forecast)}")
 
 
 def print_inputs(console: Console, forecast: Forecast) -> None:
@@ -142,68 +164,18 @@ def _tell_of_requests(spec: Spec, run: Run) -> None:
         tell(f"Nothing is left to ask, so {spec.batch_requests} was not written.")
 
 
-def _print_report(console: Console, run: Run, switches: Switches) -> dict[str, Any]:
-    from harness.report.summary import summary_of_fit
-    from harness.report.terminal import print_summary
-
-    fit = harness.fit(run)
-    print_summary(console, summary_of_fit(fit, details=switches.details))
-    say(console, f"Report: {harness.write_report(fit, out=run)}")
-    return fit.to_dict() if switches.as_json else {}
-
-
-def _print_audit(console: Console, run: Run, switches: Switches) -> dict[str, Any]:
-    from harness.report.summary import summary_of_fit
-    from harness.report.terminal import print_summary
-
-    fit = harness.fit(run)
-    assert fit.audit
-    print_summary(console, summary_of_fit(fit, details=switches.details))
-    if run.stopped:
-        tell(f"Incomplete. {run.stopped}", "red")
-    if not switches.no_report:
-        say(console, f"Report: {harness.write_report(fit, out=run)}")
-    return fit.audit.to_dict() | {"findings": [found.to_dict() for found in fit.findings]}
-
-
-def _print_brief(console: Console, run: Run) -> dict[str, Any]:
-    for warning in run.warnings:
+def _print_brief(console: Console, run: Run, with_warnings: bool) -> None:
+    for warning in run.warnings if with_warnings else ():
         tell(f"Note: {warning}", "yellow")
     name = f"{run.label}: " if run.label else ""
     accuracy = "" if run.accuracy is None else f", accuracy {run.accuracy:.1%}"
     simulated = " (simulated)" if run.simulated else ""
     say(console, f"{name}{run.scored:,} of {run.planned:,} trials scored{accuracy}{simulated}.")
-    search = RunFolder(run).manifest().plan.search
-    if search is None or not run.planned:
-        return {}
-    fit = harness.fit(run)
-    for found in fit.findings:
-        if found.stage is Stage.ANSWER or found.kind == "unfinished_search":
-            say(console, found.text)
-    return {"effective_length": asdict(fit.groups[0].effective["effective_length"])} if fit.groups else {}
 
 
 def _would_gain_by_a_resume(run: Run) -> bool:
     would_end_the_same_way = run.stopped and run.stopped == run.conclusion
     return not run.complete and not would_end_the_same_way
-
-
-def _fault(run: Run, least_accuracy: float | None) -> tuple[str, Exit] | None:
-    if not run.complete:
-        thin = f"Only {run.scored:,} of {run.planned:,} trials were scored, and some length has under 95%."
-        return f"Incomplete. {run.stopped or thin}", Exit.INCOMPLETE
-    if least_accuracy is None:
-        return None
-    if run.lowest_accuracy is None:
-        return "This run has no trials, so there is nothing to hold to --min-accuracy.", Exit.INCOMPLETE
-    if not run.model_confirmed:
-        return (
-            "The server does not say which model it has loaded, so these results cannot vouch for it.",
-            Exit.INCOMPLETE,
-        )
-    if run.lowest_accuracy < least_accuracy:
-        return f"At its worst length, accuracy is {run.lowest_accuracy:.1%}: below {least_accuracy:.1%}.", Exit.MISSED
-    return None
 
 
 def say_if_nothing_was_asked(console: Console, runs: list[Run]) -> None:

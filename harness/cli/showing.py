@@ -11,9 +11,11 @@ from harness.core.record import Outcome, Record
 from harness.report.console import inert
 from harness.results import phrases
 from harness.results.export import export
+from harness.results.premises import date_of
 from harness.results.show import Shown, StoredRun
 from harness.scoring.near_miss import near_miss
 from harness.spec import parsing
+from harness.store.progress import Entry
 
 _BRIEF_CHARACTERS = 100
 
@@ -30,6 +32,8 @@ def show_trials(path: Path, trial_id: str | None, outcomes: list[str], folder: P
         _print_whole(run.show(records[0]))
     else:
         _print_list(records, run.manifest.simulated)
+    if records and not as_json:
+        tell(f"Measured on {date_of(map(Entry.of, records))}.")
     if folder and records:
         _export(run, records, folder)
 

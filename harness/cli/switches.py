@@ -10,6 +10,7 @@ import typer
 from harness.core.headings import FOLDER
 
 DETAILS = "Print the full tables of fits"
+MIN_ACCURACY = "Exit 1 if any length scores below this"
 
 Options = dict[str, Any]
 """The options of the spec that the user gave as flags."""
@@ -38,7 +39,7 @@ class Switches:
     yes: Annotated[bool, _switch("--yes", "Do not ask before spending more than $5")] = False
     no_report: Annotated[bool, _switch("--no-report", "Skip the fit and the page")] = False
     details: Annotated[bool, _switch("--details", DETAILS)] = False
-    min_accuracy: Annotated[str | None, _switch("--min-accuracy", "Exit 1 if any length scores below this", "P")] = None
+    min_accuracy: Annotated[str | None, _switch("--min-accuracy", MIN_ACCURACY, "P")] = None
     as_json: Annotated[bool, _switch("--json", "Print one JSON document")] = False
 
 

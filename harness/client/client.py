@@ -33,7 +33,7 @@ class Effort:
     tag: str | None = None
     """That of the last attempt."""
     in_flight: int = 0
-    """Our requests at the server, this one included, when it was last sent."""
+    """Our requests at the server, this one included, when it was last sent or answered, whichever is more."""
 
 
 class ModelClient:
@@ -131,6 +131,7 @@ class ModelClient:
                 effort.saved += account.settle(reserve, trial, result)
             finally:
                 budget.end_request()
+            effort.in_flight = max(effort.in_flight, self._pacer.in_flight)
             self.knowledge.note_attempt(trial, result, effort.in_flight)
             if isinstance(result, Reply):
                 effort.latency = round(monotonic() - sent, 4)

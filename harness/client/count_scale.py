@@ -20,7 +20,7 @@ def could_be_a_count(ours: int, theirs: int) -> bool:
     return theirs > min(TOO_FEW_FOR_A_PROMPT, ours // 4)
 
 
-class Reading(NamedTuple):
+class CountPair(NamedTuple):
     ours: int
     theirs: int
 
@@ -38,12 +38,12 @@ class CountScale:
     """Whether the text has parts with very different ratios, so that a sample of it says less."""
 
     @classmethod
-    def fit(cls, readings: list[Reading]) -> "CountScale":
+    def fit(cls, readings: list[CountPair]) -> "CountScale":
         readings = [reading for reading in readings if could_be_a_count(*reading)]
         if not readings:
             return cls()
         base = min(readings)
-        steps = [Reading(ours - base.ours, theirs - base.theirs) for ours, theirs in readings]
+        steps = [CountPair(ours - base.ours, theirs - base.theirs) for ours, theirs in readings]
         steps = [step for step in steps if step.ours >= _LEAST_STEP]
         # A count that stops growing means that even the controls were cut.
         counts = [step.theirs for step in steps]
@@ -56,7 +56,7 @@ class CountScale:
         exact = len(steps) >= 3 and all(abs(step.theirs - ratio * step.ours) <= 2 for step in steps)
         return cls(ratio, base.theirs - ratio * base.ours, exact, learned=True)
 
-    def on_sample(self, sample: Reading) -> "CountScale":
+    def on_sample(self, sample: CountPair) -> "CountScale":
         """The scale for a text of which this is a sample."""
         if self.exact and abs(sample.theirs - self.expected(sample.ours)) <= 4:
             return self
@@ -86,7 +86,7 @@ class CountScale:
         return MIXED_TOLERANCE if self.mixed else LOOSE_TOLERANCE
 
 
-def fixed_count(readings: list[Reading]) -> int | None:
+def fixed_count(readings: list[CountPair]) -> int | None:
     """The count that a server gives whatever the prompt, if the controls show that it does."""
     counts = {reading.theirs for reading in readings}
     if not counts:

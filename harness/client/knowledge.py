@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from harness.client import token_bound
-from harness.client.count_scale import Reading, fixed_count
+from harness.client.count_scale import CountPair, fixed_count
 from harness.core.trial import Concessions, Reply, Trial
 from harness.providers.base import WORTH_RETRYING, Failure, Kind, Server
 from harness.store.learned import Attempts, CountedPrompt, Learned
@@ -117,7 +117,7 @@ class ServerKnowledge:
             newest = CountedPrompt(trial.makeup, trial.prompt_tokens, counted)
             self._learn(counted_prompts=(*known[1 - _PROMPTS_KEPT :], newest))
 
-    def note_controls(self, readings: list[Reading]) -> None:
+    def note_controls(self, readings: list[CountPair]) -> None:
         """See from the controls' counts whether the server gives one count whatever the prompt."""
         self._has_had_a_reply = True
         fixed = fixed_count(readings)

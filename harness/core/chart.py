@@ -1,15 +1,8 @@
 """A chart, described once. png.py draws it into a file, and chart.js into the page at the reader's width."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
-
-import numpy as np
-from matplotlib.ticker import MaxNLocator
-
-from harness.results import phrases
-from harness.stats.intervals import Estimate
 
 Dashes = Literal["solid", "dashed", "dotted", "dashdot", "none"]
 Marker = Literal["circle", "square", "diamond", "up", "down", "plus", "cross", "none"]
@@ -18,7 +11,6 @@ Marker = Literal["circle", "square", "diamond", "up", "down", "plus", "cross", "
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6B4C9A", "#555555")
 _MARKERS: tuple[Marker, ...] = ("circle", "square", "diamond", "up", "down", "plus", "cross")
 _DASHES: tuple[Dashes, ...] = ("solid", "dashed", "dashdot")
-_MOST_TICKS = 7
 
 
 @dataclass(frozen=True)
@@ -43,11 +35,6 @@ class Line:
     """None breaks the line."""
     low: list[float | None] = field(default_factory=list)
     high: list[float | None] = field(default_factory=list)
-
-    @classmethod
-    def through(cls, name: str, style: Style, points: Sequence[tuple[float, Estimate]]) -> "Line":
-        x, values = [float(at) for at, _ in points], [value for _, value in points]
-        return cls(name, style, x, [v.estimate for v in values], [v.low for v in values], [v.high for v in values])
 
 
 @dataclass(frozen=True)
@@ -83,25 +70,6 @@ class Axis:
     def of_depths(cls) -> "Axis":
         return cls("Depth", -0.04, 1.04, [(depth, f"{depth:.0%}") for depth in (0, 0.25, 0.5, 0.75, 1)])
 
-    @classmethod
-    def of_lengths(cls, label: str, lengths: Sequence[float]) -> "Axis":
-        shortest, longest = min(lengths), max(lengths)
-        ticks = sorted(set(lengths))
-        if len(ticks) > _MOST_TICKS:
-            ticks = [float(f"{length:.2g}") for length in np.geomspace(shortest, longest, _MOST_TICKS)]
-        room = max(1.1, (longest / shortest) ** 0.06)
-        return cls(label, shortest / room, longest * room, [(tick, phrases.short(tick)) for tick in ticks], is_log=True)
-
-    @classmethod
-    def of_dollars(cls, label: str, amounts: Sequence[float]) -> "Axis":
-        least, most = min(amounts), max(amounts) or 1
-        if least and most / least > 30:
-            powers = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
-            ticks = [10.0**power for power in powers]
-            return cls(label, ticks[0] / 1.3, ticks[-1] * 1.3, list(map(_dollar_tick, ticks)), is_log=True)
-        ticks = [float(tick) for tick in MaxNLocator(5).tick_values(0, most)]
-        return cls(label, -0.04 * ticks[-1], 1.04 * ticks[-1], list(map(_dollar_tick, ticks)))
-
 
 @dataclass(frozen=True)
 class Panel:
@@ -120,7 +88,3 @@ class Chart:
     title: str
     panels: list[Panel]
     measure: str = "Accuracy"
-
-
-def _dollar_tick(amount: float) -> tuple[float, str]:
-    return amount, "$" + np.format_float_positional(amount, precision=10, trim="-")

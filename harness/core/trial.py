@@ -24,13 +24,6 @@ WITHOUT_THE_ANSWER = (NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK)
 SHUFFLED, RERANKED, COMPRESSED = "shuffled", "reranked", "compressed"
 """Those arrangements of retrieved passages that the analysis treats apart."""
 
-ALONE = "alone"
-REPEAT, CACHED, LOADED, CANCELLED = STRAINS = ("repeat", "cached", "loaded", "cancelled")
-"""The conditions under which an audit asks again what it asked alone."""
-WARMING, OTHER_LOAD, DROPPED_FIRST, DROPPED = ASIDES = ("warming", "other-load", "dropped-first", "dropped")
-"""Those of the requests that only set the scene for an audit's trials, and are not scored."""
-WITH_FRESH_VALUES = (ALONE, *STRAINS, *ASIDES)
-
 MIN_COVERAGE = 0.95
 """The share of a length's trials that must be scored before anything is concluded from it."""
 

@@ -1,8 +1,22 @@
-"""One file a plan. A plan says which trials come next, given those that have been answered, and when to stop."""
+"""The plans, and all that it takes to write one. A folder holds one plan's asking, its review and its sentences."""
 
+from harness.core.chart import Axis, Chart, Line, Panel, Style
+from harness.core.review import Claim, Premise, Review, Table
 from harness.plans.grid import Grid
-from harness.runner.plan import Plan, Round
+from harness.runner.plan import Plan
 from harness.store.manifest import Conclusion
-from harness.store.progress import Progress
 
-__all__ = ["Conclusion", "Grid", "Plan", "Progress", "Round"]
+__all__ = [
+    "Axis",
+    "Chart",
+    "Claim",
+    "Conclusion",
+    "Grid",
+    "Line",
+    "Panel",
+    "Plan",
+    "Premise",
+    "Review",
+    "Style",
+    "Table",
+]

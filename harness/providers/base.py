@@ -104,6 +104,8 @@ class Provider(Part, ABC):
     """Whether --model must have a name after the provider's prefix."""
     is_remote = False
     is_simulated = False
+    is_in_plain_sight = False
+    """Whether `identify` sees all that decides its replies, so that stored ones are as good as new."""
     max_concurrency: int | None = None
     max_output_tokens = 4096
     """The default. It is generous because thinking counts against it."""

@@ -23,6 +23,7 @@ _FILES = ["*.safetensors", "*.json", "*.jinja"]
 class Checkpoint(Provider, ABC):
     max_output_tokens = 256  # Decoding on a CPU is slow.
     max_concurrency = 1
+    is_in_plain_sight = True
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)

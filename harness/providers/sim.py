@@ -1,12 +1,13 @@
 """A model that does not read: it knows the answer, and gives it with the probability that a curve sets."""
 
+import asyncio
 from random import Random
 from statistics import NormalDist
 
 from harness.core.errors import InputError
 from harness.core.headings import GRID
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Provider
+from harness.providers.base import Failure, Provider
 from harness.spec import Spec, catalogue, option, values
 
 BEHAVIOURS = ("tau-floor", "gaussian", "attention")
@@ -23,13 +24,14 @@ class Simulator(Provider):
     options: Options
     unused_options = ("param",)
     needs_name = False
-    is_simulated = True
+    is_simulated = is_in_plain_sight = True
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
         # A pattern does not match itself, but the planted text does.
         self._quotes_evidence = bool(spec.scorer and catalogue.SCORER.find(spec.scorer).answers_are_patterns)
         self._behaviour = BEHAVIOURS[0]
+        self._tags_seen: set[str] = set()
         self._settings: dict[str, float] = {}
         for part in filter(None, map(str.strip, name.split(","))):
             key, _, value = part.partition("=")
@@ -40,6 +42,7 @@ class Simulator(Provider):
                 self._settings[key] = _setting(key, value)
 
     async def ask(self, trial: Trial) -> Reply:
+        cached = await self._act_as_a_server(trial) if trial.tag else 0
         truth = trial.truth
         if truth.answer_depths:
             pairs = zip(truth.answers, truth.answer_depths, strict=True)
@@ -55,9 +58,19 @@ class Simulator(Provider):
             text,
             "stop",
             input_tokens=trial.prompt_tokens,
+            cached_tokens=cached,
             output_tokens=min(4, trial.max_output_tokens - 1),
             served_model=self.spec.model,
         )
+
+    async def _act_as_a_server(self, trial: Trial) -> int:
+        """Let tagged requests overlap, be dropped and share a prefix. Give the tokens that a cache would hold."""
+        is_warm = trial.tag in self._tags_seen
+        self._tags_seen.add(str(trial.tag))
+        await asyncio.sleep(0)
+        if trial.is_dropped:
+            raise Failure.dropped()
+        return trial.prompt_tokens * trial.shared_prefix // len(trial.text) if is_warm else 0
 
     def recall(self, depth: float, length: int, unit: str) -> float:
         from harness.stats import curves  # Reading this provider's options must not load numpy.

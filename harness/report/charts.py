@@ -1,5 +1,6 @@
 """The charts of a report. Their vertical axis is always a share."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from harness.core.chart import Axis, Chart, Line, Mark, Panel, Style
 from harness.core.trial import CLOSED_BOOK, COMPRESSED, ORACLE, RERANKED
 from harness.results import phrases
 from harness.results.fit.attention import Attention
-from harness.results.fit.figures import Curve, Fit, GroupFit
+from harness.results.fit.curves import Curve, GroupFit
+from harness.results.fit.figures import Figures
 from harness.results.fit.levels import Levels
 from harness.results.fit.retrieval import RetrievalStudy
 from harness.results.formats import published_curves
@@ -28,6 +31,7 @@ _DEPTHS = np.linspace(0, 1, 101)
 _MEASURED = Style(marker="circle", dashes="none")
 _FITTED = {"free_ends": Style("#0072B2"), "simulator": Style("#D55E00", dashes="dashed")}
 _BASELINES = {CLOSED_BOOK: Style("#666666", dashes="dotted"), ORACLE: Style("#666666", dashes="dashed")}
+_MOST_TICKS = 7
 
 
 class Series(NamedTuple):
@@ -35,7 +39,7 @@ class Series(NamedTuple):
 
     name: str
     style: Style
-    fit: Fit
+    fit: Figures
     group: GroupFit | Levels
 
 
@@ -61,7 +65,9 @@ def depth_curves(title: str, group: GroupFit) -> Chart:
 def together(all_series: Sequence[Series]) -> Chart:
     """A panel for each task, with each model at the longest length that has a verdict for them all."""
     panels = []
-    for task, own in _by_task([series for series in all_series if not series.fit.source.search]).items():
+    for task, own in _by_task(
+        [series for series in all_series if not series.fit.source.reading.picks_its_lengths]
+    ).items():
         covered = {series.name: _covered_curves(series.group) for series in own}
         curves = {name: by_size for name, by_size in covered.items() if by_size}
         shared = set.intersection(*map(set, curves.values())) if curves else set()
@@ -84,7 +90,7 @@ def length_curves(all_series: Sequence[Series], threshold: float | None) -> Char
         lengths = sorted({length for accuracy in accuracies for length in accuracy})
         if len(lengths) < 2:
             continue
-        axis = Axis.of_lengths(f"Length ({own[0].group.unit})", lengths)
+        axis = _length_axis(f"Length ({own[0].group.unit})", lengths)
         lines = axis.spread_out(list(map(_by_length, own, accuracies)))
         if threshold:
             lines.append(_level(f"threshold, {phrases.share(threshold)}", _BASELINES[CLOSED_BOOK], axis, threshold))
@@ -102,10 +108,10 @@ def against_cost(ranking: Ranking) -> Chart:
     ]
     unpriced = len(ranking.standings) - len(costs)
     title = f"Without {phrases.count(unpriced, 'model')} of unknown price" if unpriced else ""
-    return Chart("Accuracy by cost", [Panel(title, Axis.of_dollars("Cost a call", list(costs.values())), lines)])
+    return Chart("Accuracy by cost", [Panel(title, _dollar_axis("Cost a call", list(costs.values())), lines)])
 
 
-def against_paper(title: str, fit: Fit, group: GroupFit) -> Chart:
+def against_paper(title: str, fit: Figures, group: GroupFit) -> Chart:
     axis, paper = Axis.of_depths(), published_curves().cells
     paper = paper[paper["task"] == fit.source.traits(group.group.task).published_curves]
     lines = []
@@ -123,11 +129,11 @@ def against_paper(title: str, fit: Fit, group: GroupFit) -> Chart:
 
 def retrieval(title: str, study: RetrievalStudy) -> Chart:
     recall = {arm.documents: arm.recall for arm in study.arms if arm.arrangement not in (RERANKED, COMPRESSED)}
-    lines = [Line.through("retriever recall@k", Style(marker="circle", dashes="dotted"), list(recall.items()))]
+    lines = [_line_through("retriever recall@k", Style(marker="circle", dashes="dotted"), list(recall.items()))]
     for number, arrangement in enumerate(sorted({arm.arrangement for arm in study.arms})):
         points = [(arm.documents, arm.accuracy) for arm in study.arms if arm.arrangement == arrangement]
-        lines.append(Line.through(arrangement, Style.numbered(number), points))
-    axis = Axis.of_lengths("Passages retrieved (k)", [arm.documents for arm in study.arms])
+        lines.append(_line_through(arrangement, Style.numbered(number), points))
+    axis = _length_axis("Passages retrieved (k)", [arm.documents for arm in study.arms])
     return Chart(title, [Panel("Recall and accuracy", axis, axis.spread_out(lines))])
 
 
@@ -140,7 +146,7 @@ def attention_beside_recall(title: str, attention: Attention, curve: Curve) -> C
     ]
     top = _round_above(max(share.estimate or 0 for _, _, by_depth in kinds for share in by_depth.values()))
     lines = [
-        Line.through(name, style, [(depth, _under(top, share)) for depth, share in by_depth.items()])
+        _line_through(name, style, [(depth, _under(top, share)) for depth, share in by_depth.items()])
         for name, style, by_depth in kinds
         if by_depth
     ]
@@ -163,7 +169,7 @@ def _under(top: float, share: Estimate) -> Estimate:
 
 def _at_its_cost(row: Standing, style: Style) -> Line:
     name = f"{row.name} (window too small)" if row.window_too_small else row.name
-    return Line.through(name, replace(style, dashes="none"), [(row.cost_per_call or 0, row.accuracy)])
+    return _line_through(name, replace(style, dashes="none"), [(row.cost_per_call or 0, row.accuracy)])
 
 
 def _by_task(all_series: Sequence[Series]) -> dict[str, list[Series]]:
@@ -186,7 +192,7 @@ def _fitted_lines(curve: Curve) -> Iterator[Line]:
 
 def _by_depth(name: str, style: Style, points: pd.DataFrame) -> Line:
     rows = plain_rows(points)
-    return Line.through(name, style, [(at["depth"], Estimate(at["accuracy"], at["low"], at["high"])) for at in rows])
+    return _line_through(name, style, [(at["depth"], Estimate(at["accuracy"], at["low"], at["high"])) for at in rows])
 
 
 def _accuracy_by_length(series: Series) -> dict[int, Estimate]:
@@ -200,8 +206,8 @@ def _accuracy_by_length(series: Series) -> dict[int, Estimate]:
 
 def _by_length(series: Series, accuracy: dict[int, Estimate]) -> Line:
     """A search has few trials at many lengths, so a line through them would only draw noise."""
-    style = replace(series.style, dashes="none") if series.fit.source.search else series.style
-    return Line.through(series.name, style, list(accuracy.items()))
+    style = replace(series.style, dashes="none") if series.fit.source.reading.picks_its_lengths else series.style
+    return _line_through(series.name, style, list(accuracy.items()))
 
 
 def _level(name: str, style: Style, axis: Axis, accuracy: float) -> Line:
@@ -215,7 +221,34 @@ def _no_verdict_marks(accuracies: list[dict[int, Estimate]]) -> Iterator[Mark]:
 
 
 def _reach_marks(series: Series, shortest: int) -> Iterator[Mark]:
-    group = series.group
-    reach = group.effective["effective_length"] if isinstance(group, GroupFit) else group.effective_length
+    reach = series.group.effective_length
     if reach.estimate and reach.high:
         yield Mark(reach.estimate, "effective length", (reach.low or shortest, reach.high))
+
+
+def _dollar_tick(amount: float) -> tuple[float, str]:
+    return amount, "$" + np.format_float_positional(amount, precision=10, trim="-")
+
+
+def _length_axis(label: str, lengths: Sequence[float]) -> Axis:
+    shortest, longest = min(lengths), max(lengths)
+    ticks = sorted(set(lengths))
+    if len(ticks) > _MOST_TICKS:
+        ticks = [float(f"{length:.2g}") for length in np.geomspace(shortest, longest, _MOST_TICKS)]
+    room = max(1.1, (longest / shortest) ** 0.06)
+    return Axis(label, shortest / room, longest * room, [(tick, phrases.short(tick)) for tick in ticks], is_log=True)
+
+
+def _dollar_axis(label: str, amounts: Sequence[float]) -> Axis:
+    least, most = min(amounts), max(amounts) or 1
+    if least and most / least > 30:
+        powers = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
+        ticks = [10.0**power for power in powers]
+        return Axis(label, ticks[0] / 1.3, ticks[-1] * 1.3, list(map(_dollar_tick, ticks)), is_log=True)
+    ticks = [float(tick) for tick in MaxNLocator(5).tick_values(0, most)]
+    return Axis(label, -0.04 * ticks[-1], 1.04 * ticks[-1], list(map(_dollar_tick, ticks)))
+
+
+def _line_through(name: str, style: Style, points: Sequence[tuple[float, Estimate]]) -> Line:
+    x, values = [float(at) for at, _ in points], [value for _, value in points]
+    return Line(name, style, x, [v.estimate for v in values], [v.low for v in values], [v.high for v in values])

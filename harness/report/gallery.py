@@ -8,7 +8,8 @@ from harness.report import charts
 from harness.report.charts import Series
 from harness.report.heat_map import HeatMap
 from harness.report.png import chart_png, heat_map_png
-from harness.results.fit.figures import Fit, GroupFit
+from harness.results.fit.curves import GroupFit
+from harness.results.fit.figures import Figures
 from harness.results.fit.retrieval import is_arranged
 from harness.results.rank.models import RankedModel
 from harness.results.rank.ranking import Ranking
@@ -19,7 +20,7 @@ class Section:
     """One model on one task."""
 
     title: str
-    fit: Fit
+    fit: Figures
     group: GroupFit | None
     """None if the task has no depth."""
     heat_map: HeatMap
@@ -72,8 +73,8 @@ def png_files(sections: Sequence[Section], overview: dict[str, Chart]) -> dict[s
     return files
 
 
-def _charts_of_a_group(title: str, fit: Fit, group: GroupFit) -> Iterator[tuple[str, Chart]]:
-    if group.curves and not fit.source.search:
+def _charts_of_a_group(title: str, fit: Figures, group: GroupFit) -> Iterator[tuple[str, Chart]]:
+    if group.curves and not fit.source.reading.picks_its_lengths:
         yield "curves", charts.depth_curves(title, group)
     if attention := fit.longest_attention.get(group.group):
         yield "attention", charts.attention_beside_recall(title, attention, group.covered_curves[attention.length])

@@ -1,26 +1,26 @@
-"""A summary as Markdown, for a pull request."""
+"""A review as Markdown, for a pull request."""
 
 import re
 from collections.abc import Iterator
 
 from harness.core.finding import Finding, Stage
-from harness.core.review import Table
+from harness.core.review import Review, Table
 from harness.report.console import inert
-from harness.report.summary import Summary
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|@#!&~$]")
 
 
-def as_markdown(summary: Summary, heading: str | None = None) -> str:
-    blocks = [f"## ucurve: {_plain(heading or summary.title)}", *map(_plain, summary.simulated)]
-    blocks += [*_stage(summary, Stage.SPOILER), *_stage(summary, Stage.ANSWER)]
-    blocks += [block for table in summary.tables for block in _table(table)]
-    blocks += [*_stage(summary, Stage.NOTE), *_stage(summary, Stage.NEXT_STEP)]
+def as_markdown(review: Review) -> str:
+    notices = filter(None, [review.simulation_notice, review.date_notice])
+    blocks = [f"## ucurve: {_plain(review.verdict or review.title)}", *map(_plain, notices)]
+    blocks += [*_stage(review, Stage.SPOILER), *_stage(review, Stage.ANSWER)]
+    blocks += [block for table in review.all_tables() for block in _table(table)]
+    blocks += [*_stage(review, Stage.NOTE), *_stage(review, Stage.NEXT_STEP)]
     return "\n\n".join(blocks)
 
 
-def _stage(summary: Summary, stage: Stage) -> Iterator[str]:
-    for subject, findings in summary.staged(stage):
+def _stage(review: Review, stage: Stage) -> Iterator[str]:
+    for subject, findings in review.staged(stage):
         if subject:
             yield f"### {_plain(subject)}"
         yield from map(_finding, findings)

@@ -1,4 +1,4 @@
-"""A summary in a terminal."""
+"""A review in a terminal."""
 
 import rich.box
 import rich.table
@@ -7,9 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.core.finding import Finding, Stage
-from harness.core.review import Table
+from harness.core.review import Review, Table
 from harness.report.console import inert, say
-from harness.report.summary import Summary
 
 _STYLE_OF_STAGE = {Stage.SPOILER: "bold yellow", Stage.ANSWER: "bold", Stage.NOTE: "yellow", Stage.NEXT_STEP: "cyan"}
 _STYLE_OF_VERDICT = {"pass": "bold green", "regression": "bold red", "fault": "bold red", "inconclusive": "bold yellow"}
@@ -17,16 +16,18 @@ _OPENINGS = {Stage.SPOILER: "Warning: ", Stage.NOTE: "Note: "}
 _GAP = 2
 
 
-def print_summary(console: Console, summary: Summary) -> None:
-    say(console, summary.title, "bold underline")
-    for sentence in summary.simulated:
-        say(console, sentence, "bold magenta")
-    _print_stage(console, summary, Stage.SPOILER)
-    _print_stage(console, summary, Stage.ANSWER)
-    for table in summary.tables:
+def print_review(console: Console, review: Review) -> None:
+    say(console, review.title, "bold underline")
+    if review.simulation_notice:
+        say(console, review.simulation_notice, "bold magenta")
+    if review.date_notice:
+        say(console, review.date_notice, "dim")
+    _print_stage(console, review, Stage.SPOILER)
+    _print_stage(console, review, Stage.ANSWER)
+    for table in review.all_tables():
         print_table(console, table)
-    _print_stage(console, summary, Stage.NOTE)
-    _print_stage(console, summary, Stage.NEXT_STEP)
+    _print_stage(console, review, Stage.NOTE)
+    _print_stage(console, review, Stage.NEXT_STEP)
 
 
 def print_table(console: Console, table: Table) -> None:
@@ -62,8 +63,8 @@ def _as_a_grid(table: Table) -> rich.table.Table:
     return grid
 
 
-def _print_stage(console: Console, summary: Summary, stage: Stage) -> None:
-    for subject, findings in summary.staged(stage):
+def _print_stage(console: Console, review: Review, stage: Stage) -> None:
+    for subject, findings in review.staged(stage):
         say(console, f"\n{subject}" if subject else "", "underline")
         for found in findings:
             say(console, _OPENINGS.get(stage, "") + found.text, _style(found))

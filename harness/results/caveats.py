@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from statistics import fmean
 
-from harness.core.finding import Finding, in_order, note, spoiler
+from harness.core.finding import Finding, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, REFERENCES
 from harness.results import phrases
@@ -22,11 +22,15 @@ _WHAT_HAPPENED = {
 }
 
 
-def run_warnings(manifest: Manifest, entries: Collection[Entry]) -> list[str]:
-    remarks = map(remark, manifest.remarks)
-    found = [*of_leaks(manifest, entries), *of_failures(entries), *of_controls(manifest, entries), *remarks]
-    found += of_replies(manifest, entries)
-    return [caveat.text for caveat in in_order(found)]
+def caveats_of_a_run(manifest: Manifest, entries: Collection[Entry]) -> list[Finding]:
+    """Give what spoils a run's replies, and the notes on them."""
+    found = [*of_leaks(manifest, entries), *of_failures(entries), *of_controls(manifest, entries)]
+    return [*found, *of_replies(manifest, entries)]
+
+
+def served_names(entries: Iterable[Entry]) -> list[str]:
+    """Give the names that the replies gave their model."""
+    return sorted({entry.served_model for entry in entries if entry.served_model})
 
 
 def of_failures(entries: Iterable[Entry]) -> Iterator[Finding]:
@@ -60,9 +64,9 @@ def of_replies(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Findi
     unstated = sum(not entry.has_stop_reason for entry in scored)
     if unstated and manifest.fingerprint.get("base_url"):
         yield _no_finish_reason(unstated)
-    served = sorted({entry.served_model for entry in entries if entry.served_model})
+    served = served_names(entries)
     if len(served) > 1:
-        yield _model_changed(served)
+        yield model_changed(served)
     if ran_on := sum(entry.ran_to_cap and entry.outcome is Outcome.MISS for entry in scored):
         yield _misses_ran_on(ran_on)
     if ran_on and all(entry.ran_to_cap for entry in entries if entry.score is not None):
@@ -146,7 +150,7 @@ def _guessable(task: str) -> str:
 
 
 @spoiler
-def _model_changed(served: list[str]) -> str:
+def model_changed(served: list[str]) -> str:
     return f"The served model changed during the run: {', '.join(served[:5])}."
 
 

@@ -1,24 +1,37 @@
 """Results from anywhere, in one shape."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
+from pydantic import BaseModel, ValidationError
 
+from harness.core.errors import InputError
+from harness.core.finding import Finding
 from harness.core.record import Outcome
+from harness.core.review import Premise
 from harness.core.trial import REFERENCES, Point
+from harness.results.premises import date_of, premises_of
+from harness.spec import catalogue
 from harness.stats.clustering import item_correlation
-from harness.stats.intervals import wilson
+from harness.stats.effective import effective_length
+from harness.stats.intervals import Estimate, Interval, wilson
 from harness.store import released
-from harness.store.manifest import GateTraits, Manifest, SearchRange, TaskTraits
+from harness.store.lines import describe
+from harness.store.manifest import Manifest, TaskTraits
 from harness.store.progress import Entry
 from harness.store.spending import Total
 
 GROUP = ["model", "task", "condition"]
 CELL = [*GROUP, "length", "unit", "depth"]
+State = TypeVar("State", bound=BaseModel)
+
+log = logging.getLogger(__name__)
 
 
 class Group(NamedTuple):
@@ -52,6 +65,9 @@ class Source:
     """Of the file that was read."""
     folder: Path | None = None
     """Of the run."""
+    stopped: str | None = None
+    premises_seen: Sequence[Premise] | None = None
+    """The two are known only to the command that has just measured the run."""
 
     def option(self, name: str, default: Any = None) -> Any:
         """With no run.json, a column that has the same value in every row stands for an option."""
@@ -101,17 +117,50 @@ class Source:
         return 1.0 if self.repeats_items else item_correlation(trials)
 
     @property
-    def search(self) -> SearchRange | None:
-        """Set if the plan picked its own lengths."""
+    def plan_name(self) -> str:
+        """The name of the plan that chose the trials. In a table, its columns begin with that."""
         if self.manifest:
-            return self.manifest.plan.search
-        stated = {name: self.option(f"search_{name}") for name in SearchRange.model_fields}
-        return SearchRange(**stated) if all(stated.values()) else None
+            return self.manifest.plan.name
+        return next((name for name in catalogue.PLANS if self._stated_by(name)), "grid")
+
+    @cached_property
+    def plan(self) -> Any:
+        """That plan's class."""
+        reference = self.manifest and self.option("plan")
+        if reference:
+            try:
+                return catalogue.PLAN.find(reference)
+            except InputError as error:
+                log.warning("%s is shown without its plan's review. %s", self.name, error)
+        return catalogue.built_in_plan(self.plan_name)
+
+    @cached_property
+    def reading(self) -> "Reading":
+        reading: Reading = self.plan.reading(self)
+        return reading
+
+    def plan_state(self, kind: type[State]) -> State:
+        """Give what the plan stored of itself."""
+        try:
+            return kind.model_validate(self.manifest.plan.state if self.manifest else self._stated_by(self.plan_name))
+        except ValidationError as error:
+            raise InputError(f"What {self.place} holds of its {self.plan_name} is damaged. {describe(error)}") from None
+
+    def _stated_by(self, plan: str) -> dict[str, Any]:
+        columns = [str(column) for column in self.frame if str(column).startswith(f"{plan}_")]
+        return {column.removeprefix(f"{plan}_"): self.option(column) for column in columns if self.option(column)}
 
     @property
-    def gate(self) -> GateTraits | None:
-        """Set if a gate decided, from the scores, how many trials each cell got."""
-        return self.manifest.plan.gate if self.manifest else None
+    def premises(self) -> Sequence[Premise]:
+        """What any verdict on this run needs."""
+        if self.premises_seen is not None:
+            return self.premises_seen
+        return premises_of(self.manifest, self.entries) if self.manifest else []
+
+    @property
+    def carried_caveats(self) -> list[Finding]:
+        """What a table carries, because its counts cannot show it."""
+        return [caveat for carried in self.frame.get("caveats", ()) if isinstance(carried, list) for caveat in carried]
 
     def title(self, group: Group) -> str:
         label = self.option("label")
@@ -184,6 +233,51 @@ class Source:
         scored = {_group(key): rows for key, rows in self.scored.groupby(GROUP, dropna=False)}
         for key, cells in self.cells.groupby(GROUP, dropna=False):
             yield _group(key), cells, scored.get(_group(key), self.trials.iloc[:0])
+
+
+class Reading:
+    """How a source's trials may be read, which depends on how its plan chose them. These were fixed beforehand."""
+
+    picks_its_lengths = False
+    """Whether the lengths are many, with too few trials each to be judged one by one."""
+    is_about_the_server = False
+    why_unpaired: str | None = None
+    """Why its trials cannot be paired with another run's, if they cannot."""
+    stopping_test: Any = None
+    """If the plan stopped on the scores of a comparison, the class of the PairedTest that allows for that."""
+    margins: tuple[float, float] | None = None
+    is_the_new_side = False
+    """The two are of that comparison."""
+    counted_kinds: tuple[str, ...] = ("unscored", "no_verdict")
+    """The kinds of caveat that a table's counts show."""
+    unfinished_kinds: tuple[str, ...] = ("no_verdict", "stopped_at_budget", "stopped_early")
+    """The kinds of caveat that leave a run incomplete."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def caveats(self, threshold: float | None) -> Iterable[Finding]:
+        """Give what a reader should know of how the trials were chosen."""
+        return ()
+
+    def lengths_to_go_by(self, is_covered_at: dict[int, bool]) -> list[int]:
+        """Give the lengths that bear on the effective length. Nothing is known beyond one that has no verdict."""
+        return list(takewhile(is_covered_at.__getitem__, is_covered_at))
+
+    def effective_length(self, accuracy: dict[int, Interval], threshold: float | None) -> Estimate:
+        """Give the longest length at which accuracy holds, from the accuracy at those lengths."""
+        return effective_length(accuracy, threshold)
+
+    def columns(self) -> dict[str, Any]:
+        """Give what cells.csv needs in order to be read in the same way."""
+        return {}
+
+
+def origins_of(sources: Mapping[str, Sequence[Source]]) -> dict[str, Any]:
+    """Give a review's `simulated_models` and `dates`, from each model's name and sources."""
+    simulated = {name: any(source.simulated for source in own) for name, own in sources.items()}
+    runs = {name: [entry for source in own for entry in source.entries] for name, own in sources.items()}
+    return {"simulated_models": simulated, "dates": {name: date_of(own) for name, own in runs.items() if own}}
 
 
 def distinct_names(choices: Sequence[Sequence[str]]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 from harness.client.client import Effort, ModelClient
-from harness.client.count_scale import CountScale, Reading
+from harness.client.count_scale import CountPair, CountScale
 from harness.client.window import Window
 from harness.core.errors import InputError, MeasurementError
 from harness.core.record import Outcome, Record
@@ -94,7 +94,7 @@ class Asker:
         experiment = self.experiment
         entries = (self.ledger.progress.entries.get(point.id) for point in experiment.controls)
         readings = {
-            entry.point: Reading(entry.prompt_tokens, entry.input_tokens)
+            entry.point: CountPair(entry.prompt_tokens, entry.input_tokens)
             for entry in entries
             if entry and entry.input_tokens
         }

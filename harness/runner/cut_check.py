@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 
 from harness.client.client import ModelClient
-from harness.client.count_scale import CountScale, Reading, sample_of
+from harness.client.count_scale import CountPair, CountScale, sample_of
 from harness.client.window import MIN_OUTPUT_TOKENS, Window, window_advice
 from harness.core.trial import Message, Reply, Trial, Truth
 from harness.tasks import Task
@@ -55,5 +55,5 @@ class CutCheck:
                 sample = Trial(trial.point, messages, Truth(("",)), tokens, max_output_tokens=MIN_OUTPUT_TOKENS)
                 reply = await self._client.ask(sample)
                 if isinstance(reply, Reply) and reply.input_tokens:
-                    self._sampled[key] = self._window.scale.on_sample(Reading(tokens, reply.input_tokens))
+                    self._sampled[key] = self._window.scale.on_sample(CountPair(tokens, reply.input_tokens))
         return self._sampled.get(key, self._window.scale)

@@ -29,7 +29,7 @@ class Experiment:
         self.provider = make_provider(spec)
         self.batch_service = self.provider.batch_service() if spec.is_batched else None
         self.prices = Prices(self.provider)
-        self.prompts = Prompts(spec, self.provider.tokenizer)
+        self.prompts = Prompts(spec, self.provider.tokenizer, spec.plan_class().draws_fresh_values)
         self.tokenizer = self.prompts.tokenizer
         self.tasks = self.prompts.tasks
         self.plan: Plan = (make_plan or spec.plan_class())(spec, list(self.tasks.values()))
@@ -62,6 +62,11 @@ class Experiment:
                 with reading(Path(path)):
                     revision[f"the content of {flag(name)}"] = files_digest(files)
         self.manifest.revision = revision
+
+    async def identify_judge(self) -> None:
+        """Note in the manifest what can be learned for free of the model that scores, if one does."""
+        for task in self.tasks:
+            self.manifest.judge_revision |= await self.scorer(self.manifest.scorer_of(task)).revision()
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -111,7 +116,7 @@ class Experiment:
             "depths": None,
             # The first release's folder names depend on these two.
             "scorer": self.spec.scorer or first.scorer,
-            "max_length": self.plan.traits().search is not None,
+            "max_length": self.spec.max_length is not None,
         }
         for task in self.tasks.values():
             fingerprint |= task.grid_in_prompts()

@@ -20,8 +20,9 @@ READ_DIFFERENTLY = (
 )
 
 
-def differences_in_kind(earlier: Manifest, current: Manifest) -> list[str]:
-    """What makes two runs different experiments, whatever their prompts turn out to be."""
+def differences_in_kind(earlier: Manifest, experiment: Experiment) -> list[str]:
+    """Give what makes an earlier run another experiment, whatever its prompts turn out to be."""
+    current = experiment.manifest
     causes = list(earlier.option_differences(current, [Role.MODEL]).values())
     causes += earlier.input_differences(current)
     of_the_prompts = earlier.option_differences(current, OF_THE_PROMPTS)
@@ -31,24 +32,22 @@ def differences_in_kind(earlier: Manifest, current: Manifest) -> list[str]:
         causes.append(f"--task ({earlier.spec['task']!r} against {current.spec['task']!r})")
     if earlier.plan.name != current.plan.name:
         causes.append(f"its plan ({earlier.plan.name} against {current.plan.name})")
-    elif earlier.plan.audit and current.plan.audit:
-        loads = [plan.concurrency or "the usual" for plan in (earlier.plan.audit, current.plan.audit)]
-        if loads[0] != loads[1]:
-            causes.append(f"--concurrency ({loads[0]} against {loads[1]}), which is part of what an audit measures")
+    else:
+        causes += experiment.plan.differences_from(earlier.plan)
     return causes
 
 
 def refuse_another_experiment(experiment: Experiment, earlier: Manifest, progress: Progress, place: str) -> None:
     current = experiment.manifest
-    causes = differences_in_kind(earlier, current)
+    causes = differences_in_kind(earlier, experiment)
     if progress.has_replies or earlier.submissions:  # A model that never answered may be mended in place.
         causes += earlier.revision_differences(current)
     if current.preflight.output_cap < earlier.preflight.output_cap:
         causes.append(f"--max-output-tokens (it may rise from {earlier.preflight.output_cap}, not fall)")
     options = earlier.option_differences(current, OF_THE_PROMPTS)
     options.pop("task", None)
-    if not causes and (changed := _changed_prompt(experiment.prompts, progress)):
-        causes = _why_it_changed(changed, options)
+    if not causes and (changed := changed_prompt(experiment.prompts, progress)):
+        causes = why_it_changed(changed, options)
     elif earlier.submissions:  # The prompts of a pending batch have no hashes yet to vouch for them.
         causes += options.values()
         if not earlier.tasks.keys() <= current.tasks.keys():
@@ -62,20 +61,6 @@ def refuse_another_experiment(experiment: Experiment, earlier: Manifest, progres
             f"{place} holds another experiment, which differs in {'; '.join(dict.fromkeys(causes))}.{why}\n"
             "Use the same options, another --out, or --fresh to set the earlier results aside."
         )
-
-
-def refuse_another_test(experiment: Experiment, base: Manifest, progress: Progress, place: str) -> None:
-    """Before anything is spent on trials that could not be paired with the base's."""
-    current = experiment.manifest
-    if experiment.prompts.sized_by_server:
-        current.preflight.sizing = dict(base.preflight.sizing)
-        experiment.prompts.size_by(base.preflight.sizing)
-    causes = base.scorer_differences(current) + base.input_differences(current)
-    if not causes and (changed := _changed_prompt(experiment.prompts, progress)):
-        options = base.option_differences(current, OF_THE_PROMPTS)
-        causes = _why_it_changed(changed, options)
-    if causes:
-        raise InputError(f"The new model would not take the test of {place}, which differs in {'; '.join(causes)}.")
 
 
 def reads_files_differently(experiment: Experiment) -> bool:
@@ -96,10 +81,10 @@ def _changes_an_absent_task(experiment: Experiment, earlier: Manifest, progress:
         return True
     if prompts.sized_by_server:
         prompts.size_by(earlier.preflight.sizing)
-    return _changed_prompt(prompts, progress) is not None
+    return changed_prompt(prompts, progress) is not None
 
 
-def _changed_prompt(prompts: Prompts, progress: Progress) -> str | None:
+def changed_prompt(prompts: Prompts, progress: Progress) -> str | None:
     """The id of a stored trial that would now be asked differently, if a sample of them has one."""
     entries = [entry for entry in progress.entries.values() if entry.point.task in prompts.tasks]
     for entry in _sample(entries):
@@ -125,5 +110,5 @@ def _sample(entries: list[Entry]) -> list[Entry]:
     return sample
 
 
-def _why_it_changed(trial_id: str, options: dict[str, str]) -> list[str]:
+def why_it_changed(trial_id: str, options: dict[str, str]) -> list[str]:
     return list(options.values()) or [f"its prompts (that of {trial_id} no longer matches its stored hash)"]

@@ -72,6 +72,8 @@ async def located(
             if may_contact:
                 experiment.provider.check()
         refuse_unused_options(experiment.spec)
+        if may_contact:
+            await experiment.identify_judge()
         yield experiment, folder
     finally:
         for provider in {first.provider, experiment.provider}:
@@ -94,7 +96,7 @@ async def follow_the_plan(sessions: Sequence[Session]) -> list[Run]:
             session.note_stop(error)
         if not any(session.has_scores for session in sessions):
             raise
-    return [session.summary() for session in sessions]
+    return [session.finish() for session in sessions]
 
 
 async def _objection(sessions: Sequence[Session]) -> Conclusion | None:

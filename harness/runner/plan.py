@@ -1,16 +1,23 @@
-"""What the runner asks of a plan."""
+"""What a plan is: it says which trials come next and when to stop, and it reviews the stored run."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+from pydantic import BaseModel
 
 from harness.core.headings import SEARCH
+from harness.core.review import Review
 from harness.core.trial import REFERENCES, Point, Trial
 from harness.spec import Part, Spec
 from harness.store.manifest import Conclusion, PlanTraits
 from harness.store.progress import Progress
 from harness.tasks import Task
+
+if TYPE_CHECKING:
+    from harness.results.fit.figures import Figures
+    from harness.results.source import Reading, Source
 
 Round = Iterable[list[Point]]
 """Families of trials. Those of one family share a prefix, and the first holds the others' prefixes."""
@@ -35,15 +42,24 @@ class Sender(Protocol):
 
 
 class Plan(Part, ABC):
+    """A way of measuring. It chooses a run's trials, and says afterwards what they show."""
+
     usual_heading = SEARCH
 
     name = "own plan"
     """Runs whose plans have different names cannot share a folder."""
+    command = "run"
+    """The command that goes on with its runs."""
     knows_its_trials = False
     """Whether its forecast is a count, and not a guess."""
-
+    gives_a_verdict = False
+    """Whether its trials are worth nothing without one, so that it stops as soon as a premise fails."""
+    depends_on_the_threshold = False
+    """Whether --threshold decides what it asks."""
     asks_controls_alone = False
     """Whether they go one at a time."""
+    draws_fresh_values = False
+    """Whether each trial has a key and a value of its own, so that a leak cannot score."""
 
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
         self.spec = spec
@@ -51,6 +67,27 @@ class Plan(Part, ABC):
         self.options = spec.options_for(self.Options)
         self.conclusion: Conclusion | None = None
         """Set this before `rounds` ends, to say why it ends. A plan that has reached its answer is complete."""
+        self.state: BaseModel | None = None
+        """What its review needs beside the records. It is kept in run.json."""
+
+    @staticmethod
+    def review(fit: "Figures") -> Review:
+        """Say what a stored run shows. A claim in the review sets the exit code, if the run's premises hold."""
+        from harness.results.fit.answers import usual_review  # A run with no report need not wait for pandas.
+
+        return usual_review(fit)
+
+    @staticmethod
+    def reading(source: "Source") -> "Reading":
+        """Say how fits, comparisons and rankings may read the trials that this plan chose."""
+        from harness.results.source import Reading
+
+        return Reading(source)
+
+    @classmethod
+    def has_its_own_review(cls) -> bool:
+        """Whether the review is the point of the run, so that it is shown even with --no-report."""
+        return cls.review is not Plan.review
 
     @classmethod
     def is_called_for(cls, spec: Spec) -> bool:
@@ -89,5 +126,11 @@ class Plan(Part, ABC):
         """The trials that are still to be asked, or some like them."""
         return (point for point in self.points(progress) if not progress.is_settled(point))
 
+    def differences_from(self, earlier: PlanTraits) -> list[str]:
+        """Give what makes an earlier run of this plan another experiment."""
+        return []
+
     def traits(self) -> PlanTraits:
-        return PlanTraits(name=self.name)
+        """Give what run.json says of the plan."""
+        own = {self.name: self.state.model_dump(mode="json")} if self.state else {}
+        return PlanTraits.model_validate({"name": self.name, "command": self.command, **own})

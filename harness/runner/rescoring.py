@@ -46,7 +46,8 @@ async def rescore(run: str | PathLike[str], name: str | None, options: dict[str,
         if not scorer.is_instant:
             replies = _with_questions([record for record in records.values() if record.is_scorable], manifest)
             records |= {record.id: record for record in replies}
-        manifest.judge_check = None
+        manifest.judge_check, manifest.judge_names = None, []
+        manifest.judge_revision = await scorer.revision()
         manifest.spec |= _default_scoring_options()
         manifest.spec |= {option: value for option, value in spec.stored().items() if option in ("scorer", *own)}
         manifest.fingerprint["scorer"] = name

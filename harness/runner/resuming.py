@@ -34,7 +34,7 @@ def folder_for(experiment: Experiment) -> RunFolder:
     candidates = [] if experiment.spec.function else [folder for name in names for folder in _existing(name)]
     for folder in candidates:
         earlier = folder.manifest()
-        if not differences_in_kind(earlier, current) and not earlier.revision_differences(current):
+        if not differences_in_kind(earlier, experiment) and not earlier.revision_differences(current):
             return folder
     _note_a_run_whose_files_were_misread(experiment)
     return next(folder for folder in map(RunFolder, numbered(_RUNS / names[0])) if not folder.exists())
@@ -71,14 +71,22 @@ def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> 
     own = current.preflight.model_dump(include={"output_cap", "advertised_window"})
     current.preflight = earlier.preflight.model_copy(update=own)
     current.learned = earlier.learned
-    if not earlier.scorer_differences(current):
-        current.judge_check = earlier.judge_check
+    if not needs_rescoring(earlier, current):
+        current.judge_check, current.judge_names = earlier.judge_check, earlier.judge_names
+        current.judge_revision = earlier.judge_revision | current.judge_revision
     current.submissions = earlier.submissions
     current.collected_batches = earlier.collected_batches
     if earlier.spec == current.spec:
         current.plan.conclusion = earlier.plan.conclusion
+    says_if_it_finished = "finished_at" in earlier.plan.model_fields_set  # An older folder may have, for all we know.
+    current.plan.finished_at = earlier.plan.finished_at if says_if_it_finished else progress.last_answered
     _keep_absent_tasks(earlier, current)
     return earlier
+
+
+def needs_rescoring(earlier: Manifest, current: Manifest) -> bool:
+    """Whether the stored scores are another scorer's, or another judge's."""
+    return bool(earlier.scorer_differences(current) or earlier.judge_differences(current))
 
 
 def adopt_revision(earlier: Manifest | None, current: Manifest, folder: RunFolder) -> bool:

@@ -2,14 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from harness.core.review import Displayed
+from harness.core.review import Displayed, Premise
 from harness.core.trial import REFERENCES, Point, is_covered
-from harness.store.progress import Progress
+from harness.store.progress import Entry, Progress
+
+if TYPE_CHECKING:
+    from harness.results.source import Source
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,27 @@ class Run(Displayed):
     """For requests whose cost the server never reported. They count against the caps."""
     answered_at: str | None = None
     """When the latest reply came."""
-    model_confirmed: bool = True
-    """False if the folder knows which weights answered, and the server could not say that it still has them."""
     conclusion: str | None = None
     """Why the plan ended, if it said."""
     label: str | None = None
     simulated: bool = False
     requests_written: int = 0
     warnings: tuple[str, ...] = ()
+    premises: tuple[Premise, ...] = ()
+    """What a verdict on it needs, as this command saw it."""
 
     def __fspath__(self) -> str:
         return str(self.path)
 
+    def as_a_source(self) -> "Source":
+        """Open the run's folder, with what only this command knows of it."""
+        from harness.results.formats import open_source  # A run with no report need not wait for pandas.
+
+        return replace(open_source(self.path), stopped=self.stopped, premises_seen=self.premises)
+
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"path": str(self.path)}
+        """Give what a measuring command's `--json` says of the run itself."""
+        return {name: value for name, value in vars(self).items() if name != "premises"} | {"path": str(self.path)}
 
 
 class Tally:
@@ -54,12 +64,14 @@ class Tally:
 
     def __init__(self, points: Iterable[Point], progress: Progress) -> None:
         self._planned: Counter[tuple[str, int]] = Counter()
+        self.scored_entries: list[Entry] = []
         self._scores: dict[tuple[str, int], list[float]] = defaultdict(list)
         for point in points:
             if point.condition not in REFERENCES:
                 self._planned[point.task, point.length] += 1
                 entry = progress.entries.get(point.id)
                 if entry and entry.score is not None:
+                    self.scored_entries.append(entry)
                     self._scores[point.task, point.length].append(entry.score)
 
     @property
@@ -68,7 +80,7 @@ class Tally:
 
     @property
     def scored(self) -> int:
-        return sum(map(len, self._scores.values()))
+        return len(self.scored_entries)
 
     @property
     def accuracy(self) -> float | None:

@@ -10,9 +10,11 @@ from itertools import chain
 from harness.client.budget import Budget, BudgetError
 from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError
+from harness.core.finding import in_order
 from harness.core.record import Record
 from harness.providers import Server
-from harness.results.caveats import run_warnings
+from harness.results.caveats import answered_as_another, caveats_of_a_run, remark
+from harness.results.premises import enough_scored, freshness, premises_of
 from harness.runner import resuming
 from harness.runner.asker import Asker
 from harness.runner.batches.files import BatchFiles
@@ -46,6 +48,7 @@ class Session:
         self._earlier = None if self._spec.fresh else resuming.take_over(experiment, folder, self.progress)
         self._model_confirmed = resuming.adopt_revision(self._earlier, self._manifest, folder)
         self._knowledge = ServerKnowledge(self._manifest.learned, self.progress.entries.values())
+        self._last_answered_before = self.progress.last_answered
         self._asker: Asker | None = None
         self._requests_written = 0
         self._stopped: str | None = None
@@ -74,12 +77,16 @@ class Session:
         return self._ledger.spending.total
 
     @property
+    def scorers(self) -> Scorers:
+        return self._ledger.scorers
+
+    @property
     def has_scores(self) -> bool:
         return any(entry.score is not None for entry in self.progress.entries.values())
 
     async def _adopt_scorer(self) -> None:
-        if self._earlier and self._earlier.scorer_differences(self._manifest):
-            rescored = await switch_scorer(self._folder, self._manifest, self._stored, self._ledger.scorers)
+        if self._earlier and resuming.needs_rescoring(self._earlier, self._manifest):
+            rescored = await switch_scorer(self._folder, self._manifest, self._stored, self.scorers)
             log.warning("The scorer has changed, so %d stored replies were scored again.", len(rescored))
             for record in rescored:
                 self.progress.add(record)
@@ -89,7 +96,7 @@ class Session:
     async def catch_up(self) -> None:
         awaiting = [record for record in self._stored.values() if self.progress.entries[record.id].awaits_scorer]
         self._stored.clear()
-        await self._ledger.scorers.score_each(awaiting, then=self._ledger.store)
+        await self.scorers.score_each(awaiting, then=self._ledger.store)
         await self._ledger.reconsider_cut_replies()
         self._ledger.failed.clear()  # What has turned out to be no fair attempt is asked again now.
 
@@ -110,6 +117,8 @@ class Session:
         has_batches = bool(self._manifest.submissions) or self._folder.submitting.exists()
         if has_batches or not all(map(self.progress.is_settled, self.experiment.controls)):
             await self._connect()
+        if self.experiment.plan.gives_a_verdict and (served := self._knowledge.learned.answered_as):
+            raise MeasurementError(answered_as_another(self._spec.model, served).text)
         if self._spec.shard:  # A shard sees too few of the baselines, and must not ask those of the others.
             return None
         tasks = self.experiment.tasks.values()
@@ -172,7 +181,7 @@ class Session:
         if not self._spec.batch:  # The server may have been given more room since, and a refusal costs nothing.
             self._knowledge.forget_output_ceiling()
         for task in experiment.tasks:
-            await self._ledger.scorers.open(task)
+            await self.scorers.open(task)
         server = await experiment.provider.open()
         asker = self._make_asker(server)
         await self._ask_the_controls(asker)
@@ -207,7 +216,8 @@ class Session:
             raise MeasurementError(f"The controls could not be scored. {self._ledger.last_error}")
         asker.calibrate()
 
-    def summary(self) -> Run:
+    def finish(self) -> Run:
+        """Sum the run up. If it is complete, note that its replies have now had their say."""
         progress, manifest = self.progress, self._manifest
         conclusion = manifest.plan.conclusion
         stopped = self._stopped or (conclusion.reason if conclusion and not conclusion.reached else None)
@@ -215,6 +225,15 @@ class Session:
         if manifest.plan.has_its_answer:
             points = (point for point in points if point.id in progress.entries)
         tally = Tally(points, progress)
+        thin = f"Only {tally.scored:,} of {tally.planned:,} trials were scored, and some length has under 95%."
+        shortfall = None if tally.is_covered and not stopped else f"Incomplete. {stopped or thin}"
+        premises = [enough_scored(shortfall), *premises_of(manifest, progress.entries.values())]
+        if not self.experiment.provider.is_in_plain_sight:
+            premises.append(freshness(tally.scored_entries, self._last_answered_before, manifest.plan.finished_at))
+        if not shortfall and not (conclusion and conclusion.is_open):
+            manifest.plan.finished_at = progress.last_answered
+            self._ledger.save_manifest()
+        found = [*map(remark, manifest.remarks), *caveats_of_a_run(manifest, progress.entries.values())]
         total = self.spent()
         return Run(
             self._folder.path,
@@ -223,17 +242,17 @@ class Session:
             tally.accuracy,
             tally.lowest_accuracy,
             total.input_tokens,
-            complete=not stopped and tally.is_covered,
+            complete=not shortfall,
             stopped=stopped,
             asked=len(self._asker.sent) if self._asker else 0,
             reserved_tokens=total.reserved_tokens,
             answered_at=progress.last_answered or self._last_written(),
-            model_confirmed=self._model_confirmed,
             conclusion=conclusion.reason if conclusion else None,
             label=self._spec.label,
             simulated=manifest.simulated,
             requests_written=self._requests_written,
-            warnings=tuple(run_warnings(manifest, progress.entries.values())),
+            warnings=tuple(caveat.text for caveat in in_order(found)),
+            premises=tuple(premises),
         )
 
     def _last_written(self) -> str | None:

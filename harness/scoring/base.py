@@ -61,6 +61,10 @@ class Scorer(Part, ABC):
             identity["source"] = revision_of(self.name)
         return identity
 
+    async def revision(self) -> dict[str, str]:
+        """Give what can be learned for free of a model that it asks. If that changes, it is another scorer."""
+        return {}
+
     def check(self, answers: Sequence[str], wants_all: bool) -> None:
         """Raise InputError for an answer key with which even a perfect model could not score."""
 

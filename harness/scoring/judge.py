@@ -92,6 +92,9 @@ class Judge(Scorer):
             identity["judge's source"] = revision_of(self._model.model)
         return identity
 
+    async def revision(self) -> dict[str, str]:
+        return await self._provider.identify()
+
     def forecast(self, keys: Sequence[AnswerKey], replies: int, is_checked: bool) -> tuple[int, float | None]:
         sample = [self._count(_prompt(key.question, key.answers, _TYPICAL_REPLY)) for key in keys[:50]]
         tokens = sum(sample) // max(1, len(sample))
@@ -101,8 +104,8 @@ class Judge(Scorer):
 
     async def open(self, run: ScoringRun) -> None:
         self._client = await run.connect(self._model)
-        self._file = run.folder.verdicts
-        self._identity = json.dumps([self.identify(), await self._client.provider.identify()], sort_keys=True)
+        self._file, self._manifest = run.folder.verdicts, run.manifest
+        self._identity = json.dumps([self.identify(), await self.revision()], sort_keys=True)
         stored = (verdict for verdict in self._file if verdict.accepted is not None or not run.is_a_rescore)
         self._verdicts = {verdict.key: verdict for verdict in stored}
         await check_judge(self._verdict, run, self._model.model, is_trusted=self.options.trust_judge)
@@ -132,11 +135,13 @@ class Judge(Scorer):
                 if isinstance(result, Failure):
                     raise RuntimeError(result.explanation)
                 accepted = self._read(trial, result)
-                self._verdicts[key] = Ruling(
-                    key, self._model.model, question, list(answers), reply, result.text, accepted
-                )
+                shown = question, list(answers), reply
+                self._verdicts[key] = Ruling(key, self._model.model, *shown, result.text, accepted, result.served_model)
                 self._file.append(self._verdicts[key])
-        return self._verdicts[key]
+        ruling = self._verdicts[key]
+        if ruling.served_model and ruling.served_model not in self._manifest.judge_names:
+            self._manifest.judge_names.append(ruling.served_model)
+        return ruling
 
     def _read(self, trial: Trial, reply: Reply) -> bool | None:
         """The verdict that opens the answer or, in one that was finished, stands alone on its last line."""

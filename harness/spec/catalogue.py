@@ -60,6 +60,7 @@ SCORERS = {
 PLANS = {
     "search": "harness.plans.search.plan:Search",
     "audit": "harness.plans.audit.plan:Audit",
+    "gate": "harness.plans.gate.plan:Gate",
     "grid": "harness.plans.grid:Grid",
 }
 
@@ -103,6 +104,11 @@ TASK = PartKind("task", TASKS, "harness.tasks:Task")
 PROVIDER = PartKind("model", PROVIDERS, "harness.providers:Provider", "harness.providers.function:Function")
 SCORER = PartKind("scorer", SCORERS, "harness.scoring:Scorer", "harness.scoring.base:Function")
 PLAN = PartKind("plan", PLANS, "harness.plans:Plan")
+
+
+def built_in_plan(name: str) -> Any:
+    """Give the class of the plan that has this name in run.json. A plan of the user's is taken for a grid."""
+    return PLAN.find(name if name in PLANS else "grid")
 
 
 def provider_name(model: str) -> str:

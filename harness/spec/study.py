@@ -67,7 +67,7 @@ def as_a_study(specs: Sequence[Spec], usual_threshold: float) -> list[Spec]:
     if first.tokenizer == "server":
         raise InputError("A study has one tokenizer, so that its models get the same prompts. It cannot be `server`.")
     shared: dict[str, Any] = {"tokenizer": first.tokenizer or SHIPPED_TOKENIZER}
-    if first.max_length:
+    if first.plan_class().depends_on_the_threshold:
         shared["threshold"] = first.threshold or usual_threshold
     return [spec.without(*_meant_for_the_others(spec, specs)).replace(**shared) for spec in specs]
 

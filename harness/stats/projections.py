@@ -47,7 +47,7 @@ def due_to_settle(criteria: Criteria, differences: Array, cell_costs: Array) -> 
     most = _most_items(asked, cells)
     futures = (_continued(differences, most, seed) for seed in range(_FUTURES))
     tests = (SequentialTest(criteria, np.full(cells, most)).run_on(future) for future in futures)
-    settled = [test.due for test in tests if test.judgement and test.judgement.is_decisive]
+    settled = [test.due for test in tests if not test.is_open]
     settled.sort(key=lambda due: (due.max(), due @ cell_costs))
     enough = _FUTURES - _MAY_STAY_OPEN
     return settled[enough - 1] if len(settled) >= enough else None

@@ -101,9 +101,14 @@ class SequentialTest:
     def items(self) -> int:
         return self.looks[-1] if self.looks else 0
 
+    @property
+    def is_open(self) -> bool:
+        """Whether more items could still change what it says."""
+        return not (self.judgement and self.judgement.is_decisive)
+
     def advance(self, at_hand: Counts | None = None) -> bool:
         """Raise what is due for the next look. False if there is none, or if it needs more items than are at hand."""
-        if self.judgement and self.judgement.is_decisive:
+        if not self.is_open:
             return False
         members = self.criteria.members
         in_doubt = self.judgement.in_doubt if self.judgement else members.any(axis=1)
@@ -139,3 +144,9 @@ class SequentialTest:
     def part_due(self, table: Array) -> Array:
         table = table[:, : self.items]
         return np.where(np.arange(table.shape[1]) < self.due[:, None], table, np.nan)
+
+
+def unbroken_items(was_asked: Mask) -> Counts:
+    """Count, in each cell's row, the items that come before the first that was not asked."""
+    before_the_first_gap = np.logical_and.accumulate(was_asked, axis=1)
+    return np.asarray(before_the_first_gap.sum(axis=1))

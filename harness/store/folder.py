@@ -39,6 +39,7 @@ class Ruling:
     text: str
     accepted: bool | None
     """None if the text cannot be read as a verdict."""
+    served_model: str | None = None
 
 
 class RunFolder:

@@ -72,55 +72,36 @@ class TaskTraits(Stored):
     part: str = "tenth"
 
 
-class SearchRange(Stored):
-    shortest: int = Field(ge=1)
-    longest: int = Field(ge=2)
-    precision: float = Field(gt=0, le=1)
-
-    def holds(self, length: int) -> bool:
-        return self.shortest <= length <= self.longest
-
-
 class Conclusion(Stored):
+    """Why a plan ended."""
+
     reached: bool
     """Whether the plan ended because it had its answer, and not because it could not go on."""
     reason: str
-
-
-class GateTraits(Stored):
-    """With these and the scores, a gate's looks can be taken again."""
-
-    margin: Fraction
-    slice_margin: Fraction
-    ceilings: list[PlannedCell]
-    """The most trials that each cell can have."""
-    asks_both: bool
-    side: Literal["base", "new"] = "new"
-
-
-class AuditTraits(Stored):
-    margin: Fraction
-    concurrency: int | None
-    """As it was given."""
-    items: int = Field(ge=1)
-    """The most in each cell."""
-    places: list[tuple[Natural, Fraction]]
-    """Each length and depth."""
+    is_open: bool = False
+    """Whether that answer is that it cannot tell, so that more trials would go on with the same measurement."""
 
 
 class PlanTraits(Stored):
+    """What run.json says of a run's plan. The plan's own state lies under a key that is its name."""
+
+    model_config = ConfigDict(extra="allow")
+
     name: str = "grid"
     command: str = "run"
-    search: SearchRange | None = None
-    gate: GateTraits | None = None
-    audit: AuditTraits | None = None
     conclusion: Conclusion | None = None
     stopped_at_cap: Literal["max_cost", "max_input_tokens"] | None = None
     """The option whose cap ended the last command, if one did."""
+    finished_at: str | None = None
+    """When the latest reply had come, the last time that a command brought the run to its end."""
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return (self.model_extra or {}).get(self.name) or {}
 
     @property
     def has_its_answer(self) -> bool:
-        """Then what it had no need to ask is not missing."""
+        """Whether the plan has ended so that what it had no need to ask is not missing."""
         return bool(self.conclusion and self.conclusion.reached)
 
 
@@ -197,6 +178,8 @@ class Manifest(Stored):
     plan: PlanTraits = Field(default_factory=PlanTraits)
     scoring: dict[str, Any] = {}
     judge_check: JudgeCheck | None = None
+    judge_revision: dict[str, str] = {}
+    judge_names: list[str] = []
     learned: Learned = Field(default_factory=Learned)
     submissions: list[Submission] = []
     collected_batches: list[str] = []
@@ -231,14 +214,17 @@ class Manifest(Stored):
     def revision_differences(self, other: "Manifest") -> list[str]:
         """What either of the two could not learn is not held against it."""
         ours, theirs = self.revision or {}, other.revision or {}
-        shared = [name for name in ours if name in theirs]
-        if ours and theirs and not shared and not self.spec["model"].startswith(PREFIX):
+        is_of_another_kind = ours and theirs and not ours.keys() & theirs.keys()
+        if is_of_another_kind and not self.spec["model"].startswith(PREFIX):
             return [f"the kind of server (one reports {next(iter(ours))}, and the other {next(iter(theirs))})"]
-        return [
-            f"{name} ({_brief(ours[name])} against {_brief(theirs[name])})"
-            for name in shared
-            if ours[name] != theirs[name]
-        ]
+        return _fact_differences(ours, theirs)
+
+    def judge_differences(self, other: "Manifest") -> list[str]:
+        """Give what shows that a judge of one name was not one model in the two runs."""
+        differences = _fact_differences(self.judge_revision, other.judge_revision)
+        if self.judge_names and other.judge_names and self.judge_names != other.judge_names:
+            differences.append(f"the name in its replies ({self.judge_names[-1]} against {other.judge_names[-1]})")
+        return differences
 
     def input_differences(self, other: "Manifest") -> list[str]:
         """What makes two sets of prompts different whatever their options say."""
@@ -257,6 +243,11 @@ class Manifest(Stored):
                 return [f"--scorer ({self.scorer_of(task)!r} against {other.scorer_of(task)!r})"]
         names = [name for name in self.scoring | other.scoring if self.scoring.get(name) != other.scoring.get(name)]
         return [f"the scorer's {name}" for name in names]
+
+
+def _fact_differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
+    differing = [name for name in ours if theirs.get(name, ours[name]) != ours[name]]
+    return [f"{name} ({_brief(ours[name])} against {_brief(theirs[name])})" for name in differing]
 
 
 def _brief(fact: str) -> str:

@@ -70,6 +70,7 @@ def _merged_manifest(target: RunFolder, sources: list[RunFolder]) -> Manifest:
 def _differences(ours: Manifest, theirs: Manifest) -> list[str]:
     differences = list(ours.option_differences(theirs, [Role.MODEL, *OF_THE_PROMPTS]).values())
     differences += ours.revision_differences(theirs) + ours.input_differences(theirs) + ours.scorer_differences(theirs)
+    differences += [f"their judges, by {difference}" for difference in ours.judge_differences(theirs)]
     if ours.plan.name != theirs.plan.name:
         differences.append(f"their plans (a {ours.plan.name} against a {theirs.plan.name})")
     if ours.preflight.sizing != theirs.preflight.sizing:

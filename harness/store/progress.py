@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     leaked_value: str | None = None
     leaked_from: str | None = None
     leak_chance: float = 0.0
+    answered_at: str = ""
 
     @classmethod
     def of(cls, record: Record) -> "Entry":
@@ -50,6 +51,7 @@ class Entry(NamedTuple):
             leaked_value=record.leaked_value,
             leaked_from=record.leaked_from,
             leak_chance=record.leak_chance,
+            answered_at=record.answered_at or "",
         )
 
 
@@ -60,14 +62,13 @@ def prompt_mark(sha256: str, expected: str | list[str]) -> int:
 class Progress:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.entries: dict[str, Entry] = {}
-        self.last_answered: str | None = None
+        self.last_answered = ""
         for record in records:
             self.add(record)
 
     def add(self, record: Record) -> None:
         self.entries[record.id] = Entry.of(record)
-        if record.answered_at:
-            self.last_answered = max(record.answered_at, self.last_answered or "")
+        self.last_answered = max(record.answered_at or "", self.last_answered)
 
     def is_settled(self, point: Point) -> bool:
         """Whether asking again would be a waste. A filter gives the same verdict every time."""

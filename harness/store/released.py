@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from harness.spec import Role
-from harness.store.manifest import Manifest, PlannedCell, PlanTraits, SearchRange, Submission, TaskTraits
+from harness.store.manifest import Manifest, PlannedCell, PlanTraits, Submission, TaskTraits
 
 SCORERS = ("match", "substring", "exact", "regex", "liu", "liu-kv")
 REPORT_MARK = b'id="chunk-row"'
@@ -71,8 +71,8 @@ def upgraded(document: dict[str, Any]) -> Manifest:
         manifest.roles["chunk_tokens"] = Role.MODEL
     units = {cell.task: cell.unit for cell in manifest.planned}
     if spec["max_length"]:
-        span = SearchRange(shortest=spec["min_length"], longest=spec["max_length"], precision=spec["precision"])
-        manifest.plan = PlanTraits(name="search", command="limit", search=span)
+        span = {"shortest": spec["min_length"], "longest": spec["max_length"], "precision": spec["precision"]}
+        manifest.plan = PlanTraits.model_validate({"name": "search", "command": "limit", "search": span})
         units = dict.fromkeys(manifest.preflight.gauges or [spec["task"]], "tokens")
     manifest.tasks = {task: traits_of(task, unit=unit) for task, unit in units.items()}
     if len(units) == 1 and not spec["scorer"]:  # A plug-in task may have had a scorer of its own.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from harness.client.count_scale import CountScale
-from harness.core.trial import WITH_FRESH_VALUES, Point, Trial
+from harness.core.trial import REFERENCES, Point, Trial
 from harness.inputs.tokens import load_tokenizer
 from harness.spec import Spec, catalogue
 from harness.spec.spec import known_options
@@ -12,7 +12,8 @@ from harness.tasks import make_tasks
 
 
 class Prompts:
-    def __init__(self, spec: Spec, default_tokenizer: str) -> None:
+    def __init__(self, spec: Spec, default_tokenizer: str, draws_fresh_values: bool = False) -> None:
+        self._draws_fresh_values = draws_fresh_values
         self.sized_by_server = spec.tokenizer == "server"
         chosen = None if self.sized_by_server else spec.tokenizer
         self.tokenizer = load_tokenizer(chosen or default_tokenizer)
@@ -25,13 +26,15 @@ class Prompts:
         stored = {name: value for name, value in manifest.spec.items() if name in known} | {"model": "", "plan": None}
         if stored["scorer"] not in catalogue.SCORERS:
             stored["scorer"] = None
-        prompts = cls(Spec.from_stored(stored, manifest.given), manifest.default_tokenizer)
+        plan = catalogue.built_in_plan(manifest.plan.name)
+        prompts = cls(Spec.from_stored(stored, manifest.given), manifest.default_tokenizer, plan.draws_fresh_values)
         prompts.size_by(manifest.preflight.sizing)
         return prompts
 
     def build(self, point: Point) -> Trial:
         task = self.tasks[point.task]
-        return task.with_fresh_values(point) if point.condition in WITH_FRESH_VALUES else task.build(point)
+        is_fresh = self._draws_fresh_values and point.condition not in REFERENCES
+        return task.with_fresh_values(point) if is_fresh else task.build(point)
 
     def size_by(self, scales: Mapping[str, StoredScale]) -> None:
         """With --tokenizer server, a length is in the server's tokens."""

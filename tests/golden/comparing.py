@@ -1,5 +1,7 @@
 """Whether today's JSON still holds what a release printed. It may only have gained keys."""
 
+from copy import deepcopy
+
 import pytest
 
 
@@ -21,10 +23,14 @@ def assert_kept(released, current, place="document", ignoring=()):
 
 def without_what_the_changelog_removes(released):
     """A copy of a release's document."""
-    kept = dict(released)
+    kept = deepcopy(released)
     if "slices" in kept:
         for key in ("more_trials", "largest_drop_not_ruled_out", "warnings"):
             del kept[key]
+    if not kept.get("audit"):
+        kept.pop("audit", None)
+    for run in kept.get("runs", [kept]):
+        run.pop("model_confirmed", None)
     if kept.get("retrieval"):
         kept["retrieval"] = {key: value for key, value in kept["retrieval"].items() if key != "recommendation"}
     return kept

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from harness.core.trial import ALONE, STRAINS, Point
+from harness.core.trial import Point
+from harness.plans.audit import ALONE, AuditState
 from harness.stats.curves import Array
-from harness.stats.sequential import Counts, Criteria, SequentialTest
-from harness.store.manifest import AuditTraits
+from harness.stats.sequential import Counts, Criteria, SequentialTest, unbroken_items
 from harness.store.progress import Entry
 
 _FALSE_FAULT = 0.03
@@ -19,15 +19,17 @@ _ITEMS_A_LOOK = 5
 class AuditTest(SequentialTest):
     """Its cells are each condition's places in turn, and its slices are the conditions."""
 
-    def __init__(self, task: str, audit: AuditTraits) -> None:
+    def __init__(self, task: str, audit: AuditState) -> None:
         self._task = task
         self._audit = audit
-        self._cells = self._cells_of(STRAINS)
-        members = np.repeat(np.eye(len(STRAINS), dtype=bool), len(audit.places), axis=1)
+        self.conditions = audit.conditions
+        self._cells = self._cells_of(audit.conditions)
+        count = len(audit.conditions)
+        members = np.repeat(np.eye(count, dtype=bool), len(audit.places), axis=1)
         criteria = Criteria(
             members,
-            margins=np.full(len(STRAINS), audit.margin),
-            tails=np.full(len(STRAINS), _FALSE_FAULT / len(STRAINS)),
+            margins=np.full(count, audit.margin),
+            tails=np.full(count, _FALSE_FAULT / count),
             least_drop=audit.margin,
             one_regression_ends_it=False,
             items_a_look=_ITEMS_A_LOOK,
@@ -41,6 +43,10 @@ class AuditTest(SequentialTest):
         alone = dict.fromkeys(self._cells_of([ALONE]), int(due.max()))
         return alone | dict(zip(self._cells, due.tolist(), strict=True))
 
+    def trials_due(self, condition: str) -> int:
+        """Count the trials that one condition is due, over all its cells."""
+        return int(self.due[self.criteria.members[self.conditions.index(condition)]].sum())
+
     def scores(self, entries: Iterable[Entry]) -> tuple[Array, Array]:
         """Two tables with a row for each cell: what its items scored alone, and under its condition."""
         return self._tables((entry.point, entry.score) for entry in entries)
@@ -50,19 +56,19 @@ class AuditTest(SequentialTest):
         return strained - alone
 
     def items_asked(self, entries: Iterable[Entry]) -> Counts:
-        """In each cell, from the first item on, both alone and under its condition."""
+        """Count each cell's items, from the first on, that were asked both alone and under its condition."""
         alone, strained = self._tables((entry.point, 1) for entry in entries)
-        return np.asarray((alone == strained).cumprod(axis=1).sum(axis=1))
+        return unbroken_items(~np.isnan(alone) & ~np.isnan(strained))
 
     def _tables(self, values: Iterable[tuple[Point, float | None]]) -> tuple[Array, Array]:
-        row_of = {cell: row for row, cell in enumerate(self._cells_of([ALONE, *STRAINS]))}
+        row_of = {cell: row for row, cell in enumerate(self._cells_of([ALONE, *self.conditions]))}
         table = np.full((len(row_of), self._audit.items), np.nan)
         for point, value in values:
             row = row_of.get(point._replace(item=0))
             if row is not None and point.item < self._audit.items:
                 table[row, point.item] = value
         places = len(self._audit.places)
-        return np.tile(table[:places], (len(STRAINS), 1)), table[places:]
+        return np.tile(table[:places], (len(self.conditions), 1)), table[places:]
 
     def _cells_of(self, conditions: Iterable[str]) -> list[Point]:
         return [

@@ -2,21 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
 from harness.core.headings import AUDIT
+from harness.core.review import Review
 from harness.core.trial import Point
-from harness.plans.audit.staging import Staging, asides_for
+from harness.plans.audit import ALONE, STRAINS, AuditState
+from harness.plans.audit.staging import Staging, background_of
 from harness.runner.plan import Plan, Round, Sender
-from harness.spec import Spec, setting
-from harness.store.manifest import AuditTraits, Conclusion, PlanTraits
+from harness.spec import Spec, setting, values
+from harness.store.manifest import Conclusion, PlanTraits
 from harness.store.progress import Progress
 from harness.tasks import Task
 
 if TYPE_CHECKING:
     from harness.plans.audit.looks import AuditTest
+    from harness.results.fit.figures import Figures
+    from harness.results.source import Reading, Source
 
 # No depth is near the start, where a needle would leave no prefix to be cached.
 _USUAL_OPTIONS = {"lengths": 4000, "depths": "30,50,70,90", "trials": 100}
@@ -30,11 +33,15 @@ def as_an_audit(spec: Spec) -> Spec:
 class Audit(Plan):
     class Options(Plan.Options):
         margin: float = setting(10, "The drop in recall that counts as a fault", metavar="POINTS", gt=0, lt=100)
+        conditions: values.Names | None = setting(
+            None, "Only these of repeat, cached, loaded and cancelled", metavar="LIST", min_length=1
+        )
 
     options: Options
-    name = "audit"
+    state: AuditState
+    name = command = "audit"
     usual_heading = AUDIT
-    asks_controls_alone = True
+    asks_controls_alone = draws_fresh_values = gives_a_verdict = True
 
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
         super().__init__(spec, tasks)
@@ -43,38 +50,50 @@ class Audit(Plan):
             raise InputError("An audit needs lengths in tokens, and a task whose answers are random, such as needle.")
         self._task = task
         places = [(length, depth) for length in task.lengths for depth in reversed(task.depths(length))]
-        margin = self.options.margin / 100
-        self._traits = AuditTraits(margin=margin, concurrency=spec.concurrency, items=task.items, places=places)
+        self.state = AuditState(
+            margin=self.options.margin / 100,
+            concurrency=spec.concurrency,
+            items=task.items,
+            places=places,
+            conditions=_chosen(self.options.conditions),
+        )
+        self.test = self._new_test()
 
     @classmethod
     def check_spec(cls, spec: Spec) -> None:
         if spec.shard or spec.pack or spec.is_batched or spec.max_length or len(spec.tasks) > 1:
             raise InputError("An audit takes one task, and cannot be sharded, packed, batched or searched.")
 
-    @cached_property
-    def test(self) -> "AuditTest":
-        """With its first look due."""
-        from harness.plans.audit.looks import AuditTest  # A grid need not wait for numpy.
+    @staticmethod
+    def review(fit: "Figures") -> Review:
+        from harness.plans.audit.review import review_audit  # A grid need not wait for pandas.
 
-        test = AuditTest(self._task.name, self._traits)
-        test.advance()
-        return test
+        return review_audit(fit)
+
+    @staticmethod
+    def reading(source: "Source") -> "Reading":
+        from harness.plans.audit.review import AuditReading
+
+        return AuditReading(source)
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
-        vars(self).pop("test", None)
-        test = self.test
+        test = self.test = self._new_test()
         while True:
             yield self._families(test.cells_due())
             test.look(test.differences(progress.entries.values()))
             if not test.advance():
                 break
-        self.conclusion = Conclusion(reached=True, reason=f"The audit ended at {test.items:,} items.")
+        self.conclusion = Conclusion(
+            reached=True, reason=f"The audit ended at {test.items:,} items.", is_open=test.is_open
+        )
 
     async def send(self, families: Round, sender: Sender) -> None:
         await Staging(sender, self._task).send(list(families))
 
-    def traits(self) -> PlanTraits:
-        return PlanTraits(name=self.name, command="audit", audit=self._traits)
+    def differences_from(self, earlier: PlanTraits) -> list[str]:
+        before, now = (load or "the usual" for load in (earlier.state.get("concurrency"), self.state.concurrency))
+        cause = f"--concurrency ({before} against {now}), which is part of what an audit measures"
+        return [] if before == now else [cause]
 
     def cells(self) -> Counter[Point]:
         return Counter(self.test.cells_due())
@@ -90,7 +109,7 @@ class Audit(Plan):
         due = likely_due(test.criteria, differences, test.ceilings, drop=0, cell_costs=test.ceilings.astype(float))
         for family in self._families(test.cells_due(due)):
             if outstanding := [point for point in family if not progress.is_settled(point)]:
-                yield from [*outstanding, *asides_for(outstanding)]
+                yield from [*outstanding, *background_of(outstanding)]
 
     def _families(self, due: dict[Point, int]) -> Iterator[list[Point]]:
         """Item by item: one for each condition and length."""
@@ -99,3 +118,19 @@ class Audit(Plan):
             for cell in (cell for cell, items in due.items() if item < items):
                 families.setdefault((cell.condition, cell.length), []).append(cell._replace(item=item))
             yield from families.values()
+
+    def _new_test(self) -> "AuditTest":
+        """Start the sequential test, with its first look due."""
+        from harness.plans.audit.looks import AuditTest
+
+        test = AuditTest(self._task.name, self.state)
+        test.advance()
+        return test
+
+
+def _chosen(conditions: str | None) -> tuple[str, ...]:
+    names = conditions.lower().split(",") if conditions else STRAINS
+    chosen = tuple(name for name in STRAINS if name in names)
+    if not chosen or set(names) - {ALONE, *STRAINS}:
+        raise InputError(f"--conditions takes some of {', '.join(STRAINS)}. Each is compared with {ALONE}.")
+    return chosen

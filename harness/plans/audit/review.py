@@ -1,25 +1,28 @@
 """What an audit's run shows: its looks are taken again, and each condition gets its verdict."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from harness.core.finding import Finding, answer, note, spoiler, step
-from harness.core.trial import ALONE, CACHED, CANCELLED, LOADED, MIN_COVERAGE, REPEAT, STRAINS
+from harness.core.review import BLAMELESS, Claim, Premise, Review, Table, Verdict
+from harness.core.trial import is_covered
+from harness.plans.audit import ALONE, CACHED, CANCELLED, LOADED, REPEAT, STRAINS, AuditState
+from harness.plans.audit.conditions import Service, attempts_that_broke, service_under, why_it_did_not_come_about
 from harness.plans.audit.looks import AuditTest
 from harness.results import phrases
+from harness.results.fit.figures import Figures
+from harness.results.fit.next_step import command_again
 from harness.results.leaks import Leak, leaks_in, of_leaks
-from harness.results.phrases import listed
-from harness.results.source import Source, cached_share
+from harness.results.phrases import count, listed
+from harness.results.source import Reading, Source
 from harness.stats.intervals import Estimate
 from harness.stats.projections import due_to_settle
 
-Verdict = Literal["pass", "fault", "inconclusive"]
-
-_CACHED_SHARE_OF_A_WARM_PROMPT = 0.1
 _SHARE_THAT_POINTS_TO_THE_SERVER = 0.25
 _SETTINGS_TO_TRY = {
     REPEAT: "Check that every replica behind the address serves the same weights, and that decoding is greedy.",
@@ -36,17 +39,9 @@ _SETTINGS_TO_TRY = {
 
 
 @dataclass(frozen=True)
-class Service:
-    """How the server took a condition's requests."""
-
-    cached_share: float
-    in_flight: int
-    latency_p50: float | None
-    latency_p95: float | None
-
-
-@dataclass(frozen=True)
 class Condition:
+    """What an audit found under one condition."""
+
     name: str
     verdict: Verdict
     trials: int
@@ -58,66 +53,67 @@ class Condition:
     """Whether the server was shown to be in this condition."""
     service: Service
 
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "service"} | vars(self.service)
 
-@dataclass(frozen=True)
-class AuditReview:
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AuditReview(Review):
+    """The review of an audit."""
+
     path: Path | None
     """Of the run."""
-    verdict: Verdict
     conditions: list[Condition]
     leaks: list[Leak]
-    alone: Service
-    trials_to_settle: int | None
-    findings: list[Finding] = field(repr=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "verdict": self.verdict,
-            "conditions": [_flat(asdict(condition)) for condition in self.conditions],
-            "leaks": list(map(asdict, self.leaks)),
-            "alone": asdict(self.alone),
-        }
 
 
-def review_audit(source: Source) -> AuditReview | None:
-    manifest = source.manifest
-    if manifest is None or manifest.plan.audit is None:
-        return None
-    test = AuditTest(next(iter(manifest.tasks)), manifest.plan.audit)
-    differences = test.differences(source.entries)
-    test.run_on(differences, test.items_asked(source.entries))
-    conditions = [_condition(source, test, index) for index in range(len(STRAINS))]
+class AuditReading(Reading):
+    """Keeps an audit's trials from being taken for a measurement of the model."""
 
-    margin = manifest.plan.audit.margin
-    has_leaks = any(of_leaks(manifest, source.entries))
-    alone = max(conditions, key=lambda condition: condition.trials).alone
-    in_doubt = [condition.name for condition in conditions if condition.verdict == "inconclusive"]
-    verdict: Verdict = "inconclusive"
-    found = list(_spoilers(source, test, conditions))
-    trials_to_settle = None
-    if has_leaks or any(condition.verdict == "fault" for condition in conditions):
-        verdict = "fault"
-        found += [_server_leaks(verdict)] if has_leaks else []
-        found += _of_the_faults(conditions)
-    elif alone is None:
-        found.append(_audit_not_begun(verdict))
-    elif alone < min(2 * margin, 0.5):
-        found.append(_too_poor_to_audit(alone, verdict))
-    elif in_doubt:
-        found.append(_conditions_in_doubt(in_doubt, margin, verdict))
-        due = due_to_settle(test.criteria, differences[:, : test.items], np.ones(len(differences)))
-        trials_to_settle = None if due is None else int(due.max())
-    else:
-        verdict = "pass"
-        found.append(_server_is_sound(alone, margin, verdict))
-    leaks = leaks_in(source.entries)
-    return AuditReview(source.folder, verdict, conditions, leaks, _service(source, ALONE), trials_to_settle, found)
+    is_about_the_server = True
+    why_unpaired = "An audit asks each item under several conditions"
 
 
-def _condition(source: Source, test: AuditTest, index: int) -> Condition:
-    name, judgement = STRAINS[index], test.judgement
-    service = _service(source, name)
-    held = not _why_it_did_not_hold(source, name)
+def review_audit(fit: Figures) -> AuditReview:
+    """Take an audit's looks again, and give each condition and the server their verdicts."""
+    source = fit.source
+    assert source.manifest
+    state = source.plan_state(AuditState)
+    test = AuditTest(next(iter(source.manifest.tasks)), state)
+    test.run_on(test.differences(source.entries), test.items_asked(source.entries))
+    why_not = {name: why for name in (ALONE, *state.conditions) if (why := why_it_did_not_come_about(source, name))}
+    by_recall = [_by_recall(source, test, name, name not in why_not) for name in state.conditions]
+
+    faults = list(_faults(source, by_recall, state.margin))
+    statements = faults or [_if_there_is_no_fault(by_recall, state.margin)]
+    claim = Claim(statements[0].evidence["verdict"], " ".join(found.text for found in statements))
+    at_fault = [name for name in state.conditions if any(found.evidence.get("condition") == name for found in faults)]
+    conditions = [_with_its_verdict(condition, condition.name in at_fault) for condition in by_recall]
+
+    found = [*starmap(_not_shown_to_hold, why_not.items()), *_of_the_unscored(source, test, conditions), *statements]
+    found += map(_settings_to_try, at_fault)
+    if fit.health.complete and not faults:
+        found += _to_settle(source, test, statements[0], untested=list(why_not))
+    not_tested = (
+        f"These conditions did not come about, so they were not tested: {listed([*why_not])}." if why_not else None
+    )
+    leaks, alone = leaks_in(source.entries), service_under(source, ALONE)
+    return AuditReview(
+        claim=claim,
+        premises=[Premise("conditions_came_about", not_tested, BLAMELESS)],
+        observations=found,
+        tables=[_table(conditions, alone)],
+        data={"conditions": [condition.to_dict() for condition in conditions], "leaks": leaks, "alone": alone},
+        path=source.folder,
+        conditions=conditions,
+        leaks=leaks,
+    )
+
+
+def _by_recall(source: Source, test: AuditTest, name: str, held: bool) -> Condition:
+    """With the verdict that its scores alone would give."""
+    index, judgement = test.conditions.index(name), test.judgement
+    service = service_under(source, name)
     if judgement is None or not judgement.means.size[index]:
         return Condition(name, "inconclusive", 0, None, None, Estimate(), held, service)
     alone, strained = map(test.part_due, test.scores(source.entries))
@@ -128,66 +124,80 @@ def _condition(source: Source, test: AuditTest, index: int) -> Condition:
     verdict: Verdict = "inconclusive"
     if judgement.regressed[index]:
         verdict = "fault"
-    elif judgement.cleared[index] and trials >= MIN_COVERAGE * _due(test, index):
+    elif judgement.cleared[index] and is_covered(trials, test.trials_due(name)):
         verdict = "pass"
     difference = judgement.means.at(index).interval(test.clearing_z[index])
     return Condition(name, verdict, trials, before, after, difference, held, service)
 
 
-def _due(test: AuditTest, index: int) -> int:
-    return int(test.due[test.criteria.members[index]].sum())
+def _with_its_verdict(condition: Condition, is_at_fault: bool) -> Condition:
+    if is_at_fault:
+        return replace(condition, verdict="fault")
+    return condition if condition.held else replace(condition, verdict="inconclusive")
 
 
-def _service(source: Source, condition: str) -> Service:
-    trials = source.trials[source.trials["condition"] == condition]
-    latency = trials["latency"].dropna()
-    # The simulator's own speed says nothing.
-    p50, p95 = latency.quantile([0.5, 0.95]).tolist() if len(latency) and not source.simulated else (None, None)
-    cached = cached_share(trials)
-    return Service(cached, max(trials["in_flight"].tolist(), default=0), p50, p95)
-
-
-def _why_it_did_not_hold(source: Source, condition: str) -> str | None:
+def _faults(source: Source, conditions: list[Condition], margin: float) -> Iterator[Finding]:
     assert source.manifest
-    service = _service(source, condition)
-    is_warm = service.cached_share >= _CACHED_SHARE_OF_A_WARM_PROMPT
-    if not service.in_flight:  # Nothing was sent, which is said elsewhere.
-        return None
-    if condition == CACHED:
-        return None if is_warm else "the server reported few cached tokens, or none"
-    if condition == CANCELLED and not source.manifest.learned.dropped_a_reply:
-        return "no reply was streamed, so none could be dropped halfway"
-    if condition in (LOADED, CANCELLED) and source.manifest.preflight.slots == 1:
-        return "the server has one slot, so it takes requests one at a time"
-    if condition in (LOADED, CANCELLED) and service.in_flight == 1:
-        return "only one request was in flight at a time"
-    if condition != CANCELLED and is_warm:
-        return f"the server took {service.cached_share:.0%} of the tokens from its cache, though each prompt began anew"
-    return None
+    if any(of_leaks(source.manifest, source.entries)):
+        yield _server_leaks("fault")
+    for each in conditions:
+        if each.verdict == "fault":
+            yield _server_fault(each.name, each.alone or 0, each.accuracy or 0, each.service.in_flight, "fault")
+        if broke := attempts_that_broke(source, each.name, margin):
+            yield _breaks_under_load(each.name, *broke, "fault")
 
 
-def _spoilers(source: Source, test: AuditTest, conditions: list[Condition]) -> Iterator[Finding]:
-    for name in (ALONE, *STRAINS):
-        if why := _why_it_did_not_hold(source, name):
-            yield _not_shown_to_hold(name, why)
-    for index, condition in enumerate(conditions):
-        if condition.verdict == "inconclusive" and condition.trials < MIN_COVERAGE * _due(test, index):
-            yield _too_few_pairs(condition.name, condition.trials / _due(test, index))
+def _if_there_is_no_fault(conditions: list[Condition], margin: float) -> Finding:
+    alone = max(conditions, key=lambda condition: condition.trials).alone
+    if alone is None:
+        return _audit_not_begun("inconclusive")
+    if alone < min(2 * margin, 0.5):
+        return _too_poor_to_audit(alone, "inconclusive")
+    if in_doubt := [condition.name for condition in conditions if condition.verdict == "inconclusive"]:
+        return _conditions_in_doubt(in_doubt, margin, "inconclusive")
+    left_out = [name for name in STRAINS if not any(condition.name == name for condition in conditions)]
+    return _server_is_sound(alone, margin, left_out, "pass")
+
+
+def _of_the_unscored(source: Source, test: AuditTest, conditions: list[Condition]) -> Iterator[Finding]:
     unscored = source.trials["score"].isna().groupby(source.trials["condition"]).mean()
-    if unscored.get(ALONE, 1) <= 1 - MIN_COVERAGE:
-        for name in (name for name in STRAINS if unscored.get(name, 0) >= _SHARE_THAT_POINTS_TO_THE_SERVER):
-            yield _fails_only_under_strain(name, float(unscored[name]), float(unscored[ALONE]))
+    for each in conditions:
+        due = test.trials_due(each.name)
+        if each.verdict == "inconclusive" and not is_covered(each.trials, due):
+            yield _too_few_pairs(each.name, each.trials / due)
+        is_sound_alone = is_covered(1 - unscored.get(ALONE, 1), 1)
+        if is_sound_alone and unscored.get(each.name, 0) >= _SHARE_THAT_POINTS_TO_THE_SERVER:
+            yield _fails_only_under_strain(each.name, float(unscored[each.name]), float(unscored[ALONE]))
 
 
-def _of_the_faults(conditions: list[Condition]) -> Iterator[Finding]:
-    for fault in (condition for condition in conditions if condition.verdict == "fault"):
-        yield _server_fault(fault.name, fault.alone or 0, fault.accuracy or 0, fault.service.in_flight, "fault")
-        yield _settings_to_try(fault.name)
+def _to_settle(source: Source, test: AuditTest, statement: Finding, untested: list[str]) -> Iterator[Finding]:
+    if untested and ALONE not in untested and (others := [name for name in test.conditions if name not in untested]):
+        yield _leave_them_out(command_again(source, "--conditions", ",".join(others), "--fresh"))
+    elif statement.kind == "conditions_in_doubt":
+        differences = test.differences(source.entries)[:, : test.items]
+        due = due_to_settle(test.criteria, differences, np.ones(len(differences)))
+        if due is not None and due.max() > (source.option("trials") or 0):
+            yield _ask_more_items(command_again(source, "--trials", due.max()))
 
 
-def _flat(condition: dict[str, Any]) -> dict[str, Any]:
-    service: dict[str, Any] = condition.pop("service")
-    return condition | service
+def _table(conditions: list[Condition], alone: Service) -> Table:
+    def recall(share: float | None) -> str:
+        return "–" if share is None else f"{share:.0%}"
+
+    def of_the_service(service: Service) -> list[str]:
+        latency = "" if service.latency_p50 is None else f"{service.latency_p50:.2f} s ({service.latency_p95:.2f} s)"
+        return [str(service.in_flight), f"{service.cached_share:.0%}", latency]
+
+    fullest = max(conditions, key=lambda condition: condition.trials)
+    rows = [[ALONE, f"{fullest.trials:,}", recall(fullest.alone), "", "", *of_the_service(alone)]]
+    for each in conditions:
+        verdict = each.verdict if each.held or each.verdict == "fault" else "not tested"
+        scores = [f"{each.trials:,}", recall(each.accuracy), phrases.points(each.difference)]
+        rows.append([each.name, *scores, verdict, *of_the_service(each.service)])
+    header = ["condition", "trials", "recall", "against alone,\nin points", "verdict"]
+    header += ["most in\nflight", "cached", "latency\nmedian (p95)"]
+    table = Table("Recall under each condition", header, rows if fullest.trials else [], naming_columns=1)
+    return table.without_blank_columns()
 
 
 def _circumstance(condition: str, in_flight: int) -> str:
@@ -211,9 +221,18 @@ def _server_leaks(verdict: str) -> str:
 
 
 @answer
-def _server_is_sound(alone: float, margin: float, verdict: str) -> str:
+def _server_is_sound(alone: float, margin: float, left_out: list[str], verdict: str) -> str:
     drop = f"{margin * 100:g} points or more"
-    return f"The server passes. Recall is {alone:.0%} alone, and no condition lowers it by {drop}."
+    rest = f" --conditions left out {listed(left_out)}." if left_out else ""
+    return f"The server passes. Recall is {alone:.0%} alone, and no condition lowers it by {drop}.{rest}"
+
+
+@answer
+def _breaks_under_load(condition: str, broke: int, overlapping: int, verdict: str) -> str:
+    return (
+        f"Under the condition {condition}, the server failed {broke:,} of {count(overlapping, 'request')} that "
+        "overlapped another, beyond what it fails one at a time. That is the server, not the model."
+    )
 
 
 @answer
@@ -257,5 +276,10 @@ def _fails_only_under_strain(condition: str, share: float, alone: float) -> str:
 
 
 @step
-def ask_more_items(command: str) -> str:
+def _ask_more_items(command: str) -> str:
     return f"More items would likely settle it: {command}"
+
+
+@step
+def _leave_them_out(command: str) -> str:
+    return f"To audit only the conditions that this server can be put into: {command}"

@@ -1,23 +1,21 @@
-"""How an audit's trials reach the server under each condition, and the requests aside that make it hold."""
+"""How an audit's trials reach the server under each condition, and the background requests that bring it about."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, count, islice
 
-from harness.core.trial import (
+from harness.core.trial import NO_NEEDLE, Point, Trial, new_tag
+from harness.plans.audit import (
     ALONE,
+    BACKGROUND_OF,
     CACHED,
     CANCELLED,
     DROPPED,
     DROPPED_FIRST,
     LOADED,
-    NO_NEEDLE,
     OTHER_LOAD,
     REPEAT,
     WARMING,
-    Point,
-    Trial,
-    new_tag,
 )
 from harness.runner.plan import Sender
 from harness.tasks import Task
@@ -30,14 +28,13 @@ _SHARES_OF_THE_LENGTH = (1 / 8, 1 / 2, 1 / 4)
 _MAKE_IT_LONG = "\nThen write a long story about it."
 
 
-def asides_for(family: Family) -> list[Point]:
-    """For a forecast: points as large as the requests aside that go with a family."""
+def background_of(family: Family) -> list[Point]:
+    """Give, for a forecast, points as large as the background requests that go with a family."""
     first = family[0]
     if first.condition == LOADED:
         lengths = (round(first.length * share) for share in _SHARES_OF_THE_LENGTH)
         return [first._replace(condition=OTHER_LOAD, length=length) for length in lengths]
-    conditions = {CACHED: [WARMING], CANCELLED: [DROPPED_FIRST, DROPPED]}.get(first.condition or "", [])
-    return [first._replace(condition=condition) for condition in conditions]
+    return [first._replace(condition=condition) for condition in BACKGROUND_OF.get(first.condition or "", ())]
 
 
 class Staging:
@@ -62,10 +59,10 @@ class Staging:
     def _cold(self, point: Point) -> Trial:
         return replace(self._sender.build(point).with_tag(new_tag()), stays_cold=True)
 
-    def _after(self, aside: str, family: Family) -> list[Trial]:
-        """First comes a request aside, with its needle at the very end, which warms the prefix of all the others."""
+    def _after(self, background: str, family: Family) -> list[Trial]:
+        """First comes a background request, with its needle at the very end, which warms the others' prefix."""
         tag = new_tag()
-        points = [family[0]._replace(condition=aside, depth=1.0), *family]
+        points = [family[0]._replace(condition=background, depth=1.0), *family]
         first, *others = [self._sender.build(point).with_tag(tag) for point in points]
         return self._sender.sharing_a_prefix([replace(first, leaves_no_record=True), *others])
 

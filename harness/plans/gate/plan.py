@@ -2,121 +2,116 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
 from harness.core.trial import REFERENCES, Point
-from harness.results.compare.slices import Margins, slicing_of
+from harness.plans.gate import GateState
 from harness.runner.plan import Plan, Round
 from harness.spec import Spec
-from harness.stats.boundaries import looks_up_to
-from harness.stats.curves import Array
-from harness.stats.projections import likely_due
-from harness.stats.sequential import Counts, SequentialTest
-from harness.store.manifest import Conclusion, GateTraits, PlannedCell, PlanTraits
+from harness.store.manifest import Conclusion, PlannedCell
 from harness.store.progress import Progress
 from harness.tasks import Task
 
-_MOST_ITEMS_TO_PASS = 100_000
+if TYPE_CHECKING:
+    from harness.plans.gate.looks import GateTest
+    from harness.results.compare.slices import Margins
+    from harness.results.source import Reading, Source
 
 
 class Gate(Plan):
-    name = "gate"
+    """Asks more items only where it is not yet known whether the new model is worse than the base."""
 
-    def __init__(self, spec: Spec, tasks: Sequence[Task], margins: Margins, stored_base: Progress | None) -> None:
+    name = command = "gate"
+    gives_a_verdict = True
+    state: GateState
+
+    def __init__(self, spec: Spec, tasks: Sequence[Task], margins: "Margins", stored_base: Progress | None) -> None:
         """With no stored base, the base model is asked each round too."""
         super().__init__(spec, tasks)
         self.base = stored_base or Progress()
         self.new = Progress()
         self._margins = margins
-        self._asks_both = stored_base is None
-        ceilings = sum((task.cells() for task in tasks), Counter[Point]())
-        self.wanted = {cell for cell in ceilings if cell.condition not in REFERENCES}
+        grid = sum((task.cells() for task in tasks), Counter[Point]())
+        self.wanted = Counter({cell: items for cell, items in grid.items() if cell.condition not in REFERENCES})
         """The spec's cells, whether or not the base has anything to pair them with."""
-        if stored_base:
-            ceilings &= items_scored(stored_base)
-        self._cells = [cell for cell in ceilings if cell.condition not in REFERENCES]
-        if not self._cells:
+        self.ceilings = self.wanted & items_scored(stored_base) if stored_base else self.wanted
+        if not self.ceilings:
             raise InputError("The base has no scored trial at these tasks, lengths and depths.")
-        self._row_of = {cell: row for row, cell in enumerate(self._cells)}
-        self._lengths = np.array([cell.length for cell in self._cells], dtype=float)
-        self.ceilings: Counts = np.array([ceilings[cell] for cell in self._cells])
-        counts_once = any(task.repeats_items for task in tasks)
-        self._criteria = slicing_of(self._cells).criteria(margins, counts_once)
-        self.test = SequentialTest(self._criteria, self.ceilings)
-        self.test.advance()  # So that the first look is due before anything is asked.
+        self.state = GateState(
+            margin=margins.overall,
+            slice_margin=margins.slice,
+            ceilings=PlannedCell.listed(self.ceilings),
+            asks_both=stored_base is None,
+        )
+        self.test = self._new_test()
+
+    @classmethod
+    def check_spec(cls, spec: Spec) -> None:
+        raise InputError("A gate needs a base as well as a spec. Use `ucurve gate`, or harness.gate.")
+
+    @staticmethod
+    def reading(source: "Source") -> "Reading":
+        from harness.plans.gate.review import GateReading  # A grid need not wait for pandas.
+
+        return GateReading(source)
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
-        test = self.test = SequentialTest(self._criteria, self.ceilings)
-        asked = test.due
-        while test.advance():
-            yield self._families(asked, test.due)
-            asked = test.due
-            test.look(self._differences())
-        assert test.judgement
-        ending = "had its verdict" if test.judgement.is_decisive else "ran out of items"
-        self.conclusion = Conclusion(reached=True, reason=f"The gate {ending} at {test.items:,} trials a cell.")
+        test = self.test = self._new_test()
+        asked: Counter[Point] = Counter()
+        while True:
+            yield self._families(asked, self.cells())
+            asked = self.cells()
+            test.look(test.differences(self.base, self.new))
+            if not test.advance():
+                break
+        reason = (
+            f"The gate {'ran out of items' if test.is_open else 'had its verdict'} at {test.items:,} trials a cell."
+        )
+        self.conclusion = Conclusion(reached=True, reason=reason, is_open=test.is_open)
 
     def cells(self) -> Counter[Point]:
-        return Counter(dict(zip(self._cells, self.test.due.tolist(), strict=True)))
-
-    def traits(self) -> PlanTraits:
-        ceilings = PlannedCell.listed(dict(zip(self._cells, self.ceilings.tolist(), strict=True)))
-        overall, in_a_slice = self._margins
-        gate = GateTraits(margin=overall, slice_margin=in_a_slice, ceilings=ceilings, asks_both=self._asks_both)
-        return PlanTraits(name=self.name, command="gate", gate=gate)
+        return self.test.by_cell(self.test.due)
 
     def points(self, progress: Progress) -> Iterable[Point]:
-        return self.points_up_to(self.test.due)
+        return points_of(self.cells())
 
     def forecast(self, progress: Progress) -> Iterable[Point]:
-        return (point for point in self.points_up_to(self.likely_due(drop=0)) if not progress.is_settled(point))
+        return (point for point in points_of(self.likely_cells(drop=0)) if not progress.is_settled(point))
 
-    def likely_due(self, drop: float) -> Counts:
-        return likely_due(self._criteria, self._differences(), self.ceilings, drop, self._lengths)
+    def likely_cells(self, drop: float) -> Counter[Point]:
+        """Give the items with which each cell would likely end, for a model that is worse by `drop`."""
+        return self.test.likely_due(self.base, self.new, drop)
 
-    def points_up_to(self, due: Counts) -> Iterator[Point]:
-        for cell, items in zip(self._cells, due, strict=True):
-            yield from (cell._replace(item=item) for item in range(items))
+    def _new_test(self) -> "GateTest":
+        """Start the sequential test, with its first look due."""
+        from harness.plans.gate.looks import GateTest
 
-    def items_needed_for_a_pass(self) -> int | None:
-        """The items that a model which never differs from the base needs, if the cells cannot have that many."""
-        for items in looks_up_to(_MOST_ITEMS_TO_PASS):
-            ceilings = np.maximum(items, self.ceilings)
-            no_differences = np.zeros((len(ceilings), ceilings.max()))
-            judgement = SequentialTest(self._criteria, ceilings).run_on(no_differences).judgement
-            if judgement and judgement.cleared.all():
-                break
-        return items if items > self.ceilings.min() else None
+        test = GateTest(self.ceilings, self._margins, any(task.repeats_items for task in self.tasks))
+        test.advance()
+        return test
 
-    def _families(self, asked: Counts, due: Counts) -> Iterator[list[Point]]:
+    def _families(self, asked: Counter[Point], due: Counter[Point]) -> Iterator[list[Point]]:
         """In the grid's order, which is the cache's, less the cells that are not rising."""
 
         def is_next(point: Point) -> bool:
-            row = self._row_of.get(point._replace(item=0))
-            return row is not None and bool(asked[row] <= point.item < due[row])
+            cell = point._replace(item=0)
+            return asked[cell] <= point.item < due[cell]
 
-        for item in range(asked[due > asked].min(), due.max()):
+        for item in range(min(asked[cell] for cell in due - asked), max(due.values())):
             families = (family for task in self.tasks if item < task.items for family in task.families(item))
             for family in families:
                 if points := list(filter(is_next, family)):
                     yield points
 
-    def _differences(self) -> Array:
-        table = np.full((len(self._cells), self.ceilings.max()), np.nan)
-        for trial, new in self.new.entries.items():
-            base = self.base.entries.get(trial)
-            row = self._row_of.get(new.point._replace(item=0))
-            if row is None or base is None or new.point.item >= self.ceilings[row]:
-                continue
-            if base.score is not None and new.score is not None:
-                table[row, new.point.item] = new.score - base.score
-        return table
+
+def points_of(cells: Counter[Point]) -> Iterator[Point]:
+    """Give the trials of cells that have so many items each."""
+    return (cell._replace(item=item) for cell, items in cells.items() for item in range(items))
 
 
 def items_scored(progress: Progress) -> Counter[Point]:
-    """How far each cell's scored trials reach."""
+    """Give how far each cell's scored trials reach."""
     items: Counter[Point] = Counter()
     for entry in progress.entries.values():
         if entry.score is not None:

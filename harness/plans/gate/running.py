@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -12,27 +13,25 @@ from typing import Any, NamedTuple
 from harness.core.errors import InputError
 from harness.core.finding import spoiler
 from harness.core.trial import REFERENCES, Point
-from harness.plans.gate.looks import how_to_raise
-from harness.plans.gate.plan import Gate, items_scored
+from harness.plans.gate.plan import Gate, items_scored, points_of
+from harness.plans.gate.review import how_to_raise
 from harness.results import phrases
-from harness.results.caveats import of_controls, of_failures, stopped_early
 from harness.results.compare.comparison import Comparison, compare_sources
 from harness.results.compare.slices import Margins
 from harness.results.formats import open_source
-from harness.results.leaks import of_leaks
 from harness.results.phrases import count
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import Forecast, inputs_of, make_forecast, total_of_forecasts
-from harness.runner.identity import refuse_another_test
+from harness.runner.identity import changed_prompt, why_it_changed
 from harness.runner.measuring import follow_the_plan, located, progress_so_far
 from harness.runner.observer import Observer, TakingTurns
+from harness.runner.rescoring import switch_scorer
 from harness.runner.run import Run
 from harness.runner.session import Session
 from harness.runner.study import names_of, placed_in_a_study
 from harness.spec import Spec
-from harness.stats.sequential import Counts
 from harness.store.folder import RunFolder
-from harness.store.manifest import Manifest
+from harness.store.manifest import OF_THE_PROMPTS, Manifest
 from harness.store.progress import Progress
 from harness.store.spending import Total
 
@@ -53,6 +52,8 @@ class GateTerms(NamedTuple):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class GateResult(Comparison):
+    """The review of a gate: a comparison, with the runs that it asked."""
+
     path: Path
     """The new model's run folder, or the folder that holds the runs of both models."""
     runs: list[Run] = field(compare=False)
@@ -101,11 +102,11 @@ class _Sides(NamedTuple):
         if len(progress) > 1:
             self.plan.base = progress[0]
 
-    def forecasts(self, due: Counts) -> list[Forecast]:
+    def forecasts(self, cells: Counter[Point]) -> list[Forecast]:
         so_far = [self.plan.base, self.plan.new] if len(self.experiments) > 1 else [self.plan.new]
         forecasts = []
         for experiment, progress in zip(self.experiments, so_far, strict=True):
-            points = (point for point in self.plan.points_up_to(due) if not progress.is_settled(point))
+            points = (point for point in points_of(cells) if not progress.is_settled(point))
             forecasts.append(make_forecast(experiment, progress, points=points))
         return forecasts
 
@@ -115,10 +116,10 @@ class _Sides(NamedTuple):
         base = terms.base.manifest() if isinstance(terms.base, RunFolder) else None
         if base and (left_out := _cells_of(base, plan.base) - cells.keys()):
             return [_cannot_pass_on_a_part([cell._asdict() for cell in sorted(left_out, key=str)]).text]
-        needed = plan.items_needed_for_a_pass()
+        needed = plan.test.items_needed_for_a_pass()
         if needed is None:
             return []
-        trials = int(plan.ceilings.min())
+        trials = min(plan.ceilings.values())
         spec = self.experiments[-1].spec
         remedy = f"Give --max-trials {needed}, or widen the margins."
         if any(not task.has_endless_items and task.items < (spec.trials or math.inf) for task in plan.tasks):
@@ -132,7 +133,7 @@ async def forecast(terms: GateTerms) -> GateForecast:
     """Nothing is sent or written."""
     async with _located(terms, may_contact=False) as sides:
         sides.start_from(list(map(progress_so_far, sides.experiments, sides.folders)))
-        ends = sides.plan.likely_due(drop=0), sides.plan.likely_due(LARGE_DROP), sides.plan.ceilings
+        ends = sides.plan.likely_cells(drop=0), sides.plan.likely_cells(LARGE_DROP), sides.plan.ceilings
         equal, worse, most = (_in_all(sides.forecasts(due)) for due in ends)
         equal = replace(equal, inputs=tuple(inputs_of(sides.experiments[-1])))
         return GateForecast(equal, worse, replace(most, rough=False), sides.warnings(terms))
@@ -146,7 +147,7 @@ async def measure(terms: GateTerms, observer: Observer) -> GateResult:
         sides.start_from([session.progress for session in sessions])
         for warning in sides.warnings(terms):
             log.warning("%s", warning)
-        forecasts = sides.forecasts(sides.plan.likely_due(drop=0))
+        forecasts = sides.forecasts(sides.plan.likely_cells(drop=0))
         observer.starting(sides.path, _in_all(forecasts))
 
         names = names_of([experiment.spec for experiment in sides.experiments])
@@ -155,24 +156,33 @@ async def measure(terms: GateTerms, observer: Observer) -> GateResult:
             others = [other for other in sessions if other is not session]
             relay = TakingTurns(observer, names[index], later=forecasts[:index] + forecasts[index + 1 :])
             await stack.enter_async_context(session.opened(relay if others else observer, partial(_spent_by, others)))
+        base = None
+        if isinstance(terms.base, RunFolder):
+            base = await _marked_by_the_same_judge(terms.base, sessions[0], sides)
         runs = await follow_the_plan(sessions)
-    base = terms.base if isinstance(terms.base, RunFolder) else sides.folders[0]
-    return _result(compare_sources(open_source(base.path), open_source(runs[-1].path)), sides.path, runs)
+    of_the_base = open_source(base.path) if base else runs[0].as_a_source()
+    return GateResult(**vars(compare_sources(of_the_base, runs[-1].as_a_source())), path=sides.path, runs=runs)
 
 
-def _result(comparison: Comparison, path: Path, runs: list[Run]) -> GateResult:
-    stopped = runs[-1].stopped
-    caveats = [stopped_early(stopped)] if stopped else []
-    for name, source in zip(comparison.names, comparison.sources, strict=True):
-        assert source.manifest
-        own = [*of_leaks(source.manifest, source.entries), *of_failures(source.failures)]
-        own += of_controls(source.manifest, source.entries)
-        caveats += [replace(caveat, text=f"{name}: {caveat.text}") for caveat in own]
-    comparison = replace(comparison, caveats=[*caveats, *comparison.caveats])
-    if comparison.verdict == "pass" and not all(run.model_confirmed for run in runs):
-        reason = "The stored trials would pass, but the server does not say which model it has loaded now."
-        comparison = replace(comparison, verdict="inconclusive", reason=reason)
-    return GateResult(**vars(comparison), path=path, runs=runs)
+async def _marked_by_the_same_judge(base: RunFolder, session: Session, sides: _Sides) -> RunFolder:
+    """The base itself or, if today's judge may be another model, a copy of it that this one has marked."""
+    earlier, current = base.manifest(), session.experiment.manifest
+    if earlier.judge_check is None:
+        return base
+    for task in current.tasks:
+        await session.scorers.open(task)  # Its check shows under which name it answers.
+    if (earlier.judge_revision, earlier.judge_names) == (current.judge_revision, current.judge_names):
+        return base
+    log.warning("The judge may not be the model that marked %s, so it marks a copy of those replies too.", base.path)
+    copy, records = RunFolder(sides.path / "base"), base.records()
+    judge = current.model_dump(include={"judge_revision", "judge_names"}) | {"judge_check": current.judge_check}
+    manifest = earlier.model_copy(update=judge)
+    with copy.writing():
+        copy.trials.path.unlink(missing_ok=True)
+        copy.save_together(earlier, records.values())
+        await switch_scorer(copy, manifest, records, session.scorers)
+    sides.plan.base = Progress(copy.records().values())
+    return copy
 
 
 @asynccontextmanager
@@ -189,8 +199,8 @@ async def _located(terms: GateTerms, may_contact: bool) -> AsyncIterator[_Sides]
         async with located(new, may_contact, make_plan) as (experiment, folder):
             if folder.path.resolve() == base.path.resolve():
                 raise InputError(f"{base.path} is the base. Give the new model another --out.")
-            refuse_another_test(experiment, base.manifest(), stored, str(base.path))
-            if beyond := _plan_of(experiment).wanted - _cells_of(base.manifest(), stored):
+            _refuse_another_test(experiment, base.manifest(), stored, str(base.path))
+            if beyond := _plan_of(experiment).wanted.keys() - _cells_of(base.manifest(), stored):
                 places = phrases.cells([cell._asdict() for cell in beyond])
                 raise InputError(f"{base.path} lacks {len(beyond):,} of these cells, of {places}. Extend it first.")
             yield _Sides(_plan_of(experiment), [experiment], [folder], folder.path)
@@ -203,8 +213,7 @@ async def _located(terms: GateTerms, may_contact: bool) -> AsyncIterator[_Sides]
     async with located(new, may_contact, make_plan) as (of_the_new, new_folder):
         plan = _plan_of(of_the_new)
         async with located(base, may_contact, lambda *_: plan) as (of_the_base, base_folder):
-            assert of_the_base.manifest.plan.gate
-            of_the_base.manifest.plan.gate.side = "base"
+            of_the_base.manifest.plan.state["side"] = "base"
             yield _Sides(plan, [of_the_base, of_the_new], [base_folder, new_folder], path)
 
 
@@ -212,8 +221,9 @@ def _refuse_what_is_no_base(base: RunFolder) -> None:
     manifest = base.manifest()
     if manifest.spec.get("shard"):
         raise InputError(f"{base.path} is one shard of a run. Merge the shards, and give the whole as the base.")
-    if manifest.plan.search or manifest.plan.audit:
-        raise InputError(f"{base.path} was made by `ucurve {manifest.plan.command}`. A base comes from `ucurve run`.")
+    if why := open_source(base.path).reading.why_unpaired:
+        command = manifest.plan.command
+        raise InputError(f"{base.path} was made by `ucurve {command}`. {why}, so a base comes from `ucurve run`.")
 
 
 def _cells_of(manifest: Manifest, progress: Progress) -> set[Point]:
@@ -259,3 +269,17 @@ def _cannot_pass_on_a_part(cells: list[dict[str, Any]]) -> str:
         f"This gate can find a regression, but cannot pass: it leaves out {count(len(cells), 'cell')} of the base's, "
         f"of {phrases.cells(cells)}. Those were not chosen, or the base has no scored trial there."
     )
+
+
+def _refuse_another_test(experiment: Experiment, base: Manifest, progress: Progress, place: str) -> None:
+    """Before anything is spent on trials that could not be paired with the base's."""
+    current = experiment.manifest
+    if experiment.prompts.sized_by_server:
+        current.preflight.sizing = dict(base.preflight.sizing)
+        experiment.prompts.size_by(base.preflight.sizing)
+    causes = base.scorer_differences(current) + base.input_differences(current)
+    if not causes and (changed := changed_prompt(experiment.prompts, progress)):
+        options = base.option_differences(current, OF_THE_PROMPTS)
+        causes = why_it_changed(changed, options)
+    if causes:
+        raise InputError(f"The new model would not take the test of {place}, which differs in {'; '.join(causes)}.")

@@ -1,1 +1,16 @@
 """The search: find the effective length without asking every length."""
+
+from pydantic import Field
+
+from harness.store.manifest import Stored
+
+
+class SearchRange(Stored):
+    """The lengths that a search may ask, and the precision at which it stops. It is the plan's state."""
+
+    shortest: int = Field(ge=1)
+    longest: int = Field(ge=2)
+    precision: float = Field(gt=0, le=1)
+
+    def holds(self, length: int) -> bool:
+        return self.shortest <= length <= self.longest

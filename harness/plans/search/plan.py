@@ -8,14 +8,21 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
+from harness.core.review import Review
 from harness.core.trial import Point
+from harness.plans.search import SearchRange
 from harness.runner.plan import Plan, Round
 from harness.spec import Spec, setting, values
-from harness.store.manifest import Conclusion, PlanTraits, SearchRange
+from harness.store.manifest import Conclusion
 from harness.store.progress import Entry, Progress, length_ceiling
 from harness.tasks import Task
+
+if TYPE_CHECKING:
+    from harness.results.fit.figures import Figures
+    from harness.results.source import Reading, Source
 
 MAX_TRIALS = 5000
 _MAX_BARREN_ROUNDS = 8
@@ -33,6 +40,8 @@ class Search(Plan):
 
     options: Options
     name = "search"
+    command = "limit"
+    depends_on_the_threshold = True
     unused_options = ("lengths",)
 
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
@@ -43,7 +52,7 @@ class Search(Plan):
         if self._task.published_set:
             raise InputError(f"{spec.task} has its own lengths, so it cannot be searched. Use `ucurve run`.")
         shortest, longest = self.lengths(spec)
-        self._range = SearchRange(shortest=shortest, longest=longest, precision=self.options.precision)
+        self.state = self._range = SearchRange(shortest=shortest, longest=longest, precision=self.options.precision)
 
     @classmethod
     def is_called_for(cls, spec: Spec) -> bool:
@@ -60,8 +69,17 @@ class Search(Plan):
     def lengths(cls, spec: Spec) -> Sequence[int]:
         return spec.min_length, spec.max_length
 
-    def traits(self) -> PlanTraits:
-        return PlanTraits(name=self.name, command="limit", search=self._range)
+    @staticmethod
+    def review(fit: "Figures") -> Review:
+        from harness.plans.search.review import review_search  # A grid need not wait for pandas.
+
+        return review_search(fit)
+
+    @staticmethod
+    def reading(source: "Source") -> "Reading":
+        from harness.plans.search.review import SearchReading
+
+        return SearchReading(source)
 
     def points(self, progress: Progress) -> Iterable[Point]:
         """An earlier search in the folder may have asked other lengths or depths, which show nothing of these."""

@@ -1,72 +1,134 @@
 """What a search has shown. Its many lengths have too few trials each to be judged one by one."""
 
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from harness.core.finding import answer, note, spoiler
+from harness.core.finding import Finding, answer, note, spoiler
+from harness.core.review import Review
+from harness.plans.search import SearchRange
 from harness.results import phrases
-from harness.results.source import Source
+from harness.results.fit.answers import answers_in, if_perfect, of_the_length
+from harness.results.fit.curves import GroupFit
+from harness.results.fit.figures import Figures
+from harness.results.fit.next_step import to_audit, to_learn_more
+from harness.results.source import Reading, Source
 from harness.stats.dips import Dip, find_dip
-from harness.stats.intervals import Band, Estimate
+from harness.stats.intervals import Band, Estimate, Interval
 from harness.stats.posterior import Posterior, candidate_lengths
 from harness.stats.repeated_items import posterior_for
 from harness.store.progress import length_ceiling
 
-
-def searched_length(source: Source, threshold: float | None) -> Estimate:
-    """The curves would go on beyond the trials, but nothing is claimed of a length that was not reached."""
-    trials = trials_of_the_search(source)
-    if trials.empty:
-        return Estimate()
-    return _posterior(source, threshold).effective_length(longest=int(trials["length"].max()))
+_FEWEST_FOR_A_LOWER_BOUND = 10
 
 
-def is_finished(source: Source) -> bool:
-    assert source.search
-    if source.manifest and source.manifest.plan.conclusion:
-        return source.manifest.plan.conclusion.reached
-    return _posterior(source, source.option("threshold")).is_settled(source.search.precision)
+class SearchReading(Reading):
+    """Reads a search's trials through the falling curves that could have given them."""
+
+    picks_its_lengths = True
+    why_unpaired = "A search picks its own lengths"
+    counted_kinds = (*Reading.counted_kinds, "unfinished_search", "does_not_fall")
+    unfinished_kinds = (*Reading.unfinished_kinds, "unfinished_search")
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.range = source.plan_state(SearchRange)
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """The scored trials, less those of an earlier search in the folder that lie at other lengths or depths."""
+        scored = self.source.scored
+        is_own = scored["length"].between(self.range.shortest, self.range.longest)
+        if self.source.manifest:
+            depths = np.array(self.source.option("depths")) / 100
+            is_own &= scored["depth"].isna() | scored["depth"].isin(depths)
+        return scored[is_own]
+
+    @cached_property
+    def is_finished(self) -> bool:
+        manifest = self.source.manifest
+        if manifest and manifest.plan.conclusion:
+            return manifest.plan.conclusion.reached
+        return self._posterior(self.source.option("threshold")).is_settled(self.range.precision)
+
+    def dip(self, threshold: float | None) -> Dip | None:
+        """Find where accuracy is low and then recovers, which no falling curve allows."""
+        trials = self.trials
+        counts = zip(trials["length"], trials["score"] * trials["weight"], trials["weight"], strict=True)
+        return find_dip(counts, threshold)
+
+    def caveats(self, threshold: float | None) -> Iterator[Finding]:
+        scored = self.source.scored
+        if not self.is_finished:
+            longest = int(scored["length"].max()) if len(scored) else None
+            yield _unfinished_search(int(scored["weight"].sum()), longest)
+        if dip := self.dip(threshold):
+            yield _does_not_fall(dip.low, dip.recovered, dip.fails)
+        if others := len(scored) - len(self.trials):
+            yield _of_an_earlier_search(others)
+
+    def lengths_to_go_by(self, is_covered_at: dict[int, bool]) -> list[int]:
+        return list(filter(self.range.holds, is_covered_at))
+
+    def effective_length(self, accuracy: dict[int, Interval], threshold: float | None) -> Estimate:
+        """The curves would go on beyond the trials, but nothing is claimed of a length that was not reached."""
+        if self.trials.empty:
+            return Estimate()
+        reach = self._posterior(threshold).effective_length(longest=int(self.trials["length"].max()))
+        # The shortest length always keeps up with itself, and a handful of trials leaves only what was assumed.
+        is_vacuous = threshold is None and (reach.low or 0) <= self.range.shortest
+        if not self.is_finished and (is_vacuous or self.trials["weight"].sum() < _FEWEST_FOR_A_LOWER_BOUND):
+            return Estimate(reach.estimate, None, reach.high) if reach.high else Estimate()
+        return reach
+
+    def columns(self) -> dict[str, Any]:
+        source = self.source
+        trials_an_item = source.option("trials_an_item", 1)
+        if source.repeats_items and len(source.scored):
+            trials_an_item = len(source.scored) / source.scored["item"].nunique()
+        return {f"search_{name}": value for name, value in self.range} | {"trials_an_item": trials_an_item}
+
+    def _posterior(self, threshold: float | None) -> Posterior:
+        source, scored = self.source, self.trials
+        lengths = candidate_lengths(self.range.shortest, self.range.longest, self.range.precision)
+        posterior = posterior_for(lengths, threshold, source.repeats_items)
+        ceiling = length_ceiling(entry for entry in source.failures if self.range.holds(entry.point.length))
+        dip = self.dip(threshold)
+        if dip and dip.fails:
+            scored, ceiling = scored[scored["length"] <= dip.low.longest], dip.low.longest + 1
+        if source.manifest:
+            posterior.observe_items(zip(scored["length"], scored["score"], scored["item"], strict=True))
+        else:
+            # A table does not say which trials share an item, so each item's trials count as one.
+            weights = scored["weight"] / source.option("trials_an_item", 1)
+            for length, score, weight in zip(scored["length"], scored["score"], weights, strict=True):
+                posterior.observe_counts(length, score * weight, weight)
+        posterior.restrict(ceiling)
+        return posterior
 
 
-def dip_in(source: Source, threshold: float | None) -> Dip | None:
-    trials = trials_of_the_search(source)
-    return find_dip(zip(trials["length"], trials["score"] * trials["weight"], trials["weight"], strict=True), threshold)
+def review_search(fit: Figures) -> Review:
+    """Give the effective length that a search has found, or as much as is known of it."""
+    found = answers_in(fit, _of_a_group)
+    longer = "--max-length", 2 * fit.source.plan_state(SearchRange).longest
+    data = {"effective_length": fit.groups[0].effective_length} if fit.groups else {}
+    return Review(observations=[*found, *to_audit(fit), *to_learn_more(fit, found, longer)], data=data)
 
 
-def trials_of_the_search(source: Source) -> pd.DataFrame:
-    """The scored ones, less those of an earlier search in the folder that lie at other lengths or depths."""
-    assert source.search
-    scored = source.scored
-    is_own = scored["length"].between(source.search.shortest, source.search.longest)
-    if source.manifest:
-        depths = np.array(source.option("depths")) / 100
-        is_own &= scored["depth"].isna() | scored["depth"].isin(depths)
-    return scored[is_own]
-
-
-def _posterior(source: Source, threshold: float | None) -> Posterior:
-    search = source.search
-    assert search
-    lengths = candidate_lengths(search.shortest, search.longest, search.precision)
-    posterior = posterior_for(lengths, threshold, source.repeats_items)
-    scored = trials_of_the_search(source)
-    ceiling = length_ceiling(entry for entry in source.failures if search.holds(entry.point.length))
-    dip = dip_in(source, threshold)
-    if dip and dip.fails:
-        scored, ceiling = scored[scored["length"] <= dip.low.longest], dip.low.longest + 1
-    if source.manifest:
-        posterior.observe_items(zip(scored["length"], scored["score"], scored["item"], strict=True))
+def _of_a_group(fit: Figures, group: GroupFit) -> Iterator[Finding]:
+    if perfect := if_perfect(group):
+        yield perfect
+    if fit.health.complete:
+        yield from of_the_length(fit, group)
     else:
-        # A table does not say which trials share an item, so each item's trials count as one.
-        weights = scored["weight"] / source.option("trials_an_item", 1)
-        for length, score, weight in zip(scored["length"], scored["score"], weights, strict=True):
-            posterior.observe_counts(length, score * weight, weight)
-    posterior.restrict(ceiling)
-    return posterior
+        yield _search_so_far(group.effective_length.low, group.effective_length.high)
 
 
 @answer
-def search_so_far(low: float | None, high: float | None) -> str:
+def _search_so_far(low: float | None, high: float | None) -> str:
     if low and high:
         return f"So far, the effective length is only known to lie between {low:,.0f} and {high:,.0f} tokens (95%)."
     if low:
@@ -77,20 +139,20 @@ def search_so_far(low: float | None, high: float | None) -> str:
 
 
 @note
-def of_an_earlier_search(trials: int) -> str:
+def _of_an_earlier_search(trials: int) -> str:
     subject = phrases.count(trials, "trial of an earlier search lies", "trials of an earlier search lie")
     return f"{subject} at other lengths or depths than this one's. The effective length does not go by those."
 
 
 @spoiler
-def unfinished_search(trials: int, longest: int | None) -> str:
+def _unfinished_search(trials: int, longest: int | None) -> str:
     if longest is None:
         return "The search is unfinished: none of its trials has been scored."
     return f"The search is unfinished: it has scored {phrases.count(trials, 'trial')}, none above {longest:,} tokens."
 
 
 @spoiler
-def does_not_fall(low: Band, recovered: Band, low_fails: bool) -> str:
+def _does_not_fall(low: Band, recovered: Band, low_fails: bool) -> str:
     upshot = (
         "The effective length goes by the trials up to the dip." if low_fails else "The interval may be too narrow."
     )

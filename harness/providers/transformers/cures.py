@@ -9,7 +9,7 @@ import numpy as np
 from harness.core.trial import Span
 from harness.providers.transformers.prompt import Prompt, Shares
 
-Attention = Callable[[list[int]], Shares]
+AttentionOf = Callable[[list[int]], Shares]
 """From a prompt's tokens to the share of the last one's attention that each gets."""
 
 TEMPERATURE = 5e-5
@@ -30,7 +30,7 @@ class Cured(NamedTuple):
     """Of the prompts that the cure had the model read, beyond the one that it answers."""
 
 
-def attention_sort(prompt: Prompt, attention: Attention, rounds: int) -> Cured:
+def attention_sort(prompt: Prompt, attention: AttentionOf, rounds: int) -> Cured:
     """Peysakhovich and Lerer (2023): the most attended document goes last."""
     extra_tokens = 0
     for _ in range(rounds):
@@ -40,7 +40,7 @@ def attention_sort(prompt: Prompt, attention: Attention, rounds: int) -> Cured:
     return Cured(prompt, extra_tokens=extra_tokens)
 
 
-def calibrate(prompt: Prompt, attention: Attention) -> Cured:
+def calibrate(prompt: Prompt, attention: AttentionOf) -> Cured:
     """Hsieh et al. (2024): a document's relevance is its attention, less what a dummy gets in the same place."""
     documents = prompt.tokens_of_parts
     dummy = prompt.tokenizer.encode(DUMMY_DOCUMENT, add_special_tokens=False)

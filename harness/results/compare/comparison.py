@@ -1,89 +1,69 @@
 """Whether a new run is worse than a base run: pass, regression or inconclusive."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
-from harness.core.finding import Finding, answer, in_order, spoiler
-from harness.core.review import Displayed
-from harness.core.trial import MIN_COVERAGE
-from harness.plans.gate.looks import GateLooks, looked_as_it_went
+from harness.core.finding import Finding, answer, spoiler
+from harness.core.review import BLAMELESS, Claim, Premise, Review, Table
+from harness.core.trial import is_covered
 from harness.results import phrases
+from harness.results.caveats import caveats_of_a_run, of_failures, remark, stopped_early
+from harness.results.compare.changes import Change, change_table, changes_between
 from harness.results.compare.paired_test import OneLook, PairedTest
-from harness.results.compare.pairing import pair_up
+from harness.results.compare.pairing import Pairing, pair_up, premises_of_the_runs
 from harness.results.compare.settling import ToSettle
 from harness.results.compare.slices import Margins, Slice
-from harness.results.fit.figures import Curve, Fit, fit_source
+from harness.results.compare.tables import flip_table, slice_table
+from harness.results.fit.fit import Fit, fit_source
 from harness.results.fit.health import cost_of_the_cure
-from harness.results.source import Source, distinct_names, plain_rows
+from harness.results.premises import enough_scored, naming_the_reader
+from harness.results.source import Source, distinct_names, origins_of, plain_rows
+from harness.stats.effective import HOPELESS
 from harness.stats.intervals import Estimate
 
-Verdict = Literal["pass", "regression", "inconclusive"]
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(Review):
+    """The review of a new run against a base run."""
 
-@dataclass(frozen=True)
-class Change:
-    """A fitted quantity in the two runs."""
-
-    name: str
-    base: Estimate
-    new: Estimate
-    is_determined: bool = True
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison(Displayed):
-    verdict: Verdict
-    reason: str
     difference: Estimate
     paired: bool
     slices: list[Slice]
     flipped: list[dict[str, Any]]
-    base: str
-    new: str
-    simulated: bool
     left_out: list[dict[str, Any]]
     """The cells that only one of the runs has."""
-    caveats: list[Finding]
+    to_settle: ToSettle | None
+    sequential: bool
+    """Whether a plan stopped the runs on what it saw, and the intervals allow for that."""
     sources: tuple[Source, Source] = field(compare=False)
-    to_settle: ToSettle | None = None
-    sequential: bool = False
-    """Whether a gate stopped the runs on what it saw, and the intervals allow for that."""
-
-    @property
-    def names(self) -> list[str]:
-        """Of the base and the new model, with their runs if they are not enough to tell them apart."""
-        return distinct_names([(side.subject, f"{side.subject} in {side.name}") for side in self.sources])
-
-    @property
-    def findings(self) -> list[Finding]:
-        base, new = self.names
-        return in_order([*self.caveats, _verdict(base, new, self.verdict, self.reason, self.paired)])
 
     @cached_property
     def fits(self) -> list[Fit]:
-        """Fitting takes far longer than comparing, so it waits until this is asked for."""
+        """The fits of the two runs. Fitting takes far longer than comparing, so it waits until they are asked for."""
         return list(map(fit_source, self.sources))
 
     @cached_property
     def changes(self) -> list[Change]:
-        return list(_changes(*self.fits))
+        return list(changes_between(*self.fits))
+
+    def verdict_in_words(self) -> Finding:
+        base, new = _names_of(*self.sources)
+        return _verdict(base, new, str(self.verdict), self.reason, self.paired)
+
+    def all_tables(self) -> list[Table]:
+        return [table for table in (*self.tables, change_table(self.changes)) if table.rows]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `ucurve compare --json` prints."""
-        names = [known.name for known in fields(Comparison) if known.name not in ("sources", "caveats")]
-        document: dict[str, Any] = to_jsonable_python({name: getattr(self, name) for name in names})
         base, new = self.sources
-        return document | {
-            "base_model": base.model,
-            "new_model": new.model,
-            "findings": [found.to_dict() for found in self.findings],
-            "changes": list(map(asdict, self.changes)),
-        }
+        own = ("difference", "paired", "slices", "flipped", "left_out", "to_settle", "sequential", "changes")
+        document: dict[str, Any] = to_jsonable_python({name: getattr(self, name) for name in own})
+        names = {"base": base.marked_name, "new": new.marked_name, "base_model": base.model, "new_model": new.model}
+        return super().to_dict() | document | names | {"simulated": base.simulated or new.simulated}
 
 
 def compare_sources(
@@ -95,61 +75,94 @@ def compare_sources(
     unpaired: bool = False,
     vary_prompt: bool = False,
 ) -> Comparison:
-    """The margins are fractions. Those that are not given are the gate's, if one made the runs."""
+    """Compare two sources. The margins are fractions. Those not given are the plan's, if one stopped on them."""
     pairing = pair_up(base, new, unpaired=unpaired, vary_prompt=vary_prompt)
-    gate = new.gate or base.gate
-    usual = Margins(gate.margin, gate.slice_margin) if gate else Margins()
-    margins = usual.unless_given(margin, slice_margin)
-    caveats = [*pairing.caveats, *cost_of_the_cure(new, base), *cost_of_the_cure(base, new)]
+    stopping = new.reading if new.reading.stopping_test else base.reading
+    margins = Margins(*stopping.margins or ()).unless_given(margin, slice_margin)
+    is_sequential = bool(stopping.stopping_test) and not unpaired
     test: PairedTest
-    if gate and not unpaired:
-        test = GateLooks(base, new, pairing, margins)
-        caveats.append(looked_as_it_went(test.items, len(pairing.rows) - len(test.rows)))
+    if is_sequential:
+        test = stopping.stopping_test(base, new, pairing, margins)
     else:
         test = OneLook(base, new, pairing, margins, is_paired=not unpaired)
-        caveats += [_stopping_not_allowed_for()] if gate else []
 
-    verdict, reason, to_settle = _claim(test, is_on_a_part=bool(pairing.left_out))
+    names = _names_of(base, new)
+    found = [*_caveats(names, [base, new]), *pairing.caveats, *cost_of_the_cure(new, base)]
+    found += [*cost_of_the_cure(base, new), *test.notes()]
+    found += [_stopping_not_allowed_for()] if stopping.stopping_test and unpaired else []
+    of_the_trials = _premises_of_the_trials(test, pairing, margins)
+    claim, to_settle = _claim(test, could_pass=not any(premise.objection for premise in of_the_trials))
+    premises = [*of_the_trials, *premises_of_the_runs(base, new, vary_prompt)]
+    flipped = [] if unpaired else _flipped(test.rows)
     if base.name == new.name and base.place != new.place:
         base, new = replace(base, name=base.place), replace(new, name=new.place)
-    overall = test.slices[0].difference if test.slices else None
     return Comparison(
-        verdict,
-        reason,
-        difference=overall or Estimate(),
+        claim=claim,
+        premises=naming_the_reader(premises, "compare", base.place, new.place),
+        observations=found,
+        tables=[slice_table(test.slices), flip_table(flipped)],
+        title=f"{new.marked_name} against {base.marked_name}",
+        difference=test.slices[0].difference if test.slices else Estimate(),
         paired=not unpaired,
         slices=test.slices,
-        flipped=[] if unpaired else _flipped(test.rows),
-        base=base.marked_name,
-        new=new.marked_name,
-        simulated=base.simulated or new.simulated,
+        flipped=flipped,
         left_out=pairing.left_out,
-        caveats=caveats,
-        sources=(base, new),
         to_settle=to_settle,
-        sequential=isinstance(test, GateLooks),
+        sequential=is_sequential,
+        sources=(base, new),
+        **origins_of({names[0]: [base], names[1]: [new]}),
     )
 
 
-def _claim(test: PairedTest, is_on_a_part: bool) -> tuple[Verdict, str, ToSettle | None]:
+def _names_of(*sides: Source) -> list[str]:
+    """The models, with their runs if they are not enough to tell them apart."""
+    return distinct_names(
+        [(side.subject, f"{side.subject} in {side.name}", f"{side.subject} in {side.place}") for side in sides]
+    )
+
+
+def _caveats(names: list[str], sides: list[Source]) -> Iterator[Finding]:
+    """All that spoils either run, or that a reader of it should know."""
+    if stopped := sides[-1].stopped:
+        yield stopped_early(stopped)
+    for name, side in zip(names, sides, strict=True):
+        of_a_table = [*of_failures(side.failures), *map(remark, side.remarks), *side.carried_caveats]
+        for found in caveats_of_a_run(side.manifest, side.entries) if side.manifest else of_a_table:
+            yield replace(found, text=f"{name}: {found.text}")
+
+
+def _premises_of_the_trials(test: PairedTest, pairing: Pairing, margins: Margins) -> list[Premise]:
+    too_few = on_a_part = both_fail = None
+    if not is_covered(test.coverage, 1):
+        too_few = f"At one length only {phrases.share(test.coverage)} of the trials were scored in both runs."
+    elif pairing.left_out:
+        on_a_part = "The shared cells show no regression, but a pass needs both runs to have every cell. "
+        on_a_part += _doubt(test.slices)
+    if test.slices and max(test.slices[0].base, test.slices[0].new) < min(margins.overall, HOPELESS):
+        both_fail = f"The base's accuracy is only {test.slices[0].base:.0%}, which leaves no room for a drop."
+    return [
+        enough_scored(too_few),
+        Premise("same_cells", on_a_part, BLAMELESS),
+        Premise("room_to_fall", both_fail, BLAMELESS),
+    ]
+
+
+def _claim(test: PairedTest, could_pass: bool) -> tuple[Claim, ToSettle | None]:
     slices = test.slices
     if worse := [part for part in slices if part.regression]:
         worst = min(worse, key=lambda part: part.difference.high)
-        return "regression", f"Accuracy fell from {worst.base:.0%} to {worst.new:.0%} ({worst.name}).", None
-    if test.coverage < MIN_COVERAGE:
-        reason = f"At one length only {phrases.share(test.coverage)} of the trials were scored in both runs."
-        return "inconclusive", reason, None
-    doubt = _doubt(slices) if slices else "Too few trials were asked for a first look."
-    if is_on_a_part:
-        reason = "The shared cells show no regression, but a pass needs both runs to have every cell."
-        return "inconclusive", f"{reason} {doubt}", None
+        return Claim("regression", f"Accuracy fell from {worst.base:.0%} to {worst.new:.0%} ({worst.name})."), None
     if slices and all(part.cleared for part in slices):
-        return "pass", doubt, None
+        return Claim("pass", _doubt(slices)), None
+    if not could_pass:  # Then more of the same trials would not settle it.
+        return Claim("inconclusive", ""), None
     advice, to_settle = test.advice()
-    return "inconclusive", f"{doubt} {advice}", to_settle
+    return Claim("inconclusive", f"{_doubt(slices)} {advice}"), to_settle
 
 
 def _doubt(slices: list[Slice]) -> str:
+    if not slices:
+        return "Too few trials were asked for a first look."
     overall, widest = slices[0], min(slices[1:] or slices, key=lambda part: part.difference.low)
     return (
         f"The largest drop that cannot be ruled out is {max(0, -overall.difference.low) * 100:.1f} points overall, "
@@ -161,31 +174,6 @@ def _flipped(pairs: pd.DataFrame) -> list[dict[str, Any]]:
     changed = pairs[pairs["base"] != pairs["new"]].sort_values("new", kind="stable")
     changed = changed.rename(columns={"reply_x": "base_reply", "reply_y": "new_reply"})
     return plain_rows(changed[["id", "base", "new", "expected", "base_reply", "new_reply"]])
-
-
-def _changes(base: Fit, new: Fit) -> Iterator[Change]:
-    for before in base.groups:
-        rivals = [fit for fit in new.groups if fit.group.task == before.group.task]
-        prefix = f"{before.group.task}, " if len(base.groups) > 1 else ""
-        if len(rivals) > 1:
-            rivals = [fit for fit in rivals if fit.group.condition == before.group.condition]
-            prefix = f"{before.group.task_and_condition}, "
-        for after in rivals:
-            if not before.has_one_length:
-                old, fresh = (fit.effective["effective_length"] for fit in (before, after))
-                yield Change(f"{prefix}effective length", old, fresh)
-            is_sound = before.quality.fits is not False and after.quality.fits is not False
-            yield Change(f"{prefix}quality", before.quality["quality"], after.quality["quality"], is_sound)
-            later = {curve.length: curve for curve in after.curves}
-            for curve in (curve for curve in before.curves if curve.length in later):
-                for name in ("tau", "floor", "middle"):
-                    yield _change(f"{prefix}{name} at {curve.length or 0:,}", name, curve, later[curve.length])
-
-
-def _change(title: str, name: str, base: Curve, new: Curve) -> Change:
-    old, fresh = base.models["simulator"], new.models["simulator"]
-    is_sound = base.is_worth_fitting and new.is_worth_fitting and old.fits is not False and fresh.fits is not False
-    return Change(title, old[name], fresh[name], is_sound and name not in old.undetermined + fresh.undetermined)
 
 
 @spoiler

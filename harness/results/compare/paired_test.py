@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from harness.core.finding import Finding
 from harness.results.compare.pairing import Pairing
 from harness.results.compare.settling import ToSettle, expense_of, if_the_file_allows, trials_held
 from harness.results.compare.slices import Margins, Slice, Slicing
@@ -31,6 +32,10 @@ class PairedTest(ABC):
     @abstractmethod
     def advice(self) -> tuple[str, ToSettle | None]:
         """For a comparison that is still open."""
+
+    def notes(self) -> list[Finding]:
+        """Give what a reader should know of how the test was made."""
+        return []
 
 
 class _Scores(NamedTuple):

@@ -8,8 +8,10 @@ import pandas as pd
 
 from harness.core.errors import InputError
 from harness.core.finding import Finding, spoiler
+from harness.core.review import Premise
 from harness.core.trial import REFERENCES
 from harness.results import phrases
+from harness.results.caveats import served_names
 from harness.results.compare.slices import PLACE, by_arm
 from harness.results.source import Source, plain_rows
 from harness.spec import Role
@@ -61,13 +63,32 @@ def pair_up(base: Source, new: Source, *, unpaired: bool, vary_prompt: bool) -> 
     return Pairing(pairs.assign(weight=1, difference=pairs["new"] - pairs["base"]), float(coverage), caveats, left_out)
 
 
+def premises_of_the_runs(base: Source, new: Source, vary_prompt: bool) -> list[Premise]:
+    """Give what a comparison needs of its two runs. The base's replies may be old, and are counted with the new."""
+    premises = [premise for premise in base.premises if premise.name not in ("fresh", "enough_scored")]
+    premises += [premise for premise in new.premises if premise.name != "enough_scored"]
+    if not (base.manifest and new.manifest):
+        return premises
+    names = [manifest.spec["model"].partition(":")[2] for manifest in (base.manifest, new.manifest)]
+    one_for_both = two_judges = None
+    if names[0] != names[1] and not vary_prompt and (served := _one_served_model(base, new)):
+        one_for_both = f"{base.model} and {new.model} were asked for, but the server answered both as {served}."
+    if differences := base.manifest.judge_differences(new.manifest):
+        two_judges = f"Two judges marked the runs: they differ in {differences[0]}. `ucurve gate` has one mark both."
+    return [Premise("named_model", one_for_both), Premise("one_scorer", two_judges), *premises]
+
+
+def _one_served_model(base: Source, new: Source) -> str | None:
+    if not (base.manifest and new.manifest) or base.manifest.revision_differences(new.manifest):
+        return None
+    return min(set(served_names(base.entries)) & set(served_names(new.entries)), default=None)
+
+
 def _refuse_different_tests(base: Source, new: Source, vary_prompt: bool) -> None:
     if base.manifest is None or new.manifest is None:
         raise InputError("Only ucurve's own runs can be paired by prompt. Use --unpaired.")
-    if base.search or new.search:
-        raise InputError("A search picks its own lengths, so it cannot be paired. Use `ucurve run`, or --unpaired.")
-    if base.manifest.plan.audit or new.manifest.plan.audit:
-        raise InputError("An audit asks each item under several conditions, so it cannot be paired. Use --unpaired.")
+    if why := base.reading.why_unpaired or new.reading.why_unpaired:
+        raise InputError(f"{why}, so it cannot be paired. Use `ucurve run`, or --unpaired.")
     causes = base.manifest.scorer_differences(new.manifest)
     options = base.manifest.option_differences(new.manifest, OF_THE_PROMPTS)
     wordings = base.manifest.option_differences(new.manifest, [Role.WORDING])
@@ -88,9 +109,8 @@ def _have_equal_prompts(base: Source, new: Source) -> bool:
 
 def _caveats(base: Source, new: Source, vary_prompt: bool) -> Iterator[Finding]:
     if base.manifest and new.manifest:
-        served = set(base.frame["served_model"].dropna()) & set(new.frame["served_model"].dropna())
-        if served and not vary_prompt and not base.manifest.revision_differences(new.manifest):
-            yield _served_by_one_model(min(served))
+        if not vary_prompt and (served := _one_served_model(base, new)):
+            yield _served_by_one_model(served)
         caps = [manifest.preflight.output_cap for manifest in (base.manifest, new.manifest)]
         if caps[0] != caps[1]:
             yield _output_caps_differ(*caps)

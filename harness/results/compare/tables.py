@@ -1,16 +1,16 @@
 """The tables of two runs compared."""
 
+from typing import Any
+
 from harness.core.review import Table
 from harness.results import phrases
-from harness.results.compare.comparison import Comparison
 from harness.results.compare.slices import Slice
-from harness.stats.intervals import Estimate
 
 _MOST_FLIPS = 10
 _REPLY_CHARACTERS = 60
 
 
-def slice_table(comparison: Comparison) -> Table:
+def slice_table(slices: list[Slice]) -> Table:
     rows = [
         [
             part.name,
@@ -20,24 +20,13 @@ def slice_table(comparison: Comparison) -> Table:
             phrases.points(part.difference),
             _slice_verdict(part),
         ]
-        for part in comparison.slices
+        for part in slices
         if part.kind != "zone" or not part.cleared or part.regression
     ]
     return Table("New minus base, in points", ["slice", "trials", "base", "new", "difference", "verdict"], rows)
 
 
-def change_table(comparison: Comparison) -> Table:
-    """A quantity says something of the change only if both runs determine it."""
-    rows = [
-        [change.name, phrases.number(change.base), phrases.number(change.new)]
-        for change in comparison.changes
-        if _is_known(change.base) and _is_known(change.new) and change.is_determined
-    ]
-    return Table("Fitted quantities", ["quantity", "base", "new"], rows)
-
-
-def flip_table(comparison: Comparison) -> Table:
-    flips = comparison.flipped
+def flip_table(flips: list[dict[str, Any]]) -> Table:
     lost = sum(flip["new"] < flip["base"] for flip in flips)
     title = f"Trials that flipped: {lost:,} lost, {len(flips) - lost:,} gained"
     if len(flips) > _MOST_FLIPS:
@@ -57,10 +46,6 @@ def _slice_verdict(part: Slice) -> str:
     if part.regression:
         return "regression"
     return "within its margin" if part.cleared else "drop not ruled out"
-
-
-def _is_known(value: Estimate) -> bool:
-    return value.estimate is not None and (value.low is not None or value.high is not None)
 
 
 def _in_brief(text: str | None) -> str:

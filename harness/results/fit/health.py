@@ -8,9 +8,6 @@ import pandas as pd
 from harness.core.finding import Finding, Stage, in_order, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import COUNT_ONLY, REFERENCES, Point, is_covered
-from harness.plans.gate.looks import stopped_by_a_gate
-from harness.plans.search import review as search
-from harness.plans.search.review import does_not_fall, of_an_earlier_search, unfinished_search
 from harness.results import caveats, phrases
 from harness.results.caveats import remark, stopped_early
 from harness.results.leaks import of_leaks
@@ -19,9 +16,6 @@ from harness.spec import flag
 from harness.stats.intervals import Interval, wilson
 from harness.store.progress import Entry
 from harness.store.spending import Total
-
-SHOWN_BY_COUNTS = ("unscored", "no_verdict", "unfinished_search", "does_not_fall")
-LEAVE_IT_INCOMPLETE = ("no_verdict", "unfinished_search", "stopped_at_budget", "stopped_early")
 
 
 @dataclass(frozen=True)
@@ -63,13 +57,17 @@ def caveats_of(source: Source, threshold: float | None) -> list[Finding]:
     """Of a source with one model."""
     references = source.frame[source.frame["condition"].isin(REFERENCES)].dropna(subset="score")
     found = list(of_leaks(source.manifest, source.entries)) if source.manifest else []
-    found += [*caveats.of_failures(source.failures), *_of_its_end(source, threshold), *_thin_lengths(source)]
+    found += [
+        *caveats.of_failures(source.failures),
+        *source.reading.caveats(threshold),
+        *_of_its_end(source),
+        *_thin_lengths(source),
+    ]
     found += caveats.of_controls(source.manifest, _control_entries(references))
     found += map(remark, source.remarks)
     if source.manifest:
         found += caveats.of_replies(source.manifest, source.entries)
-    if "caveats" in source.frame:  # A table carries what its counts cannot show.
-        found += [caveat for carried in source.frame["caveats"].dropna() for caveat in carried]
+    found += source.carried_caveats
     return in_order(found)
 
 
@@ -84,10 +82,10 @@ def health(source: Source, found: list[Finding]) -> Health:
         _reference(str(model), str(task), str(condition), rows)
         for (model, task, condition), rows in references.groupby(["model", "task", "condition"])
     ]
-    is_complete = not any(finding.kind in LEAVE_IT_INCOMPLETE for finding in found)
+    parts = source.by_model()
+    is_complete = not any(finding.kind in part.reading.unfinished_kinds for finding in found for part in parts)
     warnings = [finding.text for finding in found if finding.stage is Stage.SPOILER]
-    is_an_audit = source.manifest and source.manifest.plan.audit
-    if is_complete and not is_an_audit:
+    if is_complete and not parts[0].reading.is_about_the_server:
         warnings += _too_easy(source)
     warnings += [finding.text for finding in found if finding.stage is Stage.NOTE]
     if source.manifest is None:
@@ -113,20 +111,10 @@ def _usage(frame: pd.DataFrame, spent: Total) -> Usage:
     return Usage(spent.input_tokens, spent.output_tokens, cached, cost, saved, spent.reserved_tokens, reserved_cost)
 
 
-def _of_its_end(source: Source, threshold: float | None) -> Iterator[Finding]:
-    if source.search and not search.is_finished(source):
-        scored = source.scored
-        longest = int(scored["length"].max()) if len(scored) else None
-        yield unfinished_search(int(scored["weight"].sum()), longest)
-    if source.search and (dip := search.dip_in(source, threshold)):
-        yield does_not_fall(dip.low, dip.recovered, dip.fails)
-    if source.search and (others := len(source.scored) - len(search.trials_of_the_search(source))):
-        yield of_an_earlier_search(others)
+def _of_its_end(source: Source) -> Iterator[Finding]:
     if source.manifest is None:
         return
     plan = source.manifest.plan
-    if plan.gate:
-        yield stopped_by_a_gate()
     if plan.stopped_at_cap:
         yield _stopped_at_budget(flag(plan.stopped_at_cap))
     elif plan.conclusion and not plan.conclusion.reached:

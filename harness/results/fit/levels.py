@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from harness.core.trial import is_covered
+from harness.results.fit.lengths import effective_length_of
 from harness.results.fit.retrieval import is_arranged
 from harness.results.source import Group, Source, by_length
 from harness.stats.clustering import mean_accuracy
-from harness.stats.effective import effective_length
 from harness.stats.intervals import Estimate, Interval
 
 
@@ -56,7 +56,7 @@ def fit_levels(source: Source, threshold: float | None) -> list[Levels]:
         levels = {length: _level(source, length, rows, planned[length]) for length, rows in by_length(trials).items()}
         covered = {length for length, level in levels.items() if level.is_covered}
         means = {length or 0: levels[length].accuracy for length in takewhile(covered.__contains__, planned)}
-        reach = effective_length(means, threshold)
+        reach = effective_length_of(source, group.task, means, threshold)
         fits.append(Levels(*group, str(cells["unit"].iloc[0]), list(levels.values()), reach, means, planned))
     return fits
 

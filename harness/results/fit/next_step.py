@@ -1,31 +1,17 @@
 """The one command to run next. Mending what spoils the run comes before learning more from it."""
 
 import shlex
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
 from harness.core.finding import Finding, step
 from harness.core.record import FAILED_ANSWERS, Outcome
 from harness.core.trial import WITHOUT_THE_ANSWER
-from harness.plans.audit.review import ask_more_items
 from harness.results import phrases
+from harness.results.fit.figures import Figures
 from harness.results.source import Source
 from harness.spec import flag
 
-if TYPE_CHECKING:
-    from harness.results.fit.figures import Fit
-
 _MOST_TRIALS_FOR_TAU = 1000
-
-
-def next_step(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
-    """In order of need. Only a run folder can be gone on with."""
-    if fit.source.manifest and fit.source.folder:
-        yield from _to_audit(fit, found)
-        if not any(finding.kind == "fails_only_under_strain" for finding in found):  # No flag of ours would cure that.
-            yield from to_finish(fit)
-        yield from _to_settle_an_audit(fit) if fit.audit else _to_learn_more(fit, found)
-        yield from to_read_the_failures(fit.source)
 
 
 def to_read_the_failures(source: Source) -> Iterator[Finding]:
@@ -36,26 +22,27 @@ def to_read_the_failures(source: Source) -> Iterator[Finding]:
         yield _read_the_failures(shlex.join(command))
 
 
-def to_finish(fit: "Fit") -> Iterator[Finding]:
+def to_finish(fit: Figures) -> Iterator[Finding]:
     source = fit.source
-    if fit.health.complete or not source.manifest or source.gate:  # A gate's own verdict says how to go on.
+    is_left_to_a_comparison = source.reading.stopping_test  # Its verdict says how to go on.
+    if fit.health.complete or not source.manifest or not source.folder or is_left_to_a_comparison:
         return
     kinds = {finding.kind for finding in fit.caveats}
     outcomes = {entry.outcome for entry in source.failures}
     if option := source.manifest.plan.stopped_at_cap:
-        yield _raise_the_budget(_again(source, flag(option), _higher_cap(source, option)))
+        yield _raise_the_budget(command_again(source, flag(option), _higher_cap(source, option)))
     elif outcomes & {Outcome.TRUNCATED, Outcome.OVERFLOW}:
-        yield _widen_the_window(_again(source))
+        yield _widen_the_window(command_again(source))
     elif Outcome.OUTPUT_LIMIT in outcomes:
         cap = 4 * source.manifest.preflight.output_cap
-        yield _raise_the_output_cap(_again(source, "--max-output-tokens", cap))
+        yield _raise_the_output_cap(command_again(source, "--max-output-tokens", cap))
     elif "stopped_early" not in kinds and outcomes != {Outcome.FILTERED}:  # Else it would only end the same way.
-        yield _resume(_again(source))
+        yield _resume(command_again(source))
 
 
-def _to_audit(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
+def to_audit(fit: Figures) -> Iterator[Finding]:
     source = fit.source
-    if fit.audit or not any(finding.kind in ("leaks", "leak_in_a_control") for finding in found):
+    if not source.folder or not any(finding.kind in ("leaks", "leak_in_a_control") for finding in fit.caveats):
         return
     command = ["ucurve", "audit"]
     for name in ("model", "base_url", "api_key_env", "concurrency"):
@@ -63,21 +50,15 @@ def _to_audit(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
     yield _audit_the_server(shlex.join(command))
 
 
-def _to_settle_an_audit(fit: "Fit") -> Iterator[Finding]:
-    assert fit.audit
-    trials = fit.audit.trials_to_settle
-    if trials and trials > (fit.source.option("trials") or 0):
-        yield ask_more_items(_again(fit.source, "--trials", trials))
-
-
-def _to_learn_more(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
+def to_learn_more(fit: Figures, found: list[Finding], longer: Sequence[object] = ()) -> Iterator[Finding]:
+    """Suggest a harder test or more depths, for a sound run. `longer` are the flags that lengthen its prompts."""
     source = fit.source
-    if source.gate or fit.scorecard:  # Neither is to be changed for the sake of a fit.
+    if not source.folder or source.reading.stopping_test or fit.scorecard:  # These are not to be changed for a fit.
         return
-    if not fit.health.complete or any(finding.kind == "fails_with_no_filler" for finding in found):
+    if not fit.health.complete or any(finding.kind == "fails_with_no_filler" for finding in fit.caveats):
         return
     if source.trials["score"].min() == 1:
-        yield from _a_harder_test(source)
+        yield from _a_harder_test(source, longer)
     tasks = source.trials["task"].unique()
     if len(tasks) == 1 and not source.traits(tasks[0]).published_curves:
         for finding in found:
@@ -85,16 +66,14 @@ def _to_learn_more(fit: "Fit", found: list[Finding]) -> Iterator[Finding]:
                 yield from _more_depths(source, finding)
 
 
-def _a_harder_test(source: Source) -> Iterator[Finding]:
+def _a_harder_test(source: Source, longer: Sequence[object]) -> Iterator[Finding]:
     tasks = list(source.trials["task"].unique())
     traits = source.traits(tasks[0])
     longest = int(source.trials["length"].max())
     if traits.harder and traits.harder not in tasks:
         yield _try_a_harder_task(_like(source, "--task", traits.harder))
-    elif source.search:
-        yield try_longer_prompts(_again(source, "--max-length", 2 * source.search.longest))
     elif not traits.published_curves:
-        yield try_longer_prompts(_again(source, _length_flag(source), 2 * longest))
+        yield _try_longer_prompts(command_again(source, *longer or (_length_flag(source), 2 * longest)))
 
 
 def _more_depths(source: Source, advice: Finding) -> Iterator[Finding]:
@@ -108,7 +87,7 @@ def _more_depths(source: Source, advice: Finding) -> Iterator[Finding]:
         places = ["--positions", ",".join(str(round(depth * (length - 1))) for depth in depths)]
     trials = max(trials_a_depth, source.option("trials") or 0)
     # Where the prompts themselves depend on the depths, other depths make another run.
-    command = _like if "depths" in source.manifest.roles else _again
+    command = _like if "depths" in source.manifest.roles else command_again
     yield _determine_tau(command(source, _length_flag(source), length, *places, "--trials", trials))
 
 
@@ -130,7 +109,7 @@ def _like(source: Source, *changes: object) -> str:
     return shlex.join(["ucurve", source.manifest.plan.command, "--like", str(source.folder), *map(str, changes)])
 
 
-def _again(source: Source, *changes: object) -> str:
+def command_again(source: Source, *changes: object) -> str:
     """It adds to the run's own folder, so that nothing is asked twice."""
     return _like(source, "--out", source.folder, *changes)
 
@@ -166,7 +145,7 @@ def _try_a_harder_task(command: str) -> str:
 
 
 @step
-def try_longer_prompts(command: str) -> str:
+def _try_longer_prompts(command: str) -> str:
     return f"The test is too easy for this model. Try longer prompts: {command}"
 
 

@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from harness.core.finding import Finding, answer
 from harness.results import phrases
+from harness.results.fit.curves import Curve, GroupFit
 from harness.results.fit.tau import tau_finding
 from harness.results.phrases import count, percent, size
 from harness.stats.intervals import Estimate, Interval
 from harness.stats.shape import narrow_arms
-
-if TYPE_CHECKING:
-    from harness.results.fit.figures import Curve, GroupFit
 
 _MOST_WORST_CELLS = 5
 """Where more are equally bad, naming one would mislead."""
@@ -29,7 +26,7 @@ _SHAPES = {
 _ZONES = {"start": "at the start", "middle": "in the middle", "end": "at the end"}
 
 
-def shape_findings(group: "GroupFit", curve: "Curve") -> Iterator[Finding]:
+def shape_findings(group: GroupFit, curve: Curve) -> Iterator[Finding]:
     has_a_shape = curve.is_worth_fitting and sum(zone.estimate is not None for zone in curve.recall.values()) > 1
     if has_a_shape:
         yield _shape_at(curve.length, group.unit, curve.recall, curve.shape)

@@ -9,7 +9,8 @@ from harness.core.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
 from harness.results import phrases
 from harness.results.fit.attention import Attention
 from harness.results.fit.baselines import QuestionReview
-from harness.results.fit.figures import Fit, GroupFit
+from harness.results.fit.curves import GroupFit
+from harness.results.fit.figures import Figures
 from harness.results.fit.levels import Levels
 from harness.results.fit.retrieval import THIRDS, RetrievalStudy
 from harness.results.fit.scorecard import Scorecard
@@ -26,9 +27,53 @@ _REFERENCE_NAMES = {
     ORACLE: "Oracle baseline",
 }
 _FIFTHS = ["0–20%", "20–40%", "40–60%", "60–80%", "80–100%"]
+_LARGEST_GRID = 11
+"""The most lengths, or depths, of a table that can be read at a glance."""
+_MOST_CELLS_LISTED = 200
 
 
-def grid_table(group: GroupFit) -> Table:
+def tables_of(fit: Figures, details: bool, is_alone: bool) -> Iterator[Table]:
+    is_only_group = is_alone and len(fit.groups) == 1
+    for group in fit.groups:
+        tables = []
+        is_small = max(group.cells["depth"].nunique(), group.cells["length"].nunique()) <= _LARGEST_GRID
+        if is_small and not fit.source.reading.picks_its_lengths and (details or is_only_group):
+            tables.append(_grid_table(group))
+        if details:
+            tables += [_cell_table(group)] if len(group.cells) <= _MOST_CELLS_LISTED else []
+            tables += detail_tables(fit, group)
+        for table in tables:
+            yield table if is_only_group else table._replace(title=f"{fit.source.title(group.group)}: {table.title}")
+    for table in depthless_tables(fit):
+        yield table if is_alone else table._replace(title=f"{fit.source.subject}: {table.title}")
+    if fit.by_depth and details:
+        yield from tables_of(fit.by_depth, details, is_alone)
+    if fit.questions:
+        yield unanswered_table(fit.questions, most=200 if details else 5, characters=90)
+
+
+def detail_tables(fit: Figures, group: GroupFit, *, with_fits: bool = True) -> Iterator[Table]:
+    yield _length_table(fit, group)
+    if not fit.source.reading.picks_its_lengths:  # Its lengths have too few trials each.
+        yield _shape_table(group)
+    if with_fits and not fit.source.reading.picks_its_lengths:
+        yield _model_table(group)
+        yield _quality_table(group)
+    yield _decoy_table(fit, group)
+    yield _attention_table([each for each in fit.attention if each.group == group.group])
+
+
+def depthless_tables(fit: Figures) -> Iterator[Table]:
+    if fit.scorecard:
+        yield _scorecard_table(fit.scorecard)
+    else:
+        yield from map(_levels_table, fit.levels)
+    if fit.retrieval:
+        yield _retrieval_table(fit.retrieval)
+        yield _compression_table(fit.retrieval)
+
+
+def _grid_table(group: GroupFit) -> Table:
     """Accuracy at a glance."""
     depths = sorted(group.cells["depth"].unique())
     curves = group.covered_curves
@@ -44,7 +89,7 @@ def grid_table(group: GroupFit) -> Table:
     return Table("Accuracy by length and depth", header, rows, naming_columns=1).without_blank_columns()
 
 
-def cell_table(group: GroupFit) -> Table:
+def _cell_table(group: GroupFit) -> Table:
     rows = [
         [_length(group, length), phrases.depth(cell["depth"]), *_of_a_cell(cell)]
         for length, cells in by_length(group.cells).items()
@@ -54,7 +99,7 @@ def cell_table(group: GroupFit) -> Table:
     return Table("Each cell", header, rows).without_blank_columns()
 
 
-def shape_table(group: GroupFit) -> Table:
+def _shape_table(group: GroupFit) -> Table:
     rows = [
         [_length(group, curve.length), *map(percent, [curve.accuracy, *curve.recall.values(), curve.gap]), curve.shape]
         for curve in group.covered_curves.values()
@@ -62,7 +107,7 @@ def shape_table(group: GroupFit) -> Table:
     return Table("Shape", [group.unit, "mean", "start", "middle", "end", "best − worst", "shape"], rows)
 
 
-def model_table(group: GroupFit) -> Table:
+def _model_table(group: GroupFit) -> Table:
     rows = []
     for curve in (curve for curve in group.curves if curve.is_worth_fitting):
         for name, model in MODELS.items():
@@ -74,24 +119,24 @@ def model_table(group: GroupFit) -> Table:
     return Table("Fitted curves (a lower AIC is better)", header, rows)
 
 
-def length_table(fit: Fit, group: GroupFit) -> Table:
+def _length_table(fit: Figures, group: GroupFit) -> Table:
     rules = {"effective_length_absolute": f"Mean {_rule(fit.threshold or RULER_THRESHOLD)}"}
     if not group.has_one_length:  # One length would only be compared with itself.
         rules["effective_length_relative"] = f"Mean {_rule(None)}"
-    if not fit.source.search and (fit.threshold or not group.has_one_length):
+    if not fit.source.reading.picks_its_lengths and (fit.threshold or not group.has_one_length):
         rules["effective_length_worst_depth"] = f"Worst depth {_rule(fit.threshold)}"
     rows = [[rule, phrases.reach(group.effective[name], group.longest, group.unit)] for name, rule in rules.items()]
     return Table("Effective length, by each rule", [], rows if group.longest else [])
 
 
-def quality_table(group: GroupFit) -> Table:
+def _quality_table(group: GroupFit) -> Table:
     if not any(curve.is_worth_fitting for curve in group.curves) or group.quality.aic is None:
         return Table("", [], [])
     row = ["Q", phrases.number(group.quality["quality"]), _verdict(group.quality)]
     return Table("The simulator's quality, over all lengths", [], [row])
 
 
-def decoy_table(fit: Fit, group: GroupFit) -> Table:
+def _decoy_table(fit: Figures, group: GroupFit) -> Table:
     trials = fit.source.trials_of(group.group).reindex(columns=["outcome", "depth", "decoys"])
     counts: dict[float, list[int]] = {}
     for trial in plain_rows(trials[trials["outcome"] == "decoy"]):
@@ -101,7 +146,7 @@ def decoy_table(fit: Fit, group: GroupFit) -> Table:
     return Table("Decoys taken, by the depth at which they lay", ["needle's depth", *_FIFTHS], rows)
 
 
-def attention_table(lengths: list[Attention]) -> Table:
+def _attention_table(lengths: list[Attention]) -> Table:
     rows = []
     for at in lengths:
         kinds = (at.hits.by_depth, at.misses.by_depth)
@@ -111,7 +156,7 @@ def attention_table(lengths: list[Attention]) -> Table:
     return Table("The needle's share of the attention", ["length", "depth", "in hits", "in misses"], rows)
 
 
-def levels_table(levels: Levels) -> Table:
+def _levels_table(levels: Levels) -> Table:
     rows = [
         [phrases.size(at.length, levels.unit), percent(at.accuracy) if at.is_covered else "no verdict"]
         for at in levels.lengths
@@ -119,7 +164,7 @@ def levels_table(levels: Levels) -> Table:
     return Table(f"Accuracy by length on {levels.group.task_and_condition}", [], rows)
 
 
-def scorecard_table(card: Scorecard) -> Table:
+def _scorecard_table(card: Scorecard) -> Table:
     lengths = sorted({figure.lengths[0] for figure in card.cells})
     scores = {(figure.subset, figure.lengths[0]): figure.score for figure in card.cells}
 
@@ -136,7 +181,7 @@ def scorecard_table(card: Scorecard) -> Table:
     )
 
 
-def retrieval_table(study: RetrievalStudy) -> Table:
+def _retrieval_table(study: RetrievalStudy) -> Table:
     rows = [
         [
             str(arm.documents),
@@ -151,7 +196,7 @@ def retrieval_table(study: RetrievalStudy) -> Table:
     return Table("Retrieval and reading (differences are paired, in points)", header, rows, naming_columns=2)
 
 
-def compression_table(study: RetrievalStudy) -> Table:
+def _compression_table(study: RetrievalStudy) -> Table:
     rows = [
         [
             str(each.documents),
@@ -176,11 +221,11 @@ def unanswered_table(review: QuestionReview, most: int, characters: int) -> Tabl
     return Table(title, ["id", "question", "reference", "reply", "evidence"], rows)
 
 
-def small_print(fit: Fit) -> Table:
+def small_print(fit: Figures) -> Table:
     return Table("", [], [list(row) for row in (*_of_the_outcomes(fit), *_of_the_measures(fit), *_of_the_cost(fit))])
 
 
-def _of_the_outcomes(fit: Fit) -> Iterator[tuple[str, str]]:
+def _of_the_outcomes(fit: Figures) -> Iterator[tuple[str, str]]:
     health = fit.health
     if health.outcomes:
         yield "Outcomes", ", ".join(f"{count:,} {outcome}" for outcome, count in health.outcomes.items())
@@ -200,14 +245,14 @@ def _of_the_outcomes(fit: Fit) -> Iterator[tuple[str, str]]:
         yield "By ucurve's own scorer", f"{health.match_accuracy:.0%} over all positions"
 
 
-def _of_the_measures(fit: Fit) -> Iterator[tuple[str, str]]:
+def _of_the_measures(fit: Figures) -> Iterator[tuple[str, str]]:
     recorded = [measures for measures in fit.source.scored.get("measures", ()) if isinstance(measures, dict)]
     for name in sorted({name for measures in recorded for name in measures}):
         taken = [measures[name] for measures in recorded if name in measures]
         yield name, f"{median(taken):,.5g}, the median of {phrases.count(len(taken), 'trial')}"
 
 
-def _of_the_cost(fit: Fit) -> Iterator[tuple[str, str]]:
+def _of_the_cost(fit: Figures) -> Iterator[tuple[str, str]]:
     if fit.source.window:
         yield "Advertised window", f"{fit.source.window:,} tokens"
     usage = fit.health.usage

@@ -2,26 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harness.core.finding import Finding, answer
+from harness.results.fit.curves import Curve
 from harness.results.phrases import number, percent
 from harness.spec.parsing import CURVE_DEPTHS
 from harness.stats.design import likely_trials_for_tau
 from harness.stats.intervals import Estimate
 from harness.stats.shape import FLAT_WITHIN
 
-if TYPE_CHECKING:
-    from harness.results.fit.figures import Curve
-
 _HOPELESS_TRIALS = 5000
 """At each depth."""
 _TAU = "τ, the share of the context over which recall falls away from each end,"
 
 
-def tau_finding(curve: "Curve", unit: str) -> Iterator[Finding]:
+def tau_finding(curve: Curve, unit: str) -> Iterator[Finding]:
     """Free ends stand in where the trials rule out a curve that is perfect at both ends."""
     has_free_ends = not _may_be_perfect_at_the_ends(curve)
     fitted = curve.models["free_ends" if has_free_ends else "simulator"]
@@ -39,7 +36,7 @@ def tau_finding(curve: "Curve", unit: str) -> Iterator[Finding]:
         yield _what_would_determine_it(curve, unit, has_free_ends)
 
 
-def _may_be_perfect_at_the_ends(curve: "Curve") -> bool:
+def _may_be_perfect_at_the_ends(curve: Curve) -> bool:
     fits = curve.models["simulator"].fits
     if fits is not None:
         return fits
@@ -48,7 +45,7 @@ def _may_be_perfect_at_the_ends(curve: "Curve") -> bool:
     return bool((hits == trials)[at_the_ends].all())
 
 
-def _what_would_determine_it(curve: "Curve", unit: str, has_free_ends: bool) -> Finding:
+def _what_would_determine_it(curve: Curve, unit: str, has_free_ends: bool) -> Finding:
     depths = np.array(CURVE_DEPTHS) / 100
     if unit != "tokens" and curve.length:  # There are only so many places among pairs or documents.
         last = max(1, curve.length - 1)

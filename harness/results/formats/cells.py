@@ -12,16 +12,17 @@ from harness.core.errors import InputError
 from harness.core.finding import Finding
 from harness.core.record import SCORED, Outcome
 from harness.inputs.delimited import Row
-from harness.results.fit.figures import Fit
-from harness.results.fit.health import SHOWN_BY_COUNTS
+from harness.results.fit.fit import Fit
 from harness.results.formats.columns import Columns
-from harness.results.source import CELL, Source, by_length, distinct_names
+from harness.results.source import CELL, by_length, distinct_names
+from harness.spec import catalogue
 
 _STARTS_A_FORMULA = re.compile(r"^(?=\s*[=+\-@])")
 _GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 _FINDINGS = TypeAdapter(list[Finding])
-_STATED_NUMBERS = ("threshold", "correlation", "overall_correlation", "search_precision", "trials_an_item")
-_STATED_COUNTS = ("chunk_tokens", "search_shortest", "search_longest")
+_STATED_NUMBERS = ("threshold", "correlation", "overall_correlation", "trials_an_item")
+_STATED_COUNTS = ("chunk_tokens", *(f"{plan}_" for plan in catalogue.PLANS))
+"""How their columns' names begin."""
 
 
 def cells_csv(fits: Sequence[Fit]) -> str:
@@ -51,7 +52,9 @@ def own_frame(rows: list[Row], columns: Columns) -> pd.DataFrame:
 def _table_of(fit: Fit, name: str) -> pd.DataFrame:
     source = fit.source
     table = source.cells.assign(source=name, simulated=source.simulated, label=source.option("label"))
-    table = table.assign(threshold=fit.threshold, chunk_tokens=source.option("chunk_tokens"), **_of_the_search(source))
+    table = table.assign(
+        threshold=fit.threshold, chunk_tokens=source.option("chunk_tokens"), **source.reading.columns()
+    )
     for _, cells, trials in source.groups():
         table.loc[cells.index, "overall_correlation"] = source.correlation(trials)
         cells_at = by_length(cells)
@@ -61,20 +64,10 @@ def _table_of(fit: Fit, name: str) -> pd.DataFrame:
         for outcome, failed in source.trials[source.trials["score"].isna()].dropna(subset="error").groupby("outcome"):
             causes = failed.drop_duplicates(CELL)[[*CELL, "error"]]
             table = table.merge(causes.rename(columns={"error": f"{outcome}_cause"}), how="left", on=CELL)
-    carried = [caveat for caveat in fit.caveats if caveat.kind not in SHOWN_BY_COUNTS]
+    carried = [caveat for caveat in fit.caveats if caveat.kind not in source.reading.counted_kinds]
     if carried and len(table):
         table.loc[table.index[0], "caveats"] = _FINDINGS.dump_json(carried).decode()
     return table
-
-
-def _of_the_search(source: Source) -> dict[str, Any]:
-    if source.search is None:
-        return {}
-    stated = {f"search_{name}": value for name, value in source.search}
-    scored = source.scored
-    if source.repeats_items and len(scored):
-        return stated | {"trials_an_item": len(scored) / scored["item"].nunique()}
-    return stated | {"trials_an_item": source.option("trials_an_item", 1)}
 
 
 def _as_text_for_a_spreadsheet(value: Any) -> Any:
@@ -83,7 +76,7 @@ def _as_text_for_a_spreadsheet(value: Any) -> Any:
 
 def _stated(row: Row, columns: Columns) -> Row:
     numbers = {name: columns.number(row[name], name) for name in _STATED_NUMBERS if name in row}
-    numbers |= {name: columns.count(row, name) for name in _STATED_COUNTS if name in row}
+    numbers |= {name: columns.count(row, name) for name in row if name.startswith(_STATED_COUNTS)}
     is_simulated = row.get("simulated", "").lower() == "true"
     return numbers | {"run": row.get("source"), "label": row.get("label"), "simulated": is_simulated}
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from harness.core.record import Outcome
-from harness.results.fit.figures import Fit
+from harness.results.fit.fit import Fit
 from harness.results.source import Source, distinct_names
 from harness.spec.study import TELL_MODELS_APART
 from harness.stats.clustering import Evidence, evidence_of

@@ -7,7 +7,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -15,54 +15,38 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from harness.core.errors import InputError
-from harness.core.finding import Finding, Stage, answer, in_order, note, spoiler
-from harness.core.review import Displayed
+from harness.core.finding import Finding, Stage, answer, note, spoiler
+from harness.core.review import Review
 from harness.results import phrases
 from harness.results.compare.comparison import Comparison, compare_sources
-from harness.results.fit.figures import Fit
-from harness.results.fit.health import LEAVE_IT_INCOMPLETE
+from harness.results.fit.fit import Fit
 from harness.results.fit.next_step import to_finish, to_read_the_failures
 from harness.results.phrases import count, listed, percent
 from harness.results.rank.models import RANKED_CELL, RankedModel, models_of
 from harness.results.rank.standing import Standing, standing_of_a_search, standing_on_shared_cells
+from harness.results.rank.table import ranking_table
 from harness.results.rank.ties import OnSharedCells, Ties, ties_by_accuracy, ties_by_difference, ties_by_length
-from harness.results.source import plain_rows
+from harness.results.source import origins_of, plain_rows
 from harness.stats.effective import RULER_THRESHOLD
 from harness.stats.intervals import Estimate, Interval
 
 
-@dataclass(frozen=True, repr=False)
-class Ranking(Displayed):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Ranking(Review):
+    """The review of several models, in their order."""
+
     standings: list[Standing]
     """Best first. A model with no scored trial has none."""
-    findings: list[Finding]
     threshold: float
     is_by_length: bool
-    comparison: Comparison | None
-    """Of the second model against the first, if there are just two runs."""
-    entrants: list[RankedModel]
+    models: list[RankedModel]
     """In the order of the standings, and then those that have none."""
     fits: list[Fit]
 
     @property
     def has_rivals(self) -> bool:
         """Whether there is more than one model to speak of, measured or not."""
-        return len(self.entrants) > 1 or any(found.kind == "failed" for found in self.findings)
-
-    @property
-    def simulated(self) -> bool:
-        return any(entrant.is_simulated for entrant in self.entrants)
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `ucurve report --json` prints."""
-        return {
-            "ranking": list(map(asdict, self.standings)),
-            "ranked_by": "effective_length" if self.is_by_length else "accuracy",
-            "threshold": self.threshold,
-            "verdict": self.comparison and self.comparison.verdict,
-            "findings": [found.to_dict() for found in self.findings],
-            "simulated": self.simulated,
-        }
+        return len(self.models) > 1 or any(found.kind == "failed" for found in self.observations)
 
 
 class _Order(NamedTuple):
@@ -76,7 +60,7 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
     thresholds = {part.threshold for fit in fits for part in fit.by_model()}
     threshold = (thresholds.pop() if len(thresholds) == 1 else None) or RULER_THRESHOLD
     measured = [entrant for entrant in entrants if len(entrant.scored)]
-    is_by_length = any(source.search for entrant in measured for source in entrant.sources)
+    is_by_length = any(source.reading.picks_its_lengths for entrant in measured for source in entrant.sources)
     comparison = _compared(entrants)
     order = _Order([], [])
     if measured:
@@ -85,13 +69,32 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
     ranks = {standing.name: standing.rank for standing in order.standings}
     entrants.sort(key=lambda entrant: ranks.get(entrant.name, len(entrants) + 1))
     found = [_failed(name, cause) for name, cause in (failures or {}).items()]
-    found += _caveats(entrants)
+    found += _caveats(entrants, with_doubts=comparison is None)
     if comparison:
         found += [finding for finding in comparison.findings if finding.kind != "cells_left_out"]
     found += order.findings
     if not failures:
         found += _next_step(entrants)
-    return Ranking(order.standings, in_order(found), threshold, is_by_length, comparison, entrants, list(fits))
+    tasks = sorted({task for entrant in entrants for task in entrant.cells["task"].unique()})
+    has_several_tasks = any(entrant.cells["task"].nunique() > 1 for entrant in entrants)
+    return Ranking(
+        observations=found,
+        tables=[ranking_table(order.standings, threshold, has_several_tasks)],
+        data={
+            "ranking": order.standings,
+            "ranked_by": "effective_length" if is_by_length else "accuracy",
+            "threshold": threshold,
+            "verdict": comparison.verdict if comparison else None,
+            "simulated": any(entrant.is_simulated for entrant in entrants),
+        },
+        title=f"{count(len(entrants), 'model')} on {listed(tasks)}" if tasks else "No results",
+        standings=order.standings,
+        threshold=threshold,
+        is_by_length=is_by_length,
+        models=entrants,
+        fits=list(fits),
+        **origins_of({entrant.name: entrant.sources for entrant in entrants}),
+    )
 
 
 def _by_accuracy(entrants: list[RankedModel], threshold: float, comparison: Comparison | None) -> _Order:
@@ -113,7 +116,7 @@ def _by_accuracy(entrants: list[RankedModel], threshold: float, comparison: Comp
     left_out = pd.concat([every_cell, shared]).drop_duplicates(keep=False)
     if len(left_out):
         found.append(_ranked_on_a_part(len(shared), plain_rows(left_out)))
-    gated = [entrant.name for entrant in entrants if any(source.gate for source in entrant.sources)]
+    gated = [entrant.name for entrant in entrants if any(each.reading.stopping_test for each in entrant.sources)]
     if gated and len(entrants) > 1 and not is_sequential:
         found.append(_ranked_after_a_gate(gated))
     if not ties.are_all_paired:
@@ -162,16 +165,16 @@ def _cheapest(rows: list[Standing]) -> Iterator[Finding]:
 
 def _compared(entrants: list[RankedModel]) -> Comparison | None:
     sources = [source for entrant in entrants for source in entrant.sources]
-    if not len(entrants) == len(sources) == 2 or any(source.search for source in sources):
+    if not len(entrants) == len(sources) == 2 or any(source.reading.picks_its_lengths for source in sources):
         return None
-    sources.sort(key=lambda source: bool(source.gate and source.gate.side == "new"))
+    sources.sort(key=lambda source: source.reading.is_the_new_side)
     for unpaired in (False, True):
         with suppress(InputError):
             return compare_sources(sources[0], sources[1], unpaired=unpaired)
     return None
 
 
-def _caveats(entrants: list[RankedModel]) -> Iterator[Finding]:
+def _caveats(entrants: list[RankedModel], with_doubts: bool) -> Iterator[Finding]:
     if names := [entrant.name for entrant in entrants if entrant.window_is_too_small]:
         yield _window_too_small(names)
     if names := [entrant.name for entrant in entrants if entrant.scored.empty]:
@@ -180,7 +183,7 @@ def _caveats(entrants: list[RankedModel]) -> Iterator[Finding]:
     if names := [entrant.name for entrant in unfinished if not entrant.window_is_too_small]:
         yield _incomplete(names)
     doubts = {entrant.name: own[0] for entrant in entrants if (own := _doubts(entrant))}
-    if doubts:
+    if doubts and with_doubts:
         yield _spoiled(list(doubts), next(iter(doubts.values())).text)
     manifests = [source.manifest for entrant in entrants for source in entrant.sources if source.manifest]
     differences = (cause for ours, theirs in combinations(manifests, 2) for cause in ours.scorer_differences(theirs))
@@ -191,7 +194,8 @@ def _caveats(entrants: list[RankedModel]) -> Iterator[Finding]:
 def _doubts(entrant: RankedModel) -> list[Finding]:
     """What makes its scores doubtful, as against merely too few."""
     spoilers = [caveat for fit in entrant.fits for caveat in fit.caveats if caveat.stage is Stage.SPOILER]
-    return [caveat for caveat in spoilers if caveat.kind not in (*LEAVE_IT_INCOMPLETE, "unscored")]
+    too_few = {kind for source in entrant.sources for kind in (*source.reading.unfinished_kinds, "unscored")}
+    return [caveat for caveat in spoilers if caveat.kind not in too_few]
 
 
 def _next_step(entrants: list[RankedModel]) -> Iterator[Finding]:

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from harness.core.trial import is_covered
-from harness.plans.search.review import searched_length
+from harness.results.fit.lengths import effective_length_of
 from harness.results.rank.models import RANKED_CELL, RankedModel, is_past_the_window
 from harness.results.rank.ties import OnSharedCells
 from harness.results.source import by_length
-from harness.stats.effective import effective_length, shortest_of
+from harness.stats.effective import shortest_of
 from harness.stats.intervals import Estimate
 
 
@@ -95,10 +95,7 @@ def _reach(entrant: RankedModel, tasks: Collection[str], threshold: float) -> Re
     for fit in entrant.fits:
         for group in (group for group in fit.all_groups if group.group.task in tasks):
             accuracy = {length: mean for length, mean in group.accuracy_by_length.items() if length}
-            if fit.source.search:
-                length = searched_length(fit.source, threshold)
-            else:
-                length = effective_length(accuracy, threshold)
+            length = effective_length_of(fit.source, group.group.task, accuracy, threshold)
             reaches.append(Reach(length, max(accuracy, default=0), group.unit))
     if not reaches:
         return Reach()

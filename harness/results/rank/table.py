@@ -5,15 +5,13 @@ from itertools import groupby
 from harness.core.review import Table, in_two_lines
 from harness.results import phrases
 from harness.results.phrases import evenly_spread
-from harness.results.rank.ranking import Ranking
 from harness.results.rank.standing import Standing
 from harness.stats.intervals import Estimate
 
 _MOST_LENGTHS = 5
 
 
-def ranking_table(ranking: Ranking) -> Table:
-    standings = ranking.standings
+def ranking_table(standings: list[Standing], threshold: float, has_several_tasks: bool) -> Table:
     lengths = _lengths_to_show(standings)
     ranks = {row.name: row.rank for row in standings}
     rows = [
@@ -33,8 +31,7 @@ def ranking_table(ranking: Ranking) -> Table:
     at_lengths = [f"at {_in_units(length, unit)}" for unit, length in lengths]
     header = ["rank", "model", "accuracy", "tied\nwith", *at_lengths]
     header += ["effective\nlength", "worst\ndepth", "cost\na call", "latency\nmedian (p95)"]
-    title = f"Ranking. Up to its effective length, a model's accuracy stays above {phrases.share(ranking.threshold)}"
-    has_several_tasks = any(entrant.cells["task"].nunique() > 1 for entrant in ranking.entrants)
+    title = f"Ranking. Up to its effective length, a model's accuracy stays above {phrases.share(threshold)}"
     title += " on every task" if has_several_tasks else ""
     return Table(title, header, rows, naming_columns=2).without_blank_columns()
 

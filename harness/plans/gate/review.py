@@ -1,0 +1,181 @@
+"""How a gate's runs are compared: its looks are taken again, for as far as their trials were asked."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from harness.core.finding import Finding, note
+from harness.plans.gate import GateState
+from harness.plans.gate.looks import GateTest
+from harness.results import phrases
+from harness.results.compare.paired_test import OUT_OF_REACH, PairedTest
+from harness.results.compare.pairing import Pairing
+from harness.results.compare.settling import (
+    Expense,
+    ToSettle,
+    expense_of,
+    if_the_file_allows,
+    tokens_a_trial,
+    trials_held,
+)
+from harness.results.compare.slices import Margins, Slice, by_arm
+from harness.results.source import Reading, Source
+from harness.spec import flag
+from harness.stats.curves import Array
+from harness.stats.projections import due_to_settle
+from harness.stats.sequential import unbroken_items
+from harness.store.manifest import Manifest
+from harness.store.spending import Total
+
+_ROOM_IN_A_CAP = 1.25
+
+
+def how_to_raise(base: Manifest | None, trials: int) -> str:
+    """A gate's own run cannot be extended into a grid."""
+    if base and base.plan.name == "gate":
+        return f"Measure a new base with `ucurve run` and --trials {trials}"
+    return f"Raise the base to --trials {trials}"
+
+
+class GateLooks(PairedTest):
+    """The test of two runs that a gate stopped, with intervals that allow for its looks."""
+
+    def __init__(self, base: Source, new: Source, pairing: Pairing, margins: Margins) -> None:
+        self._base, self._new = base, new
+        self._gated = new if isinstance(new.reading, GateReading) else base
+        self._gate = self._gated.plan_state(GateState)
+        self._test = GateTest({cell.point: cell.trials for cell in self._gate.ceilings}, margins, base.repeats_items)
+        self._slicing, self._ceilings = self._test.slicing, self._test.ceilings
+        self._differences = self._table(pairing.rows, "difference")
+
+        was_asked = ~np.isnan(self._table(by_arm(self._gated.trials), "weight"))
+        self._test.run_on(self._differences, unbroken_items(was_asked))
+
+        rows = self._slicing.numbered(pairing.rows)
+        self.rows = rows[rows["item"] < self._test.due[rows["cell"]]]
+        self._later_pairs = len(pairing.rows) - len(self.rows)
+        self.coverage = self._coverage()
+        self.slices = self._slices()
+
+    def notes(self) -> list[Finding]:
+        return [_looked_as_it_went(self._test.items, self._later_pairs)]
+
+    def advice(self) -> tuple[str, ToSettle | None]:
+        slicing = self._slicing
+        costs = np.nan_to_num(tokens_a_trial(self._new, slicing), nan=1)
+        asked = int((~np.isnan(self._differences)).any(axis=0).sum())
+        due = due_to_settle(self._test.criteria, self._differences[:, :asked], costs)
+        if due is None:
+            return OUT_OF_REACH, None
+        trials = int(due.max())
+        needs_more_items = bool((due > self._ceilings).any())
+        base_is_short = needs_more_items and not self._gate.asks_both and (due > trials_held(self._base, slicing)).any()
+        # A stored base is a grid, which grows in every cell alike.
+        of_the_base = expense_of(self._base, slicing, trials if base_is_short else due)
+        of_the_new = expense_of(self._new, slicing, due)
+        both = of_the_base.joined(of_the_new)
+        more = round((due - trials_held(self._new, slicing)).clip(0).sum())
+
+        flags = self._higher_cap(both if self._gate.asks_both else of_the_new)
+        if needs_more_items and not base_is_short:
+            flags = f"--max-trials {trials} {flags}".strip()
+        action = f"Gating again with {flags}" if flags else "Gating again"
+        if base_is_short:
+            action = f"{how_to_raise(self._base.manifest, trials)}. {action} after that"
+            flags = f"--trials {trials} {flags}".strip()
+        needed = ToSettle(trials, flags, more, *both)
+        text = f"{action} would likely settle it: {needed.expense}."
+        return text + (if_the_file_allows(self._new, trials) if needs_more_items else ""), needed
+
+    def _higher_cap(self, expense: Expense) -> str:
+        """The flag of the cap that stopped the gate, if one did, with room for the expense."""
+        assert self._gated.manifest
+        option = self._gated.manifest.plan.stopped_at_cap
+        if option is None:
+            return ""
+        payers = (self._base, self._new) if self._gate.asks_both else (self._new,)
+        spent = Total()
+        for source in payers:
+            spent = spent.joined(source.spent or Total())
+        if option == "max_cost":
+            used, more = spent.cost + spent.reserved_cost, expense.cost
+        else:
+            used, more = spent.input_tokens + spent.reserved_tokens, expense.input_tokens
+        needed = max(used + (more or used), self._gated.option(option))
+        return f"{flag(option)} {phrases.cap(_ROOM_IN_A_CAP * needed)}"
+
+    def _table(self, rows: pd.DataFrame, column: str) -> Array:
+        return self._slicing.table(rows, column, int(self._ceilings.max()))
+
+    def _coverage(self) -> float:
+        pairs = np.bincount(self.rows["cell"], minlength=len(self._ceilings))
+        cells = self._slicing.cells.assign(pairs=pairs, due=self._test.due)
+        totals = cells.groupby(["task", "length"])[["pairs", "due"]].sum()
+        return float((totals["pairs"] / totals["due"]).fillna(1).min())
+
+    def _slices(self) -> list[Slice]:
+        test, judgement = self._test, self._test.judgement
+        if judgement is None:
+            return []
+        differences = self._table(self.rows, "difference")
+        trials = test.criteria.members @ (~np.isnan(differences)).sum(axis=1)
+        weights = test.criteria.weights(differences)
+        base, new = (weights @ np.nansum(self._table(self.rows, side), axis=1) for side in ("base", "new"))
+        slices = [
+            Slice(
+                part.name,
+                part.kind,
+                int(trials[index]),
+                float(base[index]),
+                float(new[index]),
+                judgement.means.at(index).interval(test.clearing_z[index]),
+                regression=bool(judgement.regressed[index]),
+                cleared=bool(judgement.cleared[index]),
+            )
+            for index, part in enumerate(self._slicing.parts)
+            if trials[index]
+        ]
+        return _with_twins_alike(slices)
+
+
+class GateReading(Reading):
+    """Tells comparisons and rankings that a gate decided, from the scores, how many trials each cell got."""
+
+    stopping_test = GateLooks
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        state = source.plan_state(GateState)
+        self.margins = state.margin, state.slice_margin
+        self.is_the_new_side = state.side == "new"
+
+    def caveats(self, threshold: float | None) -> list[Finding]:
+        return [_stopped_by_a_gate()]
+
+
+def _with_twins_alike(slices: list[Slice]) -> list[Slice]:
+    """A slice that is the whole grid has another margin, and so other boundaries. The two must tell one story."""
+    twins = [part for part in slices if part.trials == slices[0].trials]
+    told = next((part for part in twins if part.regression), None)
+    if told is None:
+        return slices
+    return [replace(part, difference=told.difference, regression=True) if part in twins else part for part in slices]
+
+
+@note
+def _stopped_by_a_gate() -> str:
+    return (
+        "A gate stopped this run on what it saw, so its size depends on its scores. "
+        "The intervals of `compare` allow for that. Those of this one run do not, and may be too narrow."
+    )
+
+
+@note
+def _looked_as_it_went(items: int, pairs_after_the_last_look: int) -> str:
+    text = "A gate stopped these runs on what it saw, and the intervals are wider to allow for that."
+    if items:
+        text += f" Its last look was at up to {phrases.count(items, 'trial')} a cell."
+    if pairs_after_the_last_look:
+        text += f" {phrases.count(pairs_after_the_last_look, 'later pair is', 'later pairs are')} not counted."
+    return text

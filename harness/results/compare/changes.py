@@ -1,0 +1,59 @@
+"""How the fitted quantities of two runs differ."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.core.review import Table
+from harness.results import phrases
+from harness.results.fit.curves import Curve
+from harness.results.fit.fit import Fit
+from harness.stats.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Change:
+    """A fitted quantity in the two runs."""
+
+    name: str
+    base: Estimate
+    new: Estimate
+    is_determined: bool = True
+
+
+def changes_between(base: Fit, new: Fit) -> Iterator[Change]:
+    for before in base.groups:
+        rivals = [fit for fit in new.groups if fit.group.task == before.group.task]
+        prefix = f"{before.group.task}, " if len(base.groups) > 1 else ""
+        if len(rivals) > 1:
+            rivals = [fit for fit in rivals if fit.group.condition == before.group.condition]
+            prefix = f"{before.group.task_and_condition}, "
+        for after in rivals:
+            if not before.has_one_length:
+                old, fresh = (fit.effective_length for fit in (before, after))
+                yield Change(f"{prefix}effective length", old, fresh)
+            is_sound = before.quality.fits is not False and after.quality.fits is not False
+            yield Change(f"{prefix}quality", before.quality["quality"], after.quality["quality"], is_sound)
+            later = {curve.length: curve for curve in after.curves}
+            for curve in (curve for curve in before.curves if curve.length in later):
+                for name in ("tau", "floor", "middle"):
+                    yield _change(f"{prefix}{name} at {curve.length or 0:,}", name, curve, later[curve.length])
+
+
+def _change(title: str, name: str, base: Curve, new: Curve) -> Change:
+    old, fresh = base.models["simulator"], new.models["simulator"]
+    is_sound = base.is_worth_fitting and new.is_worth_fitting and old.fits is not False and fresh.fits is not False
+    return Change(title, old[name], fresh[name], is_sound and name not in old.undetermined + fresh.undetermined)
+
+
+def change_table(changes: list[Change]) -> Table:
+    """A quantity says something of the change only if both runs determine it."""
+    rows = [
+        [change.name, phrases.number(change.base), phrases.number(change.new)]
+        for change in changes
+        if _is_known(change.base) and _is_known(change.new) and change.is_determined
+    ]
+    return Table("Fitted quantities", ["quantity", "base", "new"], rows)
+
+
+def _is_known(value: Estimate) -> bool:
+    return value.estimate is not None and (value.low is not None or value.high is not None)

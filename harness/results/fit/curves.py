@@ -1,0 +1,183 @@
+"""Recall by depth: at one length, and over all the lengths of one model on one task."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from harness.core.trial import is_covered
+from harness.results.fit.lengths import effective_length_of, failed_controls
+from harness.results.source import Group, Source, by_length, plain_rows
+from harness.stats.clustering import mean_accuracy
+from harness.stats.curves import Array, chunks_of
+from harness.stats.effective import RULER_THRESHOLD, effective_length, worst_depth
+from harness.stats.intervals import Estimate, Interval
+from harness.stats.models import ModelFit, ModelFits, fit_quality
+from harness.stats.shape import Profile, Shape, points, profile
+
+_DEFAULT_CHUNKS = 32
+
+
+class DepthCounts(NamedTuple):
+    """Of the cells that have a score."""
+
+    depths: Array
+    hits: Array
+    trials: Array
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Recall by depth at one length."""
+
+    length: int | None
+    trials: int
+    planned: int
+    accuracy: Interval
+    shape: Shape
+    recall: dict[str, Estimate]
+    gap: Estimate
+    models: ModelFits
+    points: pd.DataFrame
+    tokens: int | None
+    """The prompts' mean size, which says more than a length in documents or pairs."""
+    counts: DepthCounts
+
+    @property
+    def is_covered(self) -> bool:
+        return bool(is_covered(self.trials, self.planned))
+
+    @property
+    def is_worth_fitting(self) -> bool:
+        """All hits, or all misses, have no shape."""
+        return self.is_covered and 0 < self.accuracy.estimate < 1
+
+
+@dataclass(frozen=True)
+class GroupFit:
+    """One model on one task under one condition."""
+
+    group: Group
+    label: str | None
+    unit: str
+    cells: pd.DataFrame
+    curves: list[Curve]
+    pooled: Profile | None
+    """Of all the covered lengths together, if there are several."""
+    effective: dict[str, Estimate]
+    """By the names that `fit --json` gives them."""
+    accuracy_by_length: dict[int, Interval]
+    """Up to the first length that has no verdict."""
+    chunk_tokens: int
+    correlation: float
+
+    @property
+    def effective_length(self) -> Estimate:
+        return self.effective["effective_length"]
+
+    @property
+    def covered_curves(self) -> dict[int | None, Curve]:
+        """Those of the lengths that have a verdict."""
+        return {curve.length: curve for curve in self.curves if curve.is_covered}
+
+    @property
+    def covered_cells(self) -> pd.DataFrame:
+        return _covered_cells(self.cells, self.curves)
+
+    @cached_property
+    def quality(self) -> ModelFit:
+        covered = self.covered_cells
+        chunks = chunks_of(covered["length"].to_numpy(float), self.unit, self.chunk_tokens)
+        depths, hits, scored = _counts(covered)
+        return fit_quality(depths, chunks, hits, scored, self.correlation)
+
+    @property
+    def longest(self) -> int:
+        """Of the lengths that were measured."""
+        return max(self.accuracy_by_length, default=0)
+
+    @property
+    def has_one_length(self) -> bool:
+        return self.cells["length"].nunique() <= 1
+
+    def chunks(self, length: int | None) -> float:
+        return _DEFAULT_CHUNKS if length is None else float(chunks_of(length, self.unit, self.chunk_tokens))
+
+
+def _fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame, correlation: float) -> Curve:
+    counts = _counts(cells)
+    seen = profile(*counts, correlation)
+    models = ModelFits(*counts, correlation)
+    scored, planned = int(cells["scored"].sum()), int(cells["planned"].sum())
+    mean, drawn = mean_accuracy(trials, correlation), points(*counts, correlation)
+    sizes = trials.reindex(columns=["prompt_tokens"])["prompt_tokens"].dropna()
+    tokens = round(fmean(sizes)) if len(sizes) else None
+    curve = Curve(length, scored, planned, mean, seen.shape, seen.recall, seen.gap, models, drawn, tokens, counts)
+    return curve if curve.is_covered else replace(curve, shape="undetermined")
+
+
+def fit_group(
+    source: Source, group: Group, cells: pd.DataFrame, trials: pd.DataFrame, threshold: float | None
+) -> GroupFit:
+    cells_at, unit = by_length(cells), str(cells["unit"].iloc[0])
+    curves = {
+        length: _fit_curve(length, cells_at[length], rows, source.correlation(rows))
+        for length, rows in by_length(trials).items()
+    }
+
+    reading = source.reading
+    is_covered_at = {length: length in curves and curves[length].is_covered for length in cells_at if length}
+    means = {length: curves[length].accuracy for length in reading.lengths_to_go_by(is_covered_at) if length in curves}
+    relative = effective_length_of(source, group.task, means, None)
+    absolute = effective_length_of(source, group.task, means, threshold or RULER_THRESHOLD)
+    at_the_worst_depth = Estimate()
+    if not reading.picks_its_lengths and failed_controls(source, group.task, means) is None:
+        worst = {length: _worst_depth(curves[length].counts) for length in means}
+        at_the_worst_depth = effective_length(worst, threshold, next(iter(means.values()), None))
+    effective = {
+        "effective_length": relative if threshold is None else absolute,
+        "effective_length_relative": relative,
+        "effective_length_absolute": absolute,
+        "effective_length_worst_depth": at_the_worst_depth,
+    }
+    chunk_tokens = source.option("chunk_tokens", 1000)
+    covered = _covered_cells(cells, list(curves.values()))
+    correlation = source.correlation(trials)
+    pooled = profile(*_counts(covered), correlation) if covered["length"].nunique() > 1 else None
+    label = source.option("label")
+    return GroupFit(group, label, unit, cells, [*curves.values()], pooled, effective, means, chunk_tokens, correlation)
+
+
+def _covered_cells(cells: pd.DataFrame, curves: list[Curve]) -> pd.DataFrame:
+    lengths = [curve.length for curve in curves if curve.is_covered]
+    return cells[(cells["scored"] > 0) & cells["length"].isin(lengths)]
+
+
+def _counts(cells: pd.DataFrame) -> DepthCounts:
+    return DepthCounts(*cells.loc[cells["scored"] > 0, ["depth", "hits", "scored"]].to_numpy(float).T)
+
+
+def _worst_depth(counts: DepthCounts) -> Interval:
+    return worst_depth((counts.hits / counts.trials).tolist(), counts.trials.tolist())
+
+
+def curve_to_dict(fit: GroupFit, curve: Curve) -> dict[str, Any]:
+    fields = {
+        "length": curve.length,
+        "tokens": curve.tokens,
+        "trials": curve.trials,
+        "planned": curve.planned,
+        "accuracy": asdict(curve.accuracy),
+        "shape": curve.shape,
+        "recall": {zone: asdict(recall) for zone, recall in curve.recall.items()},
+        "gap": asdict(curve.gap),
+    }
+    models = {}
+    for name, model in curve.models.items():
+        details = asdict(model)
+        models[name] = details.pop("estimates") | details
+    columns = ["depth", "planned", "scored", "hits", "accuracy", "low", "high"]
+    cells = by_length(fit.cells)[curve.length][[*columns, "accuracy_if_none_hit", "accuracy_if_all_hit"]]
+    return {**fit.group._asdict(), "label": fit.label, "unit": fit.unit, **fields, **models, "cells": plain_rows(cells)}
