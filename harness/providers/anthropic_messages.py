@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Server
-from harness.providers.batch_services import AnthropicBatches, BatchService
 from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
 from harness.providers.remote import Remote
 from harness.providers.wire import Json
@@ -25,6 +24,7 @@ class AnthropicMessages(Remote):
     headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
     account_variables = ("ANTHROPIC_WORKSPACE_ID", "ANTHROPIC_ORGANIZATION_ID")
     vendor = "anthropic"
+    batch_protocol: str | None = "anthropic"
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
@@ -34,9 +34,6 @@ class AnthropicMessages(Remote):
 
     def connect(self) -> Any:
         return self.sdk.AsyncAnthropic(base_url=self.address, **self.client_options())
-
-    def batch_service(self) -> BatchService:
-        return AnthropicBatches(self)
 
     async def open(self) -> Server:
         server = await super().open()

@@ -4,17 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from harness.core.errors import InputError
 from harness.core.headings import MODEL
 from harness.core.trial import Concessions, Reply, Trial
 from harness.inputs.plugins import PREFIX, revision_of
 from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec import Part, Role, Spec
-
-if TYPE_CHECKING:
-    from harness.providers.batch_services import BatchService
 
 MAX_REPLY_BYTES = 10_000_000
 _MAX_COUNT = 10**9
@@ -113,6 +109,7 @@ class Provider(Part, ABC):
     vendor: str | None = None
     """Whose price list applies."""
     address: str | None = None
+    batch_protocol: str | None = None
     marks_cache = False
     """Whether it wants to be told where the prefixes end that other requests share."""
     reads_parts = False
@@ -159,9 +156,6 @@ class Provider(Part, ABC):
     def most_output(self, trial: Trial) -> int:
         """The most output tokens for which one attempt can be billed."""
         return trial.max_output_tokens
-
-    def batch_service(self) -> "BatchService":
-        raise InputError("Batches need an openai:, responses:, completions: or anthropic: model.")
 
 
 def as_count(value: Any) -> int:

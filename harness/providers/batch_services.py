@@ -5,15 +5,14 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from harness.providers.base import Failure, Kind
+from harness.providers.base import Failure, Kind, Provider
 from harness.providers.failures import classify, classify_embedded
+from harness.providers.remote import Remote
 from harness.providers.wire import Json
 from harness.store.manifest import Submission
-
-if TYPE_CHECKING:
-    from harness.providers.remote import Remote
+from haystacks import InputError
 
 Results = dict[str, Json | Failure]
 """The response or the failure for each custom id."""
@@ -38,7 +37,7 @@ class BatchService(ABC):
     tags_batches = False
     """Whether `candidates` gives only the very batch that is sought."""
 
-    def __init__(self, provider: "Remote") -> None:
+    def __init__(self, provider: Remote) -> None:
         self.provider = provider
 
     @abstractmethod
@@ -150,6 +149,13 @@ class AnthropicBatches(BatchService):
         # The SDK's own reader of the results gives up at the first torn line.
         response = await client.get(batch.results_url, cast_to=httpx2.Response)
         return EndedBatch(read_results(whole_rows(response.content), _anthropic_result))
+
+
+def batch_service_of(provider: Provider) -> BatchService:
+    """Give the batch service that takes a provider's requests."""
+    if not (isinstance(provider, Remote) and provider.batch_protocol):
+        raise InputError("Batches need an openai:, responses:, completions: or anthropic: model.")
+    return OpenAIBatches(provider) if provider.batch_protocol == "openai" else AnthropicBatches(provider)
 
 
 def whole_rows(content: bytes) -> list[Json]:

@@ -8,8 +8,7 @@ from urllib.parse import quote
 
 from harness.core.errors import InputError, from_extra
 from harness.providers.anthropic_messages import AnthropicMessages
-from harness.providers.base import Provider, Server
-from harness.providers.batch_services import BatchService
+from harness.providers.base import Server
 from harness.providers.probe import Probe
 from harness.providers.wire import Json
 from harness.spec import Spec
@@ -26,6 +25,7 @@ class Cloud(AnthropicMessages):
     """A key in the environment is used if there is one, and the cloud's own chain of credentials otherwise."""
 
     hosted_address = ""
+    batch_protocol = None
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
@@ -42,9 +42,6 @@ class Cloud(AnthropicMessages):
 
     async def probe(self) -> Probe:
         return Probe(Server(), {})
-
-    def batch_service(self) -> BatchService:
-        return Provider.batch_service(self)
 
     def protocol_headers(self) -> dict[str, str]:
         return {}

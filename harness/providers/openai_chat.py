@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 from harness.core.trial import Concessions, Reply, Trial
 from harness.providers.base import Failure
-from harness.providers.batch_services import BatchService, OpenAIBatches
 from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
 from harness.providers.failures import classify_embedded
 from harness.providers.remote import Remote
@@ -29,6 +28,7 @@ class OpenAIChat(Remote):
     headers_variable = "OPENAI_CUSTOM_HEADERS"
     account_variables = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY")
     vendor = "openai"
+    batch_protocol: str | None = "openai"
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
@@ -43,9 +43,6 @@ class OpenAIChat(Remote):
 
     def connect(self) -> Any:
         return self.sdk.AsyncOpenAI(base_url=self.address, **self.client_options())
-
-    def batch_service(self) -> BatchService:
-        return OpenAIBatches(self)
 
     def prompt(self, trial: Trial) -> Json:
         messages: list[Json] = []

@@ -6,8 +6,7 @@ from typing import Any
 
 from harness.core.errors import InputError
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Provider, Server
-from harness.providers.batch_services import BatchService
+from harness.providers.base import Server
 from harness.providers.bodies import tokens_at
 from harness.providers.openai_chat import OpenAIChat
 from harness.providers.probe import Probe
@@ -42,6 +41,7 @@ class Gemini(OpenAIChat):
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     borrows_its_sdk = True
     vendor = "google"
+    batch_protocol = None
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
@@ -49,9 +49,6 @@ class Gemini(OpenAIChat):
 
     async def probe(self) -> Probe:
         return Probe(Server(), {})
-
-    def batch_service(self) -> BatchService:
-        return Provider.batch_service(self)
 
     def read(self, response: Json) -> Reply:
         """Its thinking shows only as output that is billed and not counted as the completion's."""
@@ -64,6 +61,7 @@ class AzureChat(OpenAIChat):
     address_variable = "AZURE_OPENAI_ENDPOINT"
     key_variables = ("AZURE_OPENAI_API_KEY", _TOKEN_VARIABLE)
     vendor = "azure"
+    batch_protocol = None
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
@@ -94,9 +92,6 @@ class AzureChat(OpenAIChat):
 
     async def probe(self) -> Probe:
         return Probe(Server("Azure"), {})
-
-    def batch_service(self) -> BatchService:
-        return Provider.batch_service(self)
 
 
 def _version() -> str:

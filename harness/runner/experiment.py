@@ -11,6 +11,7 @@ from harness.core.errors import InputError
 from harness.core.trial import AnswerKey, Point, Trial
 from harness.inputs.source_files import files_digest
 from harness.providers import make_provider
+from harness.providers.batch_services import batch_service_of
 from harness.runner.plan import Plan
 from harness.scoring import Scorer, make_scorer
 from harness.spec import Role, Spec, flag
@@ -27,7 +28,7 @@ class Experiment:
         """`make_plan` is for a plan that needs more than a spec can say."""
         self.spec = spec
         self.provider = make_provider(spec)
-        self.batch_service = self.provider.batch_service() if spec.is_batched else None
+        self.batch_service = batch_service_of(self.provider) if spec.is_batched else None
         self.prices = Prices(self.provider)
         self.prompts = Prompts(spec, self.provider.tokenizer, spec.plan_class().draws_fresh_values)
         self.tokenizer = self.prompts.tokenizer

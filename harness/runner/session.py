@@ -13,6 +13,7 @@ from harness.core.errors import MeasurementError
 from harness.core.finding import in_order
 from harness.core.record import Record
 from harness.providers import Server
+from harness.providers.batch_services import batch_service_of
 from harness.results.caveats import answered_as_another, caveats_of_a_run, remark
 from harness.results.premises import enough_scored, freshness, premises_of
 from harness.runner import resuming
@@ -186,7 +187,7 @@ class Session:
         asker = self._make_asker(server)
         await self._ask_the_controls(asker)
         if self._manifest.submissions or self._folder.submitting.exists():
-            await Batches(asker, experiment.provider.batch_service()).collect_earlier()
+            await Batches(asker, batch_service_of(experiment.provider)).collect_earlier()
         if asker.sent:
             scales = {kind: window.scale for kind, window in asker.windows.items()}
             self._observer.revised(make_forecast(experiment, self.progress, scales))
