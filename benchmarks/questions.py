@@ -24,8 +24,7 @@ from harness import Spec
 from harness.core.record import Outcome
 from harness.core.trial import Point
 from harness.plans.search.plan import Search
-from harness.stats.posterior import Posterior, candidate_lengths
-from harness.stats.repeated_items import RepeatedItemsPosterior
+from harness.stats.posterior import Posterior, RepeatedItemsPosterior, candidate_lengths
 from harness.store.progress import Entry, Progress
 from harness.tasks.documents.evidence import Corpus, count_words
 from harness.tasks.documents.questions import read_questions

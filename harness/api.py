@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, MeasurementError
 from harness.core.review import Review
+from harness.core.trial import Reply
 from harness.plans.audit.plan import as_an_audit
+from harness.results.show import show
 from harness.runner import measuring, rescoring
 from harness.runner import study as studies
 from harness.runner.forecast import Forecast
@@ -22,6 +25,8 @@ from harness.spec.study import as_a_study, specs_in_file, specs_of
 from harness.spec.unused import unused_options
 from harness.stats.effective import RULER_THRESHOLD
 from harness.store.folder import RunFolder, runs_in
+from harness.store.merging import merge
+from harness.tasks.documents.retrieval import edges_first
 
 # Analysis needs pandas and scipy, which a run without a report should not wait for.
 if TYPE_CHECKING:
@@ -34,6 +39,10 @@ if TYPE_CHECKING:
     from harness.results.rank.ranking import Ranking
     from harness.results.source import Source
     from harness.stats.intervals import Estimate
+
+__all__ = ["InputError", "MeasurementError", "Observer", "Reply", "Run", "Spec", "edges_first"]
+__all__ += ["audit", "forecast", "gate", "gate_forecast", "like", "run", "run_async", "study"]
+__all__ += ["compare", "effective_length", "fit", "load", "merge", "rank", "rescore", "show", "write_report"]
 
 T = TypeVar("T")
 # How a base was paid for says nothing of how its gate should be.
@@ -255,13 +264,10 @@ def _open(source: Results, pass_mark: float = 7, encoding: str | None = None) ->
 
 
 def _wait_for(work: Coroutine[Any, Any, T]) -> T:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        is_in_a_loop = False
-    else:
-        is_in_a_loop = True
-    return _wait_in_another_thread(work) if is_in_a_loop else asyncio.run(work)
+    has_a_loop = False
+    with suppress(RuntimeError):
+        has_a_loop = asyncio.get_running_loop().is_running()
+    return _wait_in_another_thread(work) if has_a_loop else asyncio.run(work)
 
 
 def _wait_in_another_thread(work: Coroutine[Any, Any, T]) -> T:

@@ -1,13 +1,25 @@
-"""What every kind of filler offers, and where text may be cut."""
+"""What every kind of filler offers, where it may be cut, and the base of filler that is written from a seed."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import count
+from random import Random
 
 # Each pattern ends where the next sentence, line or word begins.
 SENTENCE_END = re.compile(r"""[.!?]["'”’)\]]*\s+|[。！？।؟]+[」』”）]*\s*""")
 LINE_END = re.compile(r"\n+")
 WORD_END = re.compile(r"\s+")
+# Items shuffle one shelf of blocks before they go on to the next, so a run writes little more than its longest prompt.
+SHELF = 128
+SENTENCES = (
+    "The tide comes in.",
+    "The tide goes out.",
+    "The road is long.",
+    "The hill is low.",
+    "The day goes on.",
+    "The wind is mild.",
+)
 
 
 class Haystack(ABC):
@@ -28,3 +40,26 @@ class Haystack(ABC):
     @abstractmethod
     def blocks(self, item: int) -> Iterator[str]:
         """The item's arrangement of the blocks. It never ends, and depends only on the seed and the item."""
+
+
+class Generated(Haystack):
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._written: dict[int, str] = {}
+
+    @abstractmethod
+    def write(self, rng: Random) -> str:
+        """One block of about a thousand characters, ending in white space."""
+
+    def blocks(self, item: int) -> Iterator[str]:
+        rng = Random(f"{self._seed}/arrangement/{item}")
+        for first in count(0, SHELF):
+            for number in rng.sample(range(first, first + SHELF), SHELF):
+                if number not in self._written:
+                    self._written[number] = self.write(Random(f"{self._seed}/block/{number}"))
+                yield self._written[number]
+
+
+class Noise(Generated):
+    def write(self, rng: Random) -> str:
+        return " ".join(rng.choices(SENTENCES, k=54)) + "\n\n"

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from random import Random
 
-from haystacks.generated import Generated
+from haystacks.base import Generated
 from haystacks.vocabulary import WORDS
 
 # Every sentence has enough slots that it seldom comes up twice in a hundred thousand.

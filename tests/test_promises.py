@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from harness.cli import main
-from harness.client.account import Account
+from harness.client.budget import Account
 from harness.client.guard import Guard
 from harness.core.record import Outcome
 from harness.runner import transcribing

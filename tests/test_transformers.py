@@ -199,7 +199,7 @@ def test_calibrated_shares_follow_the_relevance_and_keep_their_total_in_the_uppe
 def test_a_document_beyond_a_sliding_window_gets_nothing_and_the_total_is_kept():
     import torch
 
-    from harness.providers.transformers.steering import shared_out
+    from harness.providers.transformers.engine import shared_out
 
     steering = cures.Steering([Span(0, 2), Span(2, 4)], np.array([5000.0, 0.0]))
     weights = torch.tensor([[0, 0, 0.1, 0.3, 0.6], [0, 0, 0, 0, 1]])

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness.providers.transformers.base_replies import answer_in
+from harness.providers.transformers.prompt import answer_in
 
 
 @pytest.mark.parametrize(

@@ -7,26 +7,23 @@ import typer
 
 import harness
 from harness.cli.switches import AsMarkdown, Margin, Options, SliceMargin, SpecFile, Switches, with_options
+from harness.core import headings
 from harness.core.errors import InputError
-from harness.core.headings import (
-    AUDIT,
-    BUDGET,
-    DOCUMENTS,
-    FOLDER,
-    GRID,
-    INSIDE,
-    MODEL,
-    PACE,
-    PROMPT,
-    SCORING,
-    SEARCH,
-    TASKS,
-)
 
-EVERY_RUN = (MODEL, INSIDE, SCORING, PACE, BUDGET, FOLDER)
+EVERY_RUN = (headings.MODEL, headings.INSIDE, headings.SCORING, headings.PACE, headings.BUDGET, headings.FOLDER)
+_OF_PROMPTS = (headings.PROMPT, headings.TASKS)
+_OF_A_GRID = (headings.GRID, *_OF_PROMPTS, headings.DOCUMENTS)
 _OF_ANY_PROMPT = ("trials", "seed", "system", "repeat_instruction", "tokenizer")
 _OF_ARRANGEMENTS = ("reranker", "keep", "compress", "keep_tokens", "compressor")
-_BATCHES = ("batch", "batch_requests", "batch_results", "shard")
+_OF_A_SEARCH = ("task", "depths", "trials", "seed", "questions", "corpus", "min_oracle")
+_OF_THE_PAPER = ("data", "data_url", "documents", "pairs", "positions", "question_at", "shuffle_distractors")
+_RUN_ELSEWHERE = ("batch_requests", "batch_results", "shard")
+_NOT_OF_AN_AUDIT = ("plan", "pack", "pairs", "positions", "min_accuracy", "batch", *_RUN_ELSEWHERE)
+
+_GATE_SOURCE = "The run to measure against, or a spec for two models"
+_MAX_TRIALS = "The most trials at a length and depth. By default the base's, or three times --trials"
+GateSource = Annotated[Path | None, typer.Argument(metavar="[BASE_RUN|SPEC.toml]", help=_GATE_SOURCE)]
+MaxTrials = Annotated[str | None, typer.Option(metavar="N", help=_MAX_TRIALS)]
 
 # Key-value lookup is a task on which this small model is neither perfect nor hopeless.
 DEMO: Options = {
@@ -59,7 +56,9 @@ def _carry_out(specs: list["harness.Spec"], switches: Switches) -> None:
     carry_out(specs, switches)
 
 
-@with_options(FOLDER, also=("model", "label", "base_url", "api_key_env", "trials", "seed", "max_output_tokens"))
+@with_options(
+    headings.FOLDER, also=("model", "label", "base_url", "api_key_env", "trials", "seed", "max_output_tokens")
+)
 def demo(options: Options, switches: Switches) -> None:
     """A short run on a small real model, with no key and no server.
 
@@ -70,7 +69,7 @@ def demo(options: Options, switches: Switches) -> None:
     _carry_out(_specs(options if switches.like else preset | options, switches), switches)
 
 
-@with_options(*EVERY_RUN, GRID, PROMPT, TASKS, DOCUMENTS, also=("threshold",))
+@with_options(*EVERY_RUN, *_OF_A_GRID, also=("threshold",))
 def run(options: Options, switches: Switches, file: SpecFile = None) -> None:
     """Measure, fit and report. The same command again resumes. Give --model several times to rank them.
 
@@ -79,14 +78,7 @@ def run(options: Options, switches: Switches, file: SpecFile = None) -> None:
     _carry_out(_specs(options, switches, file), switches)
 
 
-@with_options(
-    *EVERY_RUN,
-    SEARCH,
-    PROMPT,
-    TASKS,
-    also=("task", "depths", "trials", "seed", "questions", "corpus", "min_oracle"),
-    without=("pack", *_BATCHES),
-)
+@with_options(*EVERY_RUN, headings.SEARCH, *_OF_PROMPTS, also=_OF_A_SEARCH, without=("pack", "batch", *_RUN_ELSEWHERE))
 def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
     """Find the longest prompt that the model still handles well, on far fewer tokens than a full run.
 
@@ -98,29 +90,14 @@ def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
     _carry_out(specs, switches)
 
 
-@with_options(
-    *EVERY_RUN,
-    GRID,
-    PROMPT,
-    TASKS,
-    DOCUMENTS,
-    without=("plan", "batch_requests", "batch_results", "shard", "min_accuracy", "details"),
-)
+@with_options(*EVERY_RUN, *_OF_A_GRID, without=("plan", *_RUN_ELSEWHERE, "min_accuracy", "details"))
 def gate(
     options: Options,
     switches: Switches,
-    source: Annotated[
-        Path | None,
-        typer.Argument(metavar="[BASE_RUN|SPEC.toml]", help="The run to measure against, or a spec for two models"),
-    ] = None,
+    source: GateSource = None,
     margin: Margin = None,
     slice_margin: SliceMargin = None,
-    max_trials: Annotated[
-        str | None,
-        typer.Option(
-            metavar="N", help="The most trials at a length and depth. By default the base's, or three times --trials"
-        ),
-    ] = None,
+    max_trials: MaxTrials = None,
     markdown: AsMarkdown = False,
 ) -> None:
     """Ask until it is known whether the new model is worse. Exit 0 is a pass, 1 a regression and 3 inconclusive.
@@ -140,9 +117,7 @@ def gate(
     carry_out_a_gate(*sides, terms=terms, switches=switches, markdown=markdown, fresh=bool(options.get("fresh")))
 
 
-@with_options(
-    *EVERY_RUN, AUDIT, GRID, PROMPT, TASKS, without=("plan", "pack", "pairs", "positions", "min_accuracy", *_BATCHES)
-)
+@with_options(*EVERY_RUN, headings.AUDIT, headings.GRID, *_OF_PROMPTS, without=_NOT_OF_AN_AUDIT)
 def audit(options: Options, switches: Switches, file: SpecFile = None) -> None:
     """Tell the server's faults from the model's. Exit 0 is a pass, 1 a fault and 3 inconclusive.
 
@@ -159,10 +134,7 @@ def audit(options: Options, switches: Switches, file: SpecFile = None) -> None:
     _carry_out([as_an_audit(specs[0])], switches)
 
 
-@with_options(
-    *EVERY_RUN,
-    also=(*_OF_ANY_PROMPT, "data", "data_url", "documents", "pairs", "positions", "question_at", "shuffle_distractors"),
-)
+@with_options(*EVERY_RUN, also=(*_OF_ANY_PROMPT, *_OF_THE_PAPER))
 def liu(
     experiment: Annotated[Literal["qa", "kv"], typer.Argument(help="Multi-document questions, or key-value lookup")],
     options: Options,

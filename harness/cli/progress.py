@@ -64,12 +64,8 @@ class ProgressBar(Observer):
         self._scored: Counter[str] = Counter()
         self._credit: dict[str, float] = {"": 0.0}
         self._started = self._last_logged = time.monotonic()
-        columns = (
-            BarColumn(24),
-            MofNCompleteColumn(),
-            TextColumn("{task.description}", markup=False),
-            TimeRemainingColumn(),
-        )
+        status = TextColumn("{task.description}", markup=False)
+        columns = BarColumn(24), MofNCompleteColumn(), status, TimeRemainingColumn()
         self._bar = Progress(*columns, console=side_console(), transient=True, speed_estimate_period=300)
 
     def starting(self, path: Path, forecast: Forecast) -> None:

@@ -128,15 +128,11 @@ def print_inputs(console: Console, forecast: Forecast) -> None:
     for given in forecast.inputs:
         say(console, f"From {given.option}, this would be sent:", "bold")
         for kind in given.kinds:
-            say(
-                console,
-                f"  {kind.kind}: {len(kind.files):,} file(s), about {kind.tokens:,} tokens: {_some_of(kind.files)}",
-            )
+            amount = f"{len(kind.files):,} file(s), about {kind.tokens:,} tokens"
+            say(console, f"  {kind.kind}: {amount}: {_some_of(kind.files)}")
         for reason in dict.fromkeys(file.reason for file in given.skipped):
-            say(
-                console,
-                f"  Skipped ({reason}): {_some_of([file.path for file in given.skipped if file.reason == reason])}",
-            )
+            paths = [file.path for file in given.skipped if file.reason == reason]
+            say(console, f"  Skipped ({reason}): {_some_of(paths)}")
 
 
 def _some_of(names: list[str]) -> str:
@@ -182,9 +178,5 @@ def say_if_nothing_was_asked(console: Console, runs: list[Run]) -> None:
     times = [datetime.fromisoformat(run.answered_at) for run in runs if run.answered_at]
     if any(run.asked for run in runs) or not times:
         return
-    when = max(times).astimezone()
-    say(
-        console,
-        f"Nothing was asked: these results are from {when:%Y-%m-%d %H:%M}. To measure again, add --fresh.",
-        "yellow",
-    )
+    when = f"{max(times).astimezone():%Y-%m-%d %H:%M}"
+    say(console, f"Nothing was asked: these results are from {when}. To measure again, add --fresh.", "yellow")

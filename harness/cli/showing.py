@@ -3,16 +3,14 @@
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from harness.cli.output import Exit, complain, print_json, tell
 from harness.core.errors import InputError
 from harness.core.record import Outcome, Record
 from harness.report.console import inert
 from harness.results import phrases
-from harness.results.export import export
 from harness.results.premises import date_of
-from harness.results.show import Shown, StoredRun
+from harness.results.show import Shown, StoredRun, export
 from harness.scoring.near_miss import near_miss
 from harness.spec import parsing
 from harness.store.progress import Entry
@@ -27,7 +25,8 @@ def show_trials(path: Path, trial_id: str | None, outcomes: list[str], folder: P
     run = StoredRun(path)
     records = [run.record(trial_id)] if trial_id else run.records(wanted)
     if as_json:
-        print_json({"trials": list(map(_as_json, records)), "simulated": run.manifest.simulated})
+        trials = [asdict(record) | {"near_miss": _slip(record)} for record in records]
+        print_json({"trials": trials, "simulated": run.manifest.simulated})
     elif trial_id and not folder:
         _print_whole(run.show(records[0]))
     else:
@@ -46,10 +45,6 @@ def _outcome(name: str) -> Outcome:
 
 def _slip(record: Record) -> str | None:
     return near_miss(record.expected, record.reply or "") if record.outcome is Outcome.MISS else None
-
-
-def _as_json(record: Record) -> dict[str, Any]:
-    return asdict(record) | {"near_miss": _slip(record)}
 
 
 def _print_list(records: list[Record], is_simulated: bool) -> None:

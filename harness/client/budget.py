@@ -1,15 +1,22 @@
-"""The caps on a run. Every payer draws on the one budget, and writes before it sends."""
+"""Spending under a run's caps. Every payer draws on one budget, and reserves what it may cost before it sends."""
 
 import asyncio
 import math
 import secrets
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Literal
 
+from harness.client.knowledge import ServerKnowledge
+from harness.client.pricing import Prices
 from harness.core.errors import MeasurementError
+from harness.core.trial import Reply, Trial
+from harness.providers.base import Failure, Provider
 from harness.spec import Spec
 from harness.store.spending import Charge, Spending, Total
+
+_CHARACTERS_A_TOKEN = 3
 
 
 class BudgetError(MeasurementError):
@@ -38,7 +45,7 @@ class Budget:
 
     def refusal(self, tokens: int, cost: float) -> BudgetError | None:
         """Why so much more cannot be reserved, if it cannot."""
-        total = self.spending.total.joined(self._elsewhere())
+        total = Total.of([self.spending.total, self._elsewhere()])
         if total.input_tokens + total.reserved_tokens + tokens > self._max_tokens:
             return BudgetError(_explanation(f"--max-input-tokens {self._max_tokens:,}", total), "max_input_tokens")
         if total.cost + total.reserved_cost + cost > self._max_cost:
@@ -70,3 +77,59 @@ def _explanation(cap: str, total: Total) -> str:
     if total.reserved_tokens:
         text += f" {total.reserved_tokens:,} tokens are reserved for requests whose cost was never reported."
     return text
+
+
+@dataclass
+class Account:
+    payer: str
+    provider: Provider
+    knowledge: ServerKnowledge
+    prices: Prices
+    budget: Budget
+
+    def reserve_for(self, trial: Trial, attempt: str, rate: float = 1.0) -> Charge:
+        """The most that one attempt can cost. It is not yet written."""
+        read, output = self.knowledge.most_tokens(trial), self.provider.most_output(trial)
+        cost = rate * self.prices.most(read, output) if self.prices.known else None
+        return Charge(attempt, trial.point.id, self.payer, "reserved", read, output, rate=rate, cost=cost)
+
+    def settle(self, reserve: Charge, trial: Trial, result: Reply | Failure) -> float:
+        """Put the bill in the reserve's place, and give the USD that caching and batching saved.
+
+        The reserve stays where nothing shows what the attempt cost.
+        """
+        reply = result.reply if isinstance(result, Failure) else result
+        if reply is None:
+            if isinstance(result, Failure) and result.turned_away:
+                self.waive(reserve)
+            return 0.0
+        counted = self.knowledge.learned.real_count(reply.input_tokens)
+        self.knowledge.note_count(trial, counted, reserve.input_tokens)
+        learned = self.knowledge.learned
+        if counted is None and learned.counted_prompts and not learned.fixed_count:
+            return 0.0  # This server does count, so our own count would be a guess that may be too low.
+        bill = replace(
+            reserve,
+            state="billed",
+            input_tokens=counted or max(trial.prompt_tokens, reply.input_tokens or 0),
+            output_tokens=reply.output_tokens or (len(reply.text) + len(reply.reasoning)) // _CHARACTERS_A_TOKEN,
+            cached_tokens=reply.cached_tokens,
+            cache_write_tokens=reply.cache_write_tokens,
+        )
+        if not self.prices.known:
+            self.budget.spending.write(bill)
+            return 0.0
+        cost = price_of(bill, self.prices)
+        self.budget.spending.write(replace(bill, cost=cost))
+        return self.prices.cost(bill.input_tokens, bill.output_tokens) - cost
+
+    def waive(self, reserve: Charge) -> None:
+        cost = 0.0 if self.prices.known else None
+        self.budget.spending.write(Charge(reserve.attempt, reserve.trial, self.payer, "billed", cost=cost))
+
+
+def price_of(charge: Charge, prices: Prices) -> float:
+    read, output = charge.input_tokens, charge.output_tokens
+    if charge.state == "reserved":
+        return charge.rate * prices.most(read, output)
+    return charge.rate * prices.cost(read, output, charge.cached_tokens, charge.cache_write_tokens)

@@ -1,6 +1,7 @@
 """The client of one model: it sees a request through, paced, paid for, and retried while there is hope."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
@@ -8,10 +9,9 @@ from typing import Any
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
 
-from harness.client.account import Account
+from harness.client.budget import Account
 from harness.client.guard import Guard
 from harness.client.knowledge import ServerKnowledge
-from harness.client.pacing import Pacer
 from harness.core.errors import MeasurementError
 from harness.core.trial import Reply, Trial, new_tag
 from harness.providers.base import CURED_BY_FEWER, CURED_BY_WAITING, WORTH_RETRYING, Failure, Kind, Provider
@@ -21,6 +21,49 @@ MAX_WAIT_SECONDS = 900
 OUTAGE_SECONDS = 120.0
 FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
+
+
+class Pacer:
+    """Concurrency halves when the server throttles, and creeps back with every success."""
+
+    def __init__(self, concurrency: int, rpm: float | None, tpm: int | None) -> None:
+        self.in_flight = 0
+        self._ceiling = self._limit = float(concurrency)
+        self._rpm, self._tpm = rpm or math.inf, tpm or math.inf
+        self._next_turn = self._paused_until = self._last_cut = 0.0
+        self._someone_left = asyncio.Event()
+
+    async def enter(self, tokens: int) -> float:
+        """Wait for a turn, and give the time at which it began."""
+        while self.in_flight >= int(self._limit) or self._delay() > 0:
+            if self.in_flight >= int(self._limit):
+                self._someone_left.clear()
+                await self._someone_left.wait()
+            else:
+                await asyncio.sleep(self._delay())
+        started = monotonic()
+        self._next_turn = started + 60 * max(1 / self._rpm, tokens / self._tpm)
+        self.in_flight += 1
+        return started
+
+    def leave(self) -> None:
+        self.in_flight -= 1
+        self._someone_left.set()
+
+    def succeeded(self) -> None:
+        self._limit = min(self._ceiling, self._limit + self._limit**-0.5)
+
+    def failed(self, failure: Failure, started: float) -> None:
+        self._paused_until = max(self._paused_until, monotonic() + (failure.retry_after or 0))
+        # A burst of refusals is one piece of news, so requests sent before the last cut do not cut again.
+        if failure.kind in CURED_BY_FEWER and started >= self._last_cut:
+            self._last_cut = monotonic()
+            self._limit = max(1, self._limit / 2)
+            if failure.kind is Kind.CROWDED:  # Memory, unlike a rate limit, does not come back.
+                self._ceiling = self._limit
+
+    def _delay(self) -> float:
+        return max(self._next_turn, self._paused_until) - monotonic()
 
 
 @dataclass
@@ -63,7 +106,7 @@ class ModelClient:
     async def ask(self, trial: Trial, effort: Effort | None = None) -> Reply | Failure:
         """The reply, or the last failure. Raises MeasurementError if the whole run must stop."""
         retrying = AsyncRetrying(
-            retry=retry_if_result(_is_worth_retrying),
+            retry=retry_if_result(lambda result: isinstance(result, Failure) and result.kind in WORTH_RETRYING),
             stop=self._new_patience(),
             wait=wait_random_exponential(FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS),
             sleep=self._pause,
@@ -159,10 +202,6 @@ class ModelClient:
         if failure.kind in CURED_BY_WAITING:
             self._outage_began = self._outage_began or monotonic()
         self._pacer.failed(failure, turn)
-
-
-def _is_worth_retrying(result: Reply | Failure) -> bool:
-    return isinstance(result, Failure) and result.kind in WORTH_RETRYING
 
 
 def _last_result(state: RetryCallState) -> Any:

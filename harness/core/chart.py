@@ -1,6 +1,5 @@
 """A chart, described once. png.py draws it into a file, and chart.js into the page at the reader's width."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -60,11 +59,11 @@ class Axis:
         moved = []
         for number, line in enumerate(lines):
             share = step * (number - (len(lines) - 1) / 2)
-            moved.append(replace(line, x=[self._moved(x, share) for x in line.x]))
+            if self.is_log:
+                moved.append(replace(line, x=[x * (self.end / self.start) ** share for x in line.x]))
+            else:
+                moved.append(replace(line, x=[x + share * (self.end - self.start) for x in line.x]))
         return moved
-
-    def _moved(self, x: float, share: float) -> float:
-        return x * math.pow(self.end / self.start, share) if self.is_log else x + share * (self.end - self.start)
 
     @classmethod
     def of_depths(cls) -> "Axis":

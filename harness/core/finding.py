@@ -58,7 +58,12 @@ def finding(stage: Stage) -> Callable[[Callable[Evidence, str]], Callable[Eviden
     return declare
 
 
-spoiler, answer, note, step = map(finding, Stage)
+spoiler, answer, note = map(finding, (Stage.SPOILER, Stage.ANSWER, Stage.NOTE))
+
+
+def next_step(kind: str, advice: str, command: str) -> Finding:
+    """Make the finding that advises a command."""
+    return Finding(kind, Stage.NEXT_STEP, f"{advice}: {command}", {"command": command})
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:

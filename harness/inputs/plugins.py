@@ -12,13 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from harness.core.errors import InputError
-from harness.inputs.source_files import (
-    files_digest,
-    function_digest,
-    modules_from,
-    source_files,
-    were_edited_since_import,
-)
+from harness.inputs import source_files
 
 PREFIX = "python:"
 T = TypeVar("T")
@@ -55,7 +49,9 @@ def revision_of(reference: str) -> str:
     module, _ = _split(reference)
     loaded = _imports[module]
     # The script that calls ucurve also holds the spec, which may change without changing the model.
-    return loaded.digest if loaded.files and module != "__main__" else function_digest(function)
+    return (
+        loaded.digest if loaded.files and module != "__main__" else source_files.function_digest(function)
+    )
 
 
 def reference_to(function: object) -> str:
@@ -75,23 +71,25 @@ def _import(name: str) -> _Import:
     """A module that has been edited since is imported again, so that the code that runs is the code that is hashed."""
     earlier = _imports.get(name)
     if earlier and earlier.module is sys.modules.get(name):
-        if name == "__main__" or earlier.digest == files_digest(filter(Path.is_file, earlier.files)):
+        if name == "__main__" or earlier.digest == source_files.files_digest(
+            filter(Path.is_file, earlier.files)
+        ):
             return earlier
         _forget(earlier.files)
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     importlib.invalidate_caches()
     module = importlib.import_module(name)
-    files = source_files(module)
-    if name != "__main__" and were_edited_since_import(files):
+    files = source_files.files_of(module)
+    if name != "__main__" and source_files.were_edited_since_import(files):
         _forget(files)
         module = importlib.import_module(name)
-    _imports[name] = _Import(module, files, files_digest(files))
+    _imports[name] = _Import(module, files, source_files.files_digest(files))
     return _imports[name]
 
 
 def _forget(files: list[Path]) -> None:
-    for name in modules_from(files):
+    for name in source_files.modules_from(files):
         del sys.modules[name]
 
 

@@ -11,16 +11,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from harness.core.errors import InputError, from_extra
-from harness.inputs.delimited import (
-    TITLE_ROWS,
-    PlacedRow,
-    Row,
-    column_name,
-    delimited_rows,
-    is_header,
-    no_header,
-    note_repeated_columns,
-)
+from harness.inputs import delimited
+from harness.inputs.delimited import TITLE_ROWS, PlacedRow, Row, column_name, delimited_rows, is_header
 from haystacks.extraction import check_unpacked_size
 from haystacks.text import NotTextError, check_size, is_gzipped, json_lines, kind_of, read_text, reading
 
@@ -97,7 +89,7 @@ def _workbook_rows(path: Path, keys: Sequence[str]) -> list[PlacedRow]:
         if header_row is None:
             continue
         has_a_header = True
-        note_repeated_columns(sheet[header_row], path)
+        delimited.note_repeated_columns(sheet[header_row], path)
         where = f"the sheet {name} in {path}" if len(sheets) > 1 else str(path)
         for number, cells in enumerate(sheet[header_row + 1 :], header_row + 2):
             named = zip(sheet[header_row], map(_cell_value, cells), strict=False)
@@ -105,7 +97,7 @@ def _workbook_rows(path: Path, keys: Sequence[str]) -> list[PlacedRow]:
                 PlacedRow(f"Row {number} of {where}", {column: value for column, value in named if column != ""})
             )
     if not has_a_header:
-        raise no_header(path, keys, (cells for sheet in sheets.values() for cells in sheet[:TITLE_ROWS]))
+        raise delimited.no_header(path, keys, (cells for sheet in sheets.values() for cells in sheet[:TITLE_ROWS]))
     return rows
 
 
@@ -200,8 +192,5 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
 def read_printed(text: str) -> Any:
     """It raises what `ast.literal_eval` raises."""
     without_arrays = _ARRAY.sub(r"\1", text.strip())
-    return ast.literal_eval(_STRINGS_WITH_NO_COMMA.sub(_with_comma, without_arrays))
-
-
-def _with_comma(string: re.Match[str]) -> str:
-    return string[1] if string[2] is None else f"{string[1]}, "
+    with_commas = _STRINGS_WITH_NO_COMMA.sub(lambda text: text[1] + ("" if text[2] is None else ", "), without_arrays)
+    return ast.literal_eval(with_commas)

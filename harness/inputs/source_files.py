@@ -43,7 +43,7 @@ def function_digest(function: Any) -> str:
     return hashlib.sha256(source.encode()).hexdigest()
 
 
-def source_files(module: ModuleType) -> list[Path]:
+def files_of(module: ModuleType) -> list[Path]:
     """The module's file, and those of the user's other modules that it imports, directly or through others."""
     file = getattr(module, "__file__", None)
     if not file or not Path(file).is_file():

@@ -6,17 +6,5 @@ from harness.plans.grid import Grid
 from harness.runner.plan import Plan
 from harness.store.manifest import Conclusion
 
-__all__ = [
-    "Axis",
-    "Chart",
-    "Claim",
-    "Conclusion",
-    "Grid",
-    "Line",
-    "Panel",
-    "Plan",
-    "Premise",
-    "Review",
-    "Style",
-    "Table",
-]
+__all__ = ["Claim", "Conclusion", "Grid", "Plan", "Premise", "Review", "Table"]
+__all__ += ["Axis", "Chart", "Line", "Panel", "Style"]

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Server
-from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
-from harness.providers.remote import Remote
+from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
 from harness.providers.wire import Json
 from harness.spec import Spec
 
@@ -62,11 +61,8 @@ class AnthropicMessages(Remote):
                     call = {"id": f"call{len(messages)}", "name": TOOL_NAME, "input": {"query": message.content}}
                     block = {"type": "tool_use", **call}
                 else:
-                    block = {
-                        "type": "tool_result",
-                        "tool_use_id": f"call{len(messages) - 1}",
-                        "content": message.content,
-                    }
+                    result = {"tool_use_id": f"call{len(messages) - 1}", "content": message.content}
+                    block = {"type": "tool_result", **result}
                 # The service takes a mark on such a block, and not inside it.
                 content = [block if isinstance(content, str) else block | _CACHE_MARK]
             messages.append({"role": message.role, "content": content})

@@ -1,5 +1,6 @@
-"""What the runner asks of a provider."""
+"""What the runner asks of a provider, and the one that stands for a user's plain function."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from typing import Any
 
 from harness.core.headings import MODEL
 from harness.core.trial import Concessions, Reply, Trial
-from harness.inputs.plugins import PREFIX, revision_of
+from harness.inputs.plugins import PREFIX, call_sync_or_async, load_callable, revision_of
+from harness.inputs.source_files import function_digest
 from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec import Part, Role, Spec
 
@@ -165,3 +167,24 @@ def as_count(value: Any) -> int:
     except (TypeError, ValueError, OverflowError):
         return 0
     return round(number) if math.isfinite(number) and 0 < number <= _MAX_COUNT else 0
+
+
+class Function(Provider):
+    """The function takes the prompt's text or, if its first parameter is named `messages`, the list of messages."""
+
+    def __init__(self, name: str, spec: Spec) -> None:
+        super().__init__(name, spec)
+        self._function = spec.function or load_callable(name)
+        self._wants_messages = list(inspect.signature(self._function).parameters)[:1] == ["messages"]
+
+    async def identify(self) -> dict[str, str]:
+        if self.spec.function:
+            return {"the function's source": function_digest(self._function)}
+        return await super().identify()
+
+    async def ask(self, trial: Trial) -> Reply:
+        messages = [{"role": message.role, "content": message.content} for message in trial.messages]
+        prompt: Any = messages if self._wants_messages else trial.text
+        result = await call_sync_or_async(lambda: self._function(prompt, **self.spec.param))
+        reply: Reply = Reply(result) if isinstance(result, str) else result
+        return reply

@@ -48,11 +48,6 @@ def header_values(variable: str) -> list[str]:
     return [line.partition(":")[2].strip() for line in lines]
 
 
-def without_scheme(value: str) -> str:
-    """The key in "Bearer KEY", which a server may repeat by itself."""
-    return value.rpartition(" ")[2]
-
-
 @contextmanager
 def hidden(variables: Iterable[str]) -> Iterator[None]:
     """The SDKs read these when a client is made, and have no argument that says not to."""

@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 
 from harness.core.trial import Concessions, Reply, Trial
 from harness.providers.base import Failure
-from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
 from harness.providers.failures import classify_embedded
-from harness.providers.remote import Remote
+from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
 from harness.providers.wire import END_OF_STREAM, Json
 from harness.spec import Spec
 

@@ -5,10 +5,9 @@ from collections.abc import AsyncIterator
 
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure
-from harness.providers.bodies import TOOL_NAME, TOOL_SCHEMA, marked_messages, tokens_at
 from harness.providers.failures import classify_embedded
 from harness.providers.openai_chat import CACHE_MARK, OpenAIChat
-from harness.providers.remote import Remote
+from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
 from harness.providers.wire import Json
 from harness.spec import Spec
 

@@ -7,9 +7,9 @@ from typing import Any
 from harness.core.errors import InputError
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Server
-from harness.providers.bodies import tokens_at
 from harness.providers.openai_chat import OpenAIChat
 from harness.providers.probe import Probe
+from harness.providers.remote import tokens_at
 from harness.providers.wire import Json
 from harness.spec import Spec
 

@@ -1,4 +1,4 @@
-"""What the wire protocols share: the key, the call, and giving way on what a server refuses."""
+"""What the wire protocols share: the key, the body, the call, and giving way on what a server refuses."""
 
 import importlib
 import os
@@ -8,14 +8,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, Literal
 
 from harness.core.errors import InputError
-from harness.core.trial import Concessions, Reply, Trial
+from harness.core.trial import Concessions, Message, Reply, Trial
 from harness.providers import credentials, wire
 from harness.providers.base import Failure, Kind, Provider, Server, as_count
-from harness.providers.concessions import Refusal, conceding
-from harness.providers.failures import classify_embedded
+from harness.providers.failures import Refusal, classify_embedded, conceding
 from harness.providers.probe import Probe, probe
 from harness.providers.wire import Json
 from harness.spec import Spec, option, setting, values
@@ -25,6 +25,8 @@ _NO_KEY = "unused"  # The SDKs insist on one.
 # A --param by one of these names makes a server write several replies, or a longer one than the cap.
 _REPLY_COUNTS = ("n", "best_of")
 _OTHER_CAPS = ("max_output_tokens", "max_new_tokens", "n_predict")
+TOOL_NAME = "search_records"
+TOOL_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 
 
 class Remote(Provider):
@@ -121,7 +123,7 @@ class Remote(Provider):
         found = [os.environ.get(variable, "").strip() for variable in variables]
         if self._is_vendors:
             found += credentials.header_values(self.headers_variable)
-        return [*found, *map(credentials.without_scheme, found)]
+        return [*found, *(value.rpartition(" ")[2] for value in found)]  # Of "Bearer KEY", the key may come back alone.
 
     def check(self) -> None:
         for secret in (self.key, *self.headers.values()):
@@ -154,10 +156,8 @@ class Remote(Provider):
             await self._clients.pop().close()
 
     async def probe(self) -> Probe:
-        return await probe(self.address, self.name, self.probe_headers(), self.spec.timeout)
-
-    def probe_headers(self) -> dict[str, str]:
-        return self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
+        headers = self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
+        return await probe(self.address, self.name, headers, self.spec.timeout)
 
     def choose_cache_marks(self, *, by_default: bool) -> None:
         self.marks_cache = by_default if self.options.cache_marks == "auto" else self.options.cache_marks == "on"
@@ -250,3 +250,29 @@ class Remote(Provider):
             if self.carries_output(event):
                 raise Failure.dropped()
         raise Failure(Kind.UNUSABLE, "The stream ended before the reply began, so it could not be dropped.")
+
+
+def marked_messages(trial: Trial, mark: Json) -> Iterator[tuple[Message, str | list[Json]]]:
+    """Each message with its content: plain text or, where a shared prefix ends in it, parts that carry `mark`."""
+    start = 0
+    for message in trial.messages:
+        text = message.content
+        # A mark just past a message belongs to it.
+        cuts = sorted({min(at - start, len(text)) for at in trial.cache_marks if 0 < at - start <= len(text) + 1})
+        yield message, _marked_parts(text, cuts, mark) if cuts else text
+        start += len(text) + 1
+
+
+def _marked_parts(text: str, cuts: list[int], mark: Json) -> str | list[Json]:
+    pieces = [text[start:end] for start, end in pairwise([0, *cuts, len(text)]) if start < end]
+    if not all(map(str.strip, pieces)):  # Services refuse a part that is only white space.
+        return text
+    parts = [{"type": "text", "text": piece} for piece in pieces]
+    return [part | mark for part in parts[: len(cuts)]] + parts[len(cuts) :]
+
+
+def tokens_at(usage: object, *path: str) -> int:
+    """The number of tokens at a path in a reply's usage, or 0."""
+    for name in path:
+        usage = usage.get(name) if isinstance(usage, dict) else None
+    return as_count(usage)

@@ -1,1 +1,1 @@
-"""OnSharedCells results: in a terminal, as plots, and as one HTML page."""
+"""Showing results: in a terminal, as plots, and as one HTML page."""

@@ -14,14 +14,12 @@ from harness.core.chart import Axis, Chart, Line, Mark, Panel, Style
 from harness.core.trial import CLOSED_BOOK, COMPRESSED, ORACLE, RERANKED
 from harness.results import phrases
 from harness.results.fit.attention import Attention
-from harness.results.fit.curves import Curve, GroupFit
+from harness.results.fit.curves import Curve, GroupFit, Levels
 from harness.results.fit.figures import Figures
-from harness.results.fit.levels import Levels
 from harness.results.fit.retrieval import RetrievalStudy
 from harness.results.formats import published_curves
 from harness.results.phrases import evenly_spread
 from harness.results.rank.ranking import Ranking
-from harness.results.rank.standing import Standing
 from harness.results.source import by_length, plain_rows
 from harness.stats.intervals import Estimate
 from harness.stats.models import MODELS
@@ -65,10 +63,9 @@ def depth_curves(title: str, group: GroupFit) -> Chart:
 def together(all_series: Sequence[Series]) -> Chart:
     """A panel for each task, with each model at the longest length that has a verdict for them all."""
     panels = []
-    for task, own in _by_task(
-        [series for series in all_series if not series.fit.source.reading.picks_its_lengths]
-    ).items():
-        covered = {series.name: _covered_curves(series.group) for series in own}
+    on_a_grid = [series for series in all_series if not series.fit.source.reading.picks_its_lengths]
+    for task, own in _by_task(on_a_grid).items():
+        covered = {series.name: series.group.covered_curves for series in own if isinstance(series.group, GroupFit)}
         curves = {name: by_size for name, by_size in covered.items() if by_size}
         shared = set.intersection(*map(set, curves.values())) if curves else set()
         length = max(shared, key=lambda length: length or 0, default=None)
@@ -103,9 +100,12 @@ def against_cost(ranking: Ranking) -> Chart:
     costs = {row.name: row.cost_per_call for row in ranking.standings if row.cost_per_call is not None}
     if len(costs) < 2 or ranking.is_by_length:
         return Chart("", [])
-    lines = [
-        _at_its_cost(row, Style.numbered(number)) for number, row in enumerate(ranking.standings) if row.name in costs
-    ]
+    lines = []
+    for number, row in enumerate(ranking.standings):
+        name = f"{row.name} (window too small)" if row.window_too_small else row.name
+        style = replace(Style.numbered(number), dashes="none")
+        if row.name in costs:
+            lines.append(_line_through(name, style, [(costs[row.name], row.accuracy)]))
     unpriced = len(ranking.standings) - len(costs)
     title = f"Without {phrases.count(unpriced, 'model')} of unknown price" if unpriced else ""
     return Chart("Accuracy by cost", [Panel(title, _dollar_axis("Cost a call", list(costs.values())), lines)])
@@ -167,20 +167,11 @@ def _under(top: float, share: Estimate) -> Estimate:
     return Estimate(share.estimate, share.low, min(top, share.high))
 
 
-def _at_its_cost(row: Standing, style: Style) -> Line:
-    name = f"{row.name} (window too small)" if row.window_too_small else row.name
-    return _line_through(name, replace(style, dashes="none"), [(row.cost_per_call or 0, row.accuracy)])
-
-
 def _by_task(all_series: Sequence[Series]) -> dict[str, list[Series]]:
     tasks = defaultdict(list)
     for series in all_series:
         tasks[series.group.group.task_and_condition].append(series)
     return tasks
-
-
-def _covered_curves(group: GroupFit | Levels) -> dict[int | None, Curve]:
-    return group.covered_curves if isinstance(group, GroupFit) else {}
 
 
 def _fitted_lines(curve: Curve) -> Iterator[Line]:

@@ -27,9 +27,9 @@ class Section:
     charts: dict[str, Chart]
 
 
-def sections_of(entrant: RankedModel) -> Iterator[Section]:
-    name = _marked_name(entrant)
-    for fit in (each for whole in entrant.fits for each in (whole, whole.by_depth) if each):
+def sections_of(model: RankedModel) -> Iterator[Section]:
+    name = f"{model.name} (simulated)" if model.is_simulated else model.name
+    for fit in (each for whole in model.fits for each in (whole, whole.by_depth) if each):
         source = fit.source
         for group in fit.groups:
             title = f"{name}, {group.group.task_and_condition}"
@@ -43,15 +43,15 @@ def sections_of(entrant: RankedModel) -> Iterator[Section]:
             yield Section(title, fit, None, HeatMap.of(source, cells, trials), own)
 
 
-def overview_of(entrants: Sequence[RankedModel], ranking: Ranking | None) -> dict[str, Chart]:
+def overview_of(models: Sequence[RankedModel], ranking: Ranking | None) -> dict[str, Chart]:
     """The charts that go across lengths, tasks and models."""
     all_series = [
-        Series(entrant.name, Style.numbered(number), fit, group)
-        for number, entrant in enumerate(entrants)
-        for fit in entrant.fits
+        Series(model.name, Style.numbered(number), fit, group)
+        for number, model in enumerate(models)
+        for fit in model.fits
         for group in fit.all_groups
     ]
-    threshold = ranking.threshold if ranking else entrants[0].fits[0].threshold
+    threshold = ranking.threshold if ranking else models[0].fits[0].threshold
     overview = {}
     for unit in dict.fromkeys(series.group.unit for series in all_series):
         alike = [series for series in all_series if series.group.unit == unit]
@@ -60,7 +60,7 @@ def overview_of(entrants: Sequence[RankedModel], ranking: Ranking | None) -> dic
         overview["cost"] = charts.against_cost(ranking)
     if len(all_series) > 1:
         overview["together"] = charts.together(all_series)
-    mark = " (simulated)" if any(entrant.is_simulated for entrant in entrants) else ""
+    mark = " (simulated)" if any(model.is_simulated for model in models) else ""
     return {name: Chart(chart.title + mark, chart.panels) for name, chart in overview.items() if chart.panels}
 
 
@@ -80,7 +80,3 @@ def _charts_of_a_group(title: str, fit: Figures, group: GroupFit) -> Iterator[tu
         yield "attention", charts.attention_beside_recall(title, attention, group.covered_curves[attention.length])
     if group.curves and fit.source.traits(group.group.task).published_curves:
         yield "liu", charts.against_paper(title, fit, group)
-
-
-def _marked_name(entrant: RankedModel) -> str:
-    return f"{entrant.name} (simulated)" if entrant.is_simulated else entrant.name

@@ -74,7 +74,9 @@ class HeatMap:
         shown = trials.groupby(_PLACE).head(max(2, _MOST_TRIALS // len(self.cells)))
         room = _WHOLE_REPLY_CHARACTERS
         for trial in plain_rows(shown.filter(_DESCRIBED)):
-            whole = _whole_reply(trial)
+            whole = trial.get("raw_reply") or trial["reply"] or ""
+            if trial.get("reasoning"):
+                whole = f"--- reasoning ---\n{trial['reasoning']}\n--- reply ---\n{whole}"
             described = _describe(trial)
             if inert(whole) != described["reply"]:
                 described["whole"] = inert(whole) if len(whole) <= room else None
@@ -95,11 +97,6 @@ def _depth_names(depths: Collection[float]) -> dict[float, str]:
 def _placed(frame: pd.DataFrame, depth_names: dict[float, str] | None) -> pd.DataFrame:
     rows = frame["depth"].map(depth_names) if depth_names else frame["condition"].astype("str").fillna("all")
     return frame.assign(row=rows, length=frame["length"].fillna(0).astype(int))
-
-
-def _whole_reply(trial: dict[Any, Any]) -> str:
-    reply: str = trial.get("raw_reply") or trial["reply"] or ""
-    return f"--- reasoning ---\n{trial['reasoning']}\n--- reply ---\n{reply}" if trial.get("reasoning") else reply
 
 
 def _describe(trial: dict[Any, Any]) -> dict[str, Any]:

@@ -61,11 +61,11 @@ def _chart_of(result: Fit | Review) -> Chart | None:
         return review.charts[0]
     ranking = result if isinstance(result, Ranking) else None
     fits = result.fits if isinstance(result, Comparison | Ranking) else []
-    entrants = ranking.models if ranking else models_of([result] if isinstance(result, Fit) else fits)
-    if not entrants:
+    models = ranking.models if ranking else models_of([result] if isinstance(result, Fit) else fits)
+    if not models:
         return None
-    charts = list(overview_of(entrants, ranking).values())
-    sections = list(sections_of(entrants[0])) if len(entrants) == 1 else []
+    charts = list(overview_of(models, ranking).values())
+    sections = list(sections_of(models[0])) if len(models) == 1 else []
     if len(sections) == 1:
         charts = [*sections[0].charts.values(), *charts]
     return next(iter(charts), None)

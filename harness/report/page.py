@@ -1,18 +1,20 @@
 """report.html, with its PNG plots and cells.csv, and the simulator's own page."""
 
-from collections.abc import Iterator
+import json
+import shlex
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from pydantic_core import to_jsonable_python
 
+from harness.core.errors import InputError
 from harness.core.finding import Stage
-from harness.core.review import Review, Table
-from harness.report.command_line import command_line
+from harness.core.review import Review
 from harness.report.console import inert
-from harness.report.files import replace_report, replace_simulator
 from harness.report.gallery import Section, overview_of, png_files, sections_of
 from harness.report.heat_map import colour_scale
 from harness.results import phrases
@@ -22,6 +24,11 @@ from harness.results.formats.cells import cells_csv
 from harness.results.rank.models import RankedModel
 from harness.results.rank.ranking import Ranking
 from harness.results.source import origins_of
+from harness.spec import flag
+from harness.spec.spec import known_options
+from harness.store import released
+from harness.store.folder import REPORT_LISTING, RunFolder
+from harness.store.manifest import Manifest
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("harness.report"), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
@@ -36,19 +43,19 @@ _MOST_SECTIONS_WITH_EVERY_FIT = 4
 
 def write_page(results: Ranking, folder: Path, opening: Review | None = None) -> Path:
     """Write the report of some models. It opens with `opening`, or their ranking, or the one model's review."""
-    fits, entrants = results.fits, results.models
+    fits, models = results.fits, results.models
     ranking = results if results.has_rivals else None
-    sections = {entrant: list(sections_of(entrant)) for entrant in entrants}
+    sections = {model: list(sections_of(model)) for model in models}
     as_given = [id(each) for fit in fits for part in fit.by_model() for each in (part, part.by_depth)]
     every_section = sorted(chain(*sections.values()), key=lambda section: as_given.index(id(section.fit)))
-    overview = overview_of(entrants, ranking)
+    overview = overview_of(models, ranking)
     with_every_fit = len(every_section) <= _MOST_SECTIONS_WITH_EVERY_FIT
-    opening = opening or ranking or _review_of(entrants[0])
+    opening = opening or ranking or _review_of(models[0])
     page = TEMPLATES.get_template("report.html").render(
         opening=opening,
         has_rivals=results.has_rivals,
-        models=[_model(entrant, sections[entrant], with_every_fit) for entrant in entrants],
-        is_folded=len(entrants) > _MOST_MODELS_UNFOLDED,
+        models=[_model(model, sections[model], with_every_fit) for model in models],
+        is_folded=len(models) > _MOST_MODELS_UNFOLDED,
         overview=overview,
         colours=colour_scale(),
         measured=[start for section in every_section for start in _simulator_start(section)],
@@ -65,40 +72,32 @@ def write_simulator(path: Path) -> None:
     replace_simulator(path, page.encode())
 
 
-def _review_of(entrant: RankedModel) -> Review:
+def _review_of(model: RankedModel) -> Review:
     """A model may have several runs, each of other tasks."""
-    reviews = [fit.review for fit in entrant.fits]
+    reviews = [fit.review for fit in model.fits]
     return Review(
-        title=entrant.name,
+        title=model.name,
         observations=[found for review in reviews for found in review.findings],
         tables=[table for review in reviews for table in review.tables],
         charts=[chart for review in reviews for chart in review.charts],
-        **origins_of({entrant.name: entrant.sources}),
+        **origins_of({model.name: model.sources}),
     )
 
 
-def _model(entrant: RankedModel, sections: list[Section], with_every_fit: bool) -> dict[str, Any]:
-    return {
-        "review": _review_of(entrant),
-        "sections": [(section, list(_tables_of(section, with_every_fit))) for section in sections],
-        "runs": [_run(fit) for fit in entrant.fits],
-    }
-
-
-def _tables_of(section: Section, with_every_fit: bool) -> Iterator[Table]:
-    if section.group:
-        yield from detail_tables(section.fit, section.group, with_fits=with_every_fit)
+def _model(model: RankedModel, sections: list[Section], with_fits: bool) -> dict[str, Any]:
+    with_tables = []
+    for section in sections:
+        tables = detail_tables(section.fit, section.group, with_fits=with_fits) if section.group else ()
+        with_tables.append((section, list(tables)))
+    return {"review": _review_of(model), "sections": with_tables, "runs": [_run(fit) for fit in model.fits]}
 
 
 def _run(fit: Fit) -> dict[str, Any]:
     tables = list(depthless_tables(fit))
     if fit.questions:
         tables.append(unanswered_table(fit.questions, most=200, characters=4000))
-    return {
-        "name": fit.source.name,
-        "tables": [*tables, small_print(fit)],
-        "command": fit.source.manifest and command_line(fit.source.manifest),
-    }
+    command = fit.source.manifest and command_line(fit.source.manifest)
+    return {"name": fit.source.name, "tables": [*tables, small_print(fit)], "command": command}
 
 
 def _simulator_start(section: Section) -> Iterator[dict[str, Any]]:
@@ -106,14 +105,64 @@ def _simulator_start(section: Section) -> Iterator[dict[str, Any]]:
     group = section.group
     if group is None or section.fit.source.reading.picks_its_lengths:
         return
-    lengths = [
-        {
-            "label": f"{section.title}, {phrases.size(curve.length, group.unit)}",
-            "chunks": group.chunks(curve.length),
-            "points": curve.points.to_dict("records"),
-        }
-        for curve in group.curves
-        if curve.is_worth_fitting
-    ]
+    lengths = []
+    for curve in group.curves:
+        label = f"{section.title}, {phrases.size(curve.length, group.unit)}"
+        points = curve.points.to_dict("records")
+        if curve.is_worth_fitting:
+            lengths.append({"label": label, "chunks": group.chunks(curve.length), "points": points})
     if lengths and group.quality["quality"].estimate is not None:
         yield {"quality": group.quality["quality"].estimate, "lengths": lengths}
+
+
+def replace_report(folder: Path, files: Mapping[str, bytes], sources: Collection[Path]) -> None:
+    """Files of the earlier report that this one lacks are removed, so that no stale plot is left."""
+    earlier = set(RunFolder(folder).report_files())
+    read = {source.resolve() for source in sources}
+    kept = {name for name in {*files, *earlier} if (folder / name).resolve() in read}
+    for name in files.keys() - earlier - kept:
+        if (folder / name).exists():
+            raise InputError(f"{folder / name} exists, and no report of ucurve's wrote it. Move it, or give --out.")
+    own = sorted(files.keys() - kept)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in earlier - kept - files.keys():
+        (folder / name).unlink(missing_ok=True)
+    (folder / REPORT_LISTING).write_text("\n".join(sorted({*own, *(earlier & kept)})), "utf-8")
+    for name in own:
+        (folder / name).write_bytes(files[name])
+
+
+def replace_simulator(path: Path, page: bytes) -> None:
+    if path.exists():
+        earlier = path.read_bytes()
+        is_a_report = b"drawHeatMap" in earlier  # A report holds the simulator too, and so has its mark.
+        if released.REPORT_MARK not in earlier or is_a_report:
+            raise InputError(f"{path} exists, and is not the simulator's page. Give another --out.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(page)
+
+
+def command_line(manifest: Manifest) -> str:
+    defaults = {name: to_jsonable_python(option.default) for name, option in known_options({}).items()}
+    parts = ["ucurve", manifest.plan.command]
+    for name, value in manifest.spec.items():
+        is_set = value != defaults.get(name) or (name in manifest.given and bool(value))
+        if value is not None and is_set:
+            parts += _as_flags(name, value)
+    return shlex.join(parts)
+
+
+def _as_flags(name: str, value: Any) -> list[str]:
+    if isinstance(value, bool):
+        return [flag(name if value else f"no_{name}")]
+    if name == "param":
+        return [f"--param={key}={json.dumps(setting)}" for key, setting in value.items()]
+    if isinstance(value, dict):
+        return [f"{flag(name)}={key}={text}" for key, text in value.items()]
+    if name == "shard":
+        return [flag(name), "/".join(map(str, value))]
+    if isinstance(value, list):
+        sign = "%" if name == "depths" and value[-1] <= 1 else ""
+        entries = (f"{entry:.10g}" if isinstance(entry, float) else str(entry) for entry in value)
+        return [flag(name), ",".join(entry + sign for entry in entries)]
+    return [flag(name), str(value)]

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from harness.core.finding import Finding, Stage
+from harness.core.finding import Stage
 from harness.core.review import Review, Table
 from harness.report.console import inert, say
 
@@ -67,8 +67,5 @@ def _print_stage(console: Console, review: Review, stage: Stage) -> None:
     for subject, findings in review.staged(stage):
         say(console, f"\n{subject}" if subject else "", "underline")
         for found in findings:
-            say(console, _OPENINGS.get(stage, "") + found.text, _style(found))
-
-
-def _style(found: Finding) -> str:
-    return _STYLE_OF_VERDICT.get(found.evidence.get("verdict", ""), _STYLE_OF_STAGE[found.stage])
+            style = _STYLE_OF_VERDICT.get(found.evidence.get("verdict", ""), _STYLE_OF_STAGE[stage])
+            say(console, _OPENINGS.get(stage, "") + found.text, style)

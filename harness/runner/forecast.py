@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from harness.client.count_scale import CountScale
 from harness.client.pricing import BATCH_RATE
@@ -132,22 +133,12 @@ def make_forecast(
 
 
 def total_of_forecasts(parts: Sequence[Forecast]) -> Forecast:
-    """Of a study. Its cost leaves out the models whose price is unknown, and `unpriced` counts those."""
-
-    def total(name: str) -> float | None:
+    """Add up several models' forecasts. The cost leaves out those of unknown price, which `unpriced` counts."""
+    totals: dict[str, Any] = {}
+    for name in ("trials", "controls", "input_tokens", "scorer_tokens"):
+        totals[name] = sum(getattr(part, name) for part in parts)
+    for name in ("cost", "cost_at_output_cap", "cost_high", "scorer_cost"):
         known = [getattr(part, name) for part in parts if getattr(part, name) is not None]
-        return sum(known) if known else None
-
-    return Forecast(
-        trials=sum(part.trials for part in parts),
-        controls=sum(part.controls for part in parts),
-        input_tokens=sum(part.input_tokens for part in parts),
-        cost=total("cost"),
-        cost_at_output_cap=total("cost_at_output_cap"),
-        rough=any(part.rough for part in parts),
-        cost_high=total("cost_high"),
-        scorer_tokens=sum(part.scorer_tokens for part in parts),
-        scorer_cost=total("scorer_cost"),
-        inputs=parts[0].inputs if parts else (),
-        unpriced=sum(part.cost is None for part in parts),
-    )
+        totals[name] = sum(known) if known else None
+    is_rough, unpriced = any(part.rough for part in parts), sum(part.cost is None for part in parts)
+    return Forecast(**totals, rough=is_rough, inputs=parts[0].inputs if parts else (), unpriced=unpriced)

@@ -1,7 +1,7 @@
 """Storing a trial's record, with its reply first and its score second."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError
@@ -19,32 +19,25 @@ MAX_FAILURES_IN_A_ROW = 100
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class Ledger:
-    def __init__(
-        self,
-        folder: RunFolder,
-        manifest: Manifest,
-        progress: Progress,
-        knowledge: ServerKnowledge,
-        spending: Spending,
-        scorers: Scorers,
-        observer: Observer,
-    ) -> None:
-        self.folder = folder
-        self.manifest = manifest
-        self.progress = progress
-        self.spending = spending
-        self.scorers = scorers
+    folder: RunFolder
+    manifest: Manifest
+    progress: Progress
+    knowledge: ServerKnowledge
+    spending: Spending
+    scorers: Scorers
+    observer: Observer
+
+    def __post_init__(self) -> None:
         self.last_error = ""
         self.failed: set[str] = set()
         """The trials that this command has left unscored, and does not ask again."""
-        self._observer = observer
-        self._knowledge = knowledge
         self._warned: set[Outcome] = set()
         self._failures_in_a_row = 0
 
     def save_manifest(self) -> None:
-        self.manifest.learned = self._knowledge.to_store()
+        self.manifest.learned = self.knowledge.to_store()
         self.folder.save(self.manifest)
 
     def outstanding(self, families: Round) -> Round:
@@ -62,11 +55,11 @@ class Ledger:
                 self.progress.add(record)
             record = await self.scorers.score(record)
         self.store(record)
-        self._observer.recorded(record)
+        self.observer.recorded(record)
 
     def store(self, record: Record) -> None:
         # The manifest goes first, or a kill could keep a control and lose what was learned from it.
-        if self._knowledge.has_news:
+        if self.knowledge.has_news:
             self.save_manifest()
         self.folder.trials.append(record)
         self.progress.add(record)
@@ -81,7 +74,7 @@ class Ledger:
 
     async def reconsider_cut_replies(self) -> set[str]:
         """Replies that ran to the cap were taken for answers until the model showed that it thinks. Gives their ids."""
-        learned = self._knowledge.learned
+        learned = self.knowledge.learned
         if not learned.thinks or not any(entry.cut_off == "answer" for entry in self.progress.entries.values()):
             return set()
         stale = [record for record in self.folder.records().values() if record.cut_off == "answer"]

@@ -88,7 +88,9 @@ async def follow_the_plan(sessions: Sequence[Session]) -> list[Run]:
         if sessions[-1].experiment.spec.uses_batch_files:
             await sessions[-1].use_batch_files()
         else:
-            conclusion = await _objection(sessions) or await _ask_the_rounds(sessions)
+            # Only the first may object. A model that is compared with it may fail, and that is a result.
+            objection, *_ = [await session.ask_the_opening() for session in sessions]
+            conclusion = Conclusion(reached=False, reason=objection) if objection else await _ask_the_rounds(sessions)
             for session in sessions:
                 session.conclude(conclusion)
     except MeasurementError as error:
@@ -97,12 +99,6 @@ async def follow_the_plan(sessions: Sequence[Session]) -> list[Run]:
         if not any(session.has_scores for session in sessions):
             raise
     return [session.finish() for session in sessions]
-
-
-async def _objection(sessions: Sequence[Session]) -> Conclusion | None:
-    """Only the first session can object. A model that is compared with it may fail, and that is a result."""
-    objections = [await session.ask_the_opening() for session in sessions]
-    return Conclusion(reached=False, reason=objections[0]) if objections[0] else None
 
 
 async def _ask_the_rounds(sessions: Sequence[Session]) -> Conclusion | None:

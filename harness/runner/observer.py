@@ -43,12 +43,5 @@ class Relay(Observer):
             raise
 
     def recorded(self, record: Record) -> None:
+        self._observer.turning_to(self._name)  # Another run's records may have come in between.
         self._observer.recorded(record)
-
-
-class TakingTurns(Relay):
-    """For a run whose records come in turns with another's."""
-
-    def recorded(self, record: Record) -> None:
-        self._observer.turning_to(self._name)
-        super().recorded(record)

@@ -48,7 +48,8 @@ async def rescore(run: str | PathLike[str], name: str | None, options: dict[str,
             records |= {record.id: record for record in replies}
         manifest.judge_check, manifest.judge_names = None, []
         manifest.judge_revision = await scorer.revision()
-        manifest.spec |= _default_scoring_options()
+        of_any_scorer = catalogue.options_of_parts(list(catalogue.SCORER.built_in_parts()))
+        manifest.spec |= {key: option.default for key, option in of_any_scorer.items()}  # The last scorer's go.
         manifest.spec |= {option: value for option, value in spec.stored().items() if option in ("scorer", *own)}
         manifest.fingerprint["scorer"] = name
         manifest.scoring = scorer.identify()
@@ -84,12 +85,6 @@ async def switch_scorer(
         log.warning("%d replies could not be scored. %s", len(failed), failed[0].error)
     folder.save_together(manifest, (record for record in rescored if record != records[record.id]))
     return rescored
-
-
-def _default_scoring_options() -> dict[str, Any]:
-    """So that an earlier scorer's options do not linger in the stored spec."""
-    options = catalogue.options_of_parts(list(catalogue.SCORER.built_in_parts()))
-    return {name: option.default for name, option in options.items()}
 
 
 def _with_questions(records: list[Record], manifest: Manifest) -> list[Record]:

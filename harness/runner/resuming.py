@@ -3,13 +3,8 @@
 import logging
 from pathlib import Path
 
+from harness.runner import identity
 from harness.runner.experiment import Experiment
-from harness.runner.identity import (
-    READ_DIFFERENTLY,
-    differences_in_kind,
-    reads_files_differently,
-    refuse_another_experiment,
-)
 from harness.spec import Role, Spec, catalogue
 from harness.store import released
 from harness.store.folder import RunFolder, numbered
@@ -34,7 +29,7 @@ def folder_for(experiment: Experiment) -> RunFolder:
     candidates = [] if experiment.spec.function else [folder for name in names for folder in _existing(name)]
     for folder in candidates:
         earlier = folder.manifest()
-        if not differences_in_kind(earlier, experiment) and not earlier.revision_differences(current):
+        if not identity.differences_in_kind(earlier, experiment) and not earlier.revision_differences(current):
             return folder
     _note_a_run_whose_files_were_misread(experiment)
     return next(folder for folder in map(RunFolder, numbered(_RUNS / names[0])) if not folder.exists())
@@ -65,7 +60,7 @@ def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> 
     if experiment.prompts.sized_by_server:
         experiment.prompts.size_by(earlier.preflight.sizing)
     pending = earlier.model_copy(update={"submissions": [unconfirmed]}) if unconfirmed else earlier
-    refuse_another_experiment(experiment, pending, progress, str(folder.path))
+    identity.refuse_another_experiment(experiment, pending, progress, str(folder.path))
 
     current.digests = earlier.digests | current.digests
     own = current.preflight.model_dump(include={"output_cap", "advertised_window"})
@@ -125,7 +120,7 @@ def _keep_absent_tasks(earlier: Manifest, current: Manifest) -> None:
 
 def _note_a_run_whose_files_were_misread(experiment: Experiment) -> None:
     """Its folder is named after the text as it was then read, so it would otherwise be passed over with no word."""
-    if not reads_files_differently(experiment):
+    if not identity.reads_files_differently(experiment):
         return
     current = experiment.manifest
     title = released.folder_name(current, "", {}).rpartition("-")[0]
@@ -133,7 +128,7 @@ def _note_a_run_whose_files_were_misread(experiment: Experiment) -> None:
     for folder in filter(RunFolder.exists, map(RunFolder, _RUNS.glob(f"{title}-*"))):
         earlier = folder.manifest()
         if earlier.from_first_release and all(earlier.spec.get(name) == current.spec[name] for name in inputs):
-            log.warning("%s cannot be resumed, so this is a new run. %s", folder.path, READ_DIFFERENTLY)
+            log.warning("%s cannot be resumed, so this is a new run. %s", folder.path, identity.READ_DIFFERENTLY)
 
 
 def _default_names(experiment: Experiment) -> list[str]:

@@ -60,36 +60,20 @@ class Run(Displayed):
 
 
 class Tally:
-    """The scores of a plan's trials, by task and length."""
+    """The scores of a plan's trials, and whether enough of them were scored at each length."""
 
     def __init__(self, points: Iterable[Point], progress: Progress) -> None:
-        self._planned: Counter[tuple[str, int]] = Counter()
-        self.scored_entries: list[Entry] = []
-        self._scores: dict[tuple[str, int], list[float]] = defaultdict(list)
+        due: Counter[tuple[str, int]] = Counter()
+        scores = defaultdict(list)
+        self.scored: list[Entry] = []
         for point in points:
             if point.condition not in REFERENCES:
-                self._planned[point.task, point.length] += 1
+                due[point.task, point.length] += 1
                 entry = progress.entries.get(point.id)
                 if entry and entry.score is not None:
-                    self.scored_entries.append(entry)
-                    self._scores[point.task, point.length].append(entry.score)
-
-    @property
-    def planned(self) -> int:
-        return self._planned.total()
-
-    @property
-    def scored(self) -> int:
-        return len(self.scored_entries)
-
-    @property
-    def accuracy(self) -> float | None:
-        return sum(map(sum, self._scores.values())) / self.scored if self.scored else None
-
-    @property
-    def lowest_accuracy(self) -> float | None:
-        return min(map(fmean, self._scores.values()), default=None)
-
-    @property
-    def is_covered(self) -> bool:
-        return all(is_covered(len(self._scores.get(key, ())), due) for key, due in self._planned.items())
+                    self.scored.append(entry)
+                    scores[point.task, point.length].append(entry.score)
+        self.planned = due.total()
+        self.accuracy = sum(map(sum, scores.values())) / len(self.scored) if self.scored else None
+        self.lowest_accuracy = min(map(fmean, scores.values()), default=None)
+        self.is_covered = all(is_covered(len(scores.get(length, ())), trials) for length, trials in due.items())

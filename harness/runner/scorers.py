@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from harness.client.account import Account, price_of
-from harness.client.budget import Budget
+from harness.client.budget import Account, Budget, price_of
 from harness.client.client import DEFAULT_CONCURRENCY, ModelClient
 from harness.client.knowledge import ServerKnowledge
 from harness.client.pricing import Prices

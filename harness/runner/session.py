@@ -226,11 +226,11 @@ class Session:
         if manifest.plan.has_its_answer:
             points = (point for point in points if point.id in progress.entries)
         tally = Tally(points, progress)
-        thin = f"Only {tally.scored:,} of {tally.planned:,} trials were scored, and some length has under 95%."
+        thin = f"Only {len(tally.scored):,} of {tally.planned:,} trials were scored, and some length has under 95%."
         shortfall = None if tally.is_covered and not stopped else f"Incomplete. {stopped or thin}"
         premises = [enough_scored(shortfall), *premises_of(manifest, progress.entries.values())]
         if not self.experiment.provider.is_in_plain_sight:
-            premises.append(freshness(tally.scored_entries, self._last_answered_before, manifest.plan.finished_at))
+            premises.append(freshness(tally.scored, self._last_answered_before, manifest.plan.finished_at))
         if not shortfall and not (conclusion and conclusion.is_open):
             manifest.plan.finished_at = progress.last_answered
             self._ledger.save_manifest()
@@ -239,7 +239,7 @@ class Session:
         return Run(
             self._folder.path,
             tally.planned,
-            tally.scored,
+            len(tally.scored),
             tally.accuracy,
             tally.lowest_accuracy,
             total.input_tokens,

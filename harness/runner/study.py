@@ -6,7 +6,6 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 
 from harness.core.errors import InputError, MeasurementError
@@ -64,7 +63,7 @@ async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
         if forecasts.pop(name, None) is None:
             continue
         relay = Relay(observer, name, list(forecasts.values()))
-        elsewhere = reduce(Total.joined, (total for other, total in spent.items() if other != name), Total())
+        elsewhere = Total.of(total for other, total in spent.items() if other != name)
         try:
             runs.append(await measuring.measure(spec.replace(fresh=False), relay, elsewhere))
         except (InputError, MeasurementError) as error:

@@ -69,11 +69,7 @@ class Judge(Scorer):
         options = self.options
         if not options.judge:
             raise InputError("--scorer judge needs --judge MODEL.")
-        own = {
-            "base_url": options.judge_base_url,
-            "api_key_env": options.judge_api_key_env,
-            "price": options.judge_price,
-        }
+        own = {name: getattr(options, f"judge_{name}") for name in ("base_url", "api_key_env", "price")}
         shared = {name: getattr(spec, name) for name in _AS_THE_RUN if spec.is_given(name)}
         self._model = Spec(model=options.judge, **own, **shared)
         self._provider = make_provider(self._model)

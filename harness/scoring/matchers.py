@@ -1,14 +1,23 @@
-"""The scorers that look for the answer in the reply, each by its own rule."""
+"""The scorers that compare the reply with the answer: ucurve's own, and the graders of published sets.
+
+Those of MRCR, GraphWalks, RULER and Liu et al. are written from their rules, and know no echoes or decoys.
+"""
 
 import re
+import string
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 from harness.core.errors import InputError
-from harness.scoring.base import Matcher
+from harness.scoring.base import Matcher, Scorer
 from harness.scoring.text import mentions, normalise
 
 _WRAPPING = " .。\"'"
 _WRAPPING_AT_THE_START = re.compile(r"""^(?:[ 。"']|\.{2,}|\.(?!\d))+""")  # The stop in .5 is a decimal point.
+_MOST_CHARACTERS_COMPARED = 30_000
+_FINAL_ANSWER = re.compile(r"Final Answer:[^\[]*\[(.*)\]")
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
 class Match(Matcher):
@@ -53,3 +62,74 @@ def compiled(answer: str) -> re.Pattern[str]:
         return re.compile(answer)
     except re.error as error:
         raise InputError(f"The answer {answer!r} is not a regular expression: {error}.") from None
+
+
+class _Grader(Scorer):
+    is_instant = True
+    is_guarded = False
+
+
+class OpenAIMrcr(_Grader):
+    """For both of MRCR's graders, the question is the prefix with which the reply must open."""
+
+    async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
+        if not reply.startswith(question):
+            return 0.0
+        return _likeness(reply.removeprefix(question), answers[0].removeprefix(question))
+
+
+class DeepMindMrcr(_Grader):
+    async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
+        _, prefix, recalled = reply.rpartition(question)
+        if not prefix:
+            return 0.0
+        return _likeness(answers[0].strip().removeprefix(question).strip(), recalled.strip())
+
+
+class GraphWalksF1(_Grader):
+    async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
+        last_line = reply.rstrip().rpartition("\n")[2]
+        listing = _FINAL_ANSWER.match(last_line, max(0, last_line.find("Final Answer:")))
+        if listing is None:
+            return 0.0
+        given, wanted = {node.strip() for node in listing[1].split(",")} - {""}, set(answers)
+        if not given and not wanted:
+            return 1.0
+        return 2 * len(given & wanted) / (len(given) + len(wanted))
+
+
+class RulerMatch(Matcher):
+    is_guarded = False
+
+    def matches(self, reply: str, answer: str) -> bool:
+        return answer.lower() in reply.lower()
+
+
+def _likeness(first: str, second: str) -> float:
+    """difflib's ratio. It can take quadratic time, so what lies far beyond any real answer counts as unmatched."""
+    if not first and not second:
+        return 1.0
+    matcher = SequenceMatcher(None, first[:_MOST_CHARACTERS_COMPARED], second[:_MOST_CHARACTERS_COMPARED])
+    return 2 * sum(block.size for block in matcher.get_matching_blocks()) / (len(first) + len(second))
+
+
+class LiuAnswer(Matcher):
+    is_guarded = False
+    is_shown_beside_ours = True
+
+    def matches(self, reply: str, answer: str) -> bool:
+        first_line = reply.partition("\n")[0]
+        return _simplified(answer) in _simplified(first_line)
+
+
+class LiuValue(Matcher):
+    is_guarded = False
+    is_shown_beside_ours = True
+
+    def matches(self, reply: str, answer: str) -> bool:
+        return answer.lower() in reply.lower()
+
+
+def _simplified(text: str) -> str:
+    text = text.lower().translate(_NO_PUNCTUATION)
+    return " ".join(_ARTICLE.sub(" ", text).split())

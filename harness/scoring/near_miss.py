@@ -34,11 +34,8 @@ def _slip(wanted: str, given: str) -> str:
         return f"{noun}s out of order"
     kept = sum(block.size for block in difflib.SequenceMatcher(a=wanted, b=given).get_matching_blocks())
     lost, added = len(wanted) - kept, len(given) - kept
+    verb = "lost" if lost else "added"
     if lost and added:
         verb = "changed"
-    elif lost:
-        verb = "lost"
-    else:
-        verb = "added"
     number = max(lost, added)
     return f"1 {noun} {verb}" if number == 1 else f"{number} {noun}s {verb}"

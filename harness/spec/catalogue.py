@@ -49,12 +49,12 @@ SCORERS = {
     "exact": "harness.scoring.matchers:Exact",
     "regex": "harness.scoring.matchers:Pattern",
     "judge": "harness.scoring.judge:Judge",
-    "liu": "harness.scoring.published:LiuAnswer",
-    "liu-kv": "harness.scoring.published:LiuValue",
-    "mrcr": "harness.scoring.published:OpenAIMrcr",
-    "mrcr-v2": "harness.scoring.published:DeepMindMrcr",
-    "graphwalks": "harness.scoring.published:GraphWalksF1",
-    "ruler": "harness.scoring.published:RulerMatch",
+    "liu": "harness.scoring.matchers:LiuAnswer",
+    "liu-kv": "harness.scoring.matchers:LiuValue",
+    "mrcr": "harness.scoring.matchers:OpenAIMrcr",
+    "mrcr-v2": "harness.scoring.matchers:DeepMindMrcr",
+    "graphwalks": "harness.scoring.matchers:GraphWalksF1",
+    "ruler": "harness.scoring.matchers:RulerMatch",
 }
 # With no --plan, the first that the options call for is used.
 PLANS = {
@@ -101,9 +101,10 @@ class PartKind:
 
 
 TASK = PartKind("task", TASKS, "harness.tasks:Task")
-PROVIDER = PartKind("model", PROVIDERS, "harness.providers:Provider", "harness.providers.function:Function")
+PROVIDER = PartKind("model", PROVIDERS, "harness.providers:Provider", "harness.providers.base:Function")
 SCORER = PartKind("scorer", SCORERS, "harness.scoring:Scorer", "harness.scoring.base:Function")
 PLAN = PartKind("plan", PLANS, "harness.plans:Plan")
+KINDS = (PROVIDER, TASK, SCORER, PLAN)
 
 
 def built_in_plan(name: str) -> Any:
@@ -114,11 +115,6 @@ def built_in_plan(name: str) -> Any:
 def provider_name(model: str) -> str:
     """The part of --model that names the provider."""
     return model if model.startswith(plugins.PREFIX) else model.partition(":")[0]
-
-
-def built_in_options() -> dict[str, Option]:
-    parts = [part for kind in (PROVIDER, TASK, SCORER, PLAN) for part in kind.built_in_parts()]
-    return options_of_parts(parts)
 
 
 def options_of_parts(parts: list[type[Part]]) -> dict[str, Option]:

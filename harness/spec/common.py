@@ -20,10 +20,6 @@ SCORER_FORMS = (
 )
 
 
-def _names_a_json_file(value: object) -> bool:
-    return str(value).lower().endswith(".json")
-
-
 class CommonOptions(OptionSet):
     model: str = option(..., MODEL_FORMS, role=Role.MODEL, heading=MODEL, metavar="MODEL")
     label: values.Text | None = option(
@@ -79,7 +75,7 @@ class CommonOptions(OptionSet):
         role=Role.PROMPT,
         heading=PROMPT,
         metavar="NAME",
-        is_path=_names_a_json_file,
+        is_path=lambda name: str(name).lower().endswith(".json"),
     )
     encoding: values.Encoding | None = setting(None, "The encoding of your text files", heading=PROMPT, metavar="NAME")
 

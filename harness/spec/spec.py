@@ -195,7 +195,8 @@ def _options_beside_the_specs(parts: list[type[Part]]) -> dict[str, Option]:
     chosen = catalogue.options_of_parts(parts)
     if taken := [name for name in chosen if name in Spec.model_fields]:
         raise InputError(f"A part declares the option {taken[0]!r}, which every run already has. Give it another name.")
-    return catalogue.built_in_options() | chosen
+    built_in = [part for kind in catalogue.KINDS for part in kind.built_in_parts()]
+    return catalogue.options_of_parts(built_in) | chosen
 
 
 def _as_typed(options: dict[str, Any]) -> dict[str, Any]:

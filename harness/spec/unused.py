@@ -30,7 +30,10 @@ def unused_options(spec: Spec) -> dict[str, str]:
         if getattr(spec, name) == option.default:
             continue
         if name not in used:
-            causes[name] = f"{flag(name)} does not apply to {_parts_in_use(spec)}.{_where_it_applies(name)}"
+            model = f" with the model {spec.model}" if spec.model else ""
+            causes[name] = (
+                f"{flag(name)} does not apply to this {plan.name} of {spec.task}{model}.{_where_it_applies(name)}"
+            )
         elif name in _NEEDS and not getattr(spec, _NEEDS[name]):
             causes[name] = f"{flag(name)} needs {flag(_NEEDS[name])}."
         elif name in _IS_OVERRIDDEN_BY and getattr(spec, _IS_OVERRIDDEN_BY[name]):
@@ -38,13 +41,8 @@ def unused_options(spec: Spec) -> dict[str, str]:
     return causes
 
 
-def _parts_in_use(spec: Spec) -> str:
-    model = f" with the model {spec.model}" if spec.model else ""
-    return f"this {spec.plan_class().name} of {spec.task}{model}"
-
-
 def _where_it_applies(name: str) -> str:
-    for kind in (catalogue.TASK, catalogue.PROVIDER, catalogue.SCORER, catalogue.PLAN):
+    for kind in catalogue.KINDS:
         parts = zip(kind.built_in, kind.built_in_parts(), strict=True)
         if users := [key for key, part in parts if name in part.declared_options().keys() - part.unused_options]:
             return f" It is for the {kind.noun} {', '.join(users)}."

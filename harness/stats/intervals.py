@@ -70,11 +70,3 @@ def minus(first: Interval, second: Interval, weight: float = 1.0) -> Interval:
     below = math.hypot(first.estimate - first.low, weight * (second.high - second.estimate))
     above = math.hypot(first.high - first.estimate, weight * (second.estimate - second.low))
     return Interval(value, value - below, value + above)
-
-
-def chance_of_so_many(events: int, trials: int, other_events: int, other_trials: int) -> float:
-    """Give the chance that the first group has at least so many events, if both have one rate (Fisher's test)."""
-    all_events = events + other_events
-    counts = range(events, min(trials, all_events) + 1)
-    ways = sum(math.comb(trials, count) * math.comb(other_trials, all_events - count) for count in counts)
-    return ways / math.comb(trials + other_trials, all_events)

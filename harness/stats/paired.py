@@ -90,13 +90,8 @@ class PairedMeans(NamedTuple):
             size_by_items = np.where(varies, size_by_pairs / effect, np.inf)
         all_flip_alike = ~varies & (mean != 0)
         counts_items = item_counts_once | (items <= 1) | all_flip_alike
-        return cls(
-            gained,
-            lost,
-            items,
-            np.where(counts_items, items, size_by_pairs),
-            np.where(counts_items, items, size_by_items),
-        )
+        sizes = (np.where(counts_items, items, size) for size in (size_by_pairs, size_by_items))
+        return cls(gained, lost, items, *sizes)
 
     @property
     def size(self) -> Array:

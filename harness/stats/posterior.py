@@ -20,6 +20,7 @@ _CALL_TOKENS = 500  # What a request costs beyond its prompt, so that the search
 _MIN_TRIALS = 30
 _WIDEST_GAP = 2
 _TAIL = 0.018  # Under 2.5%, because a search tends to stop when its interval is by chance narrow.
+_DRAWS = 64
 
 
 def candidate_lengths(shortest: int, longest: int, precision: float) -> list[int]:
@@ -148,3 +149,39 @@ class Posterior:
         accuracy: Array = np.hstack([curves.accuracy for curves in families])
         quantiles = np.quantile(limits, [_TAIL, 0.5, 1 - _TAIL], weights=weights, method="inverted_cdf")
         return _Belief(weights / weights.sum(), limits, accuracy[np.isin(lengths, self._lengths)], quantiles)
+
+
+class RepeatedItemsPosterior(Posterior):
+    def forget(self) -> None:
+        super().forget()
+        self._weighted_hits: dict[int, Array] = defaultdict(lambda: np.zeros(_DRAWS))
+        self._weighted_misses: dict[int, Array] = defaultdict(lambda: np.zeros(_DRAWS))
+        self._items: set[int] = set()
+
+    def observe_items(self, trials: Iterable[tuple[int, float, int]]) -> None:
+        """Each trial is its length, its score and its item."""
+        for length, score, item in trials:
+            weights = np.random.default_rng([1, item]).exponential(size=_DRAWS)
+            self._weighted_hits[length] += score * weights
+            self._weighted_misses[length] += (1 - score) * weights
+            self._items.add(item)
+            self.observe_counts(length, score, 1)
+
+    def _versions_of_the_counts(self, lengths: Sequence[int]) -> tuple[Array, Array]:
+        plain_hits, plain_misses = super()._versions_of_the_counts(lengths)
+        if not self._items:
+            return plain_hits, plain_misses
+        spread = math.sqrt(1 - len(self._items) / self.trials)
+        hits = (1 - spread) * plain_hits + spread * np.transpose([self._weighted_hits[at] for at in lengths])
+        misses = (1 - spread) * plain_misses + spread * np.transpose([self._weighted_misses[at] for at in lengths])
+        # A set in which every question behaves alike would look certain. So each draw has a question that was not in
+        # the set: it fails from some length on, and is asked as often as the others.
+        rng = np.random.default_rng(2)
+        unseen = spread * rng.gamma(0.5, size=(_DRAWS, 1)) / len(self._items) * (plain_hits + plain_misses)
+        fails_from = np.exp(rng.uniform(math.log(self._lengths[0]), math.log(self._lengths[-1]), (_DRAWS, 1)))
+        holds = np.array(lengths) < fails_from
+        return hits + unseen * holds, misses + unseen * ~holds
+
+
+def posterior_for(lengths: Sequence[int], threshold: float | None, repeats_items: bool) -> Posterior:
+    return RepeatedItemsPosterior(lengths, threshold) if repeats_items else Posterior(lengths, threshold)

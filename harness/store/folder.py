@@ -159,14 +159,8 @@ class RunFolder:
             sibling.mkdir()
             shutil.copy2(self._manifest, sibling)
             # Whenever this is interrupted, no trials are left without the run.json that says whose they are.
-            for file in (
-                self.awaiting.path,
-                self.trials.path,
-                self.charges.path,
-                self.verdicts.path,
-                self.submitting,
-                *report_files,
-            ):
+            line_files = (self.awaiting, self.trials, self.charges, self.verdicts)
+            for file in (*(lines.path for lines in line_files), self.submitting, *report_files):
                 if file.exists():
                     file.rename(sibling / file.name)
             self._manifest.unlink()

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.core.record import CutOff, Outcome, Record
 from harness.core.trial import Point
@@ -32,27 +32,16 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> "Entry":
-        return cls(
-            record.point,
-            record.outcome,
-            record.score,
-            record.awaits_scorer,
-            prompt_mark(record.prompt_sha256, record.expected),
-            record.prompt_tokens,
-            record.input_tokens,
-            record.verified,
-            record.echoed,
-            record.cut_off,
-            ran_to_cap=bool(record.cut_off) or record.stop_reason in ("length", "max_tokens"),
-            has_stop_reason=bool(record.stop_reason),
-            served_model=record.served_model and sys.intern(record.served_model),
-            error=record.error and sys.intern(record.error),
-            tag=record.tag,
-            leaked_value=record.leaked_value,
-            leaked_from=record.leaked_from,
-            leak_chance=record.leak_chance,
-            answered_at=record.answered_at or "",
-        )
+        derived: dict[str, Any] = {
+            "point": record.point,
+            "prompt_mark": prompt_mark(record.prompt_sha256, record.expected),
+            "ran_to_cap": bool(record.cut_off) or record.stop_reason in ("length", "max_tokens"),
+            "has_stop_reason": bool(record.stop_reason),
+            "served_model": record.served_model and sys.intern(record.served_model),
+            "error": record.error and sys.intern(record.error),
+            "answered_at": record.answered_at or "",
+        }
+        return cls._make(derived[name] if name in derived else getattr(record, name) for name in cls._fields)
 
 
 def prompt_mark(sha256: str, expected: str | list[str]) -> int:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
-from operator import add
 from typing import Literal, NamedTuple
 
 from harness.core.record import Finite, Natural, Record
@@ -40,8 +39,10 @@ class Total(NamedTuple):
     reserved_tokens: int = 0
     reserved_cost: float = 0.0
 
-    def joined(self, other: "Total") -> "Total":
-        return Total(*map(add, self, other))
+    @classmethod
+    def of(cls, totals: Iterable["Total"]) -> "Total":
+        """Add several totals up."""
+        return cls._make(map(sum, zip(cls(), *totals, strict=True)))
 
     def plus(self, charge: Charge, sign: int = 1) -> "Total":
         tokens, output, cost, reserved_tokens, reserved_cost = self

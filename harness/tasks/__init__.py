@@ -8,18 +8,8 @@ from harness.tasks.base import Task
 from harness.tasks.draw import Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 
-__all__ = [
-    "Decoy",
-    "Draw",
-    "Message",
-    "PlantedTask",
-    "Point",
-    "Puzzle",
-    "Task",
-    "Trial",
-    "Truth",
-    "make_tasks",
-]
+__all__ = ["Decoy", "Draw", "Message", "PlantedTask", "Point", "Puzzle", "Task", "Trial", "Truth"]
+
 
 MAX_TRIALS = 10_000_000
 

@@ -1,4 +1,4 @@
-"""What the runner asks of a task, and what all tasks have in common."""
+"""What the runner asks of a task, and what tasks have in common, their shared options included."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -9,10 +9,10 @@ from random import Random
 from typing import Any, ClassVar
 
 from harness.core.errors import InputError
-from harness.core.headings import TASKS
+from harness.core.headings import DOCUMENTS, GRID, PROMPT, TASKS
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Message, Point, Span, Trial, Unit
 from harness.inputs.tokens import Tokenizer
-from harness.spec import Part, Role, Spec, catalogue
+from harness.spec import Part, Role, Spec, catalogue, option, setting, values
 from harness.store.manifest import PublishedSet, TaskTraits
 from harness.store.progress import Progress
 from harness.tasks.placement import Frame
@@ -219,3 +219,33 @@ class Task(Part, ABC):
                 f"A length of {self.lengths[0]:,} leaves no room for the instructions and the needle of {self.name}. "
                 f"The least length that works is {least}."
             )
+
+
+class Packing(Part.Options):
+    pack: bool = option(False, "Plant all depths in one haystack, so that it is read once", heading=PROMPT)
+
+
+class AtPositions(Part.Options):
+    positions: values.Positions | None = setting(
+        None, "Indices from 0, in place of depths", heading=GRID, metavar="LIST"
+    )
+
+
+class InPairs(AtPositions):
+    pairs: values.Lengths | None = setting(None, "Lengths in key-value pairs", heading=GRID, metavar="LIST")
+
+
+class InDocuments(AtPositions):
+    documents: values.Lengths | None = setting(None, "Lengths in documents", heading=GRID, metavar="LIST")
+    shuffle_distractors: bool = option(
+        False, "Shuffle the distractors, and say so in the prompt", role=Role.WORDING, heading=DOCUMENTS
+    )
+
+
+class FromData(Part.Options):
+    data: values.Location | None = setting(
+        None,
+        "A published set's file or folder, or a clone of Liu et al.'s repository. Else they are fetched",
+        heading=DOCUMENTS,
+        metavar="PATH",
+    )

@@ -17,9 +17,8 @@ from harness.tasks.base import ROOM_FOR_A_TAG, Task
 from harness.tasks.draw import Draw
 from harness.tasks.giveaways import fold, gives_away
 from harness.tasks.placement import Filler, Frame, Layout, Plant, tolerance
-from haystacks.base import Haystack
+from haystacks.base import Haystack, Noise
 from haystacks.files import Files
-from haystacks.generated import Noise
 from haystacks.prose import Prose
 
 _REDRAWS = 20

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import pandas as pd
+from scipy.stats import fisher_exact
 
 from harness.plans.audit import ALONE, BACKGROUND_OF, CACHED, CANCELLED, LOADED
 from harness.results.source import Source, cached_share
-from harness.stats.intervals import chance_of_so_many, wilson, z_for
+from harness.stats.intervals import wilson, z_for
 from harness.store.learned import Attempts
 
 _CACHED_SHARE_OF_A_WARM_PROMPT = 0.1
@@ -78,7 +79,8 @@ def attempts_that_broke(source: Source, condition: str, margin: float) -> tuple[
     broke = min(own.broke, own.overlapping)
     if broke <= margin * own.overlapping:
         return None
-    chance = chance_of_so_many(broke, own.overlapping, calm.broke, calm.sent)
+    counts = [[broke, own.overlapping - broke], [calm.broke, calm.sent - calm.broke]]
+    chance = fisher_exact(np.array(counts), alternative="greater").pvalue
     return (broke, own.overlapping) if chance < _CHANCE_OF_A_FALSE_BREAK else None
 
 

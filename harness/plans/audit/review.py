@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.core.finding import Finding, answer, note, spoiler, step
+from harness.core.finding import Finding, answer, next_step, note, spoiler
 from harness.core.review import BLAMELESS, Claim, Premise, Review, Table, Verdict
 from harness.core.trial import is_covered
 from harness.plans.audit import ALONE, CACHED, CANCELLED, LOADED, REPEAT, STRAINS, AuditState
@@ -24,6 +24,12 @@ from harness.stats.intervals import Estimate
 from harness.stats.projections import due_to_settle
 
 _SHARE_THAT_POINTS_TO_THE_SERVER = 0.25
+_CIRCUMSTANCES = {
+    REPEAT: "when it is asked alone again",
+    CACHED: "on a warm cache",
+    LOADED: "with {in_flight} in flight",
+    CANCELLED: "among cancelled requests",
+}
 _SETTINGS_TO_TRY = {
     REPEAT: "Check that every replica behind the address serves the same weights, and that decoding is greedy.",
     CACHED: (
@@ -94,9 +100,7 @@ def review_audit(fit: Figures) -> AuditReview:
     found += map(_settings_to_try, at_fault)
     if fit.health.complete and not faults:
         found += _to_settle(source, test, statements[0], untested=list(why_not))
-    not_tested = (
-        f"These conditions did not come about, so they were not tested: {listed([*why_not])}." if why_not else None
-    )
+    not_tested = f"These conditions did not come about, and were not tested: {listed([*why_not])}." if why_not else None
     leaks, alone = leaks_in(source.entries), service_under(source, ALONE)
     return AuditReview(
         claim=claim,
@@ -172,12 +176,14 @@ def _of_the_unscored(source: Source, test: AuditTest, conditions: list[Condition
 
 def _to_settle(source: Source, test: AuditTest, statement: Finding, untested: list[str]) -> Iterator[Finding]:
     if untested and ALONE not in untested and (others := [name for name in test.conditions if name not in untested]):
-        yield _leave_them_out(command_again(source, "--conditions", ",".join(others), "--fresh"))
+        command = command_again(source, "--conditions", ",".join(others), "--fresh")
+        yield next_step("leave_them_out", "To audit only the conditions that this server can be put into", command)
     elif statement.kind == "conditions_in_doubt":
         differences = test.differences(source.entries)[:, : test.items]
         due = due_to_settle(test.criteria, differences, np.ones(len(differences)))
         if due is not None and due.max() > (source.option("trials") or 0):
-            yield _ask_more_items(command_again(source, "--trials", due.max()))
+            command = command_again(source, "--trials", due.max())
+            yield next_step("ask_more_items", "More items would likely settle it", command)
 
 
 def _table(conditions: list[Condition], alone: Service) -> Table:
@@ -200,18 +206,9 @@ def _table(conditions: list[Condition], alone: Service) -> Table:
     return table.without_blank_columns()
 
 
-def _circumstance(condition: str, in_flight: int) -> str:
-    return {
-        REPEAT: "when it is asked alone again",
-        CACHED: "on a warm cache",
-        LOADED: f"with {in_flight} in flight",
-        CANCELLED: "among cancelled requests",
-    }[condition]
-
-
 @answer
 def _server_fault(condition: str, alone: float, accuracy: float, in_flight: int, verdict: str) -> str:
-    circumstance = _circumstance(condition, in_flight)
+    circumstance = _CIRCUMSTANCES[condition].format(in_flight=in_flight)
     return f"Recall falls from {alone:.0%} alone to {accuracy:.0%} {circumstance}. That is the server, not the model."
 
 
@@ -273,13 +270,3 @@ def _fails_only_under_strain(condition: str, share: float, alone: float) -> str:
         f"Under the condition {condition}, {share:.0%} of the requests got no usable reply, against {alone:.0%} alone. "
         f"That points to the server. {_SETTINGS_TO_TRY[condition]}"
     )
-
-
-@step
-def _ask_more_items(command: str) -> str:
-    return f"More items would likely settle it: {command}"
-
-
-@step
-def _leave_them_out(command: str) -> str:
-    return f"To audit only the conditions that this server can be put into: {command}"

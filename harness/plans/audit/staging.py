@@ -5,18 +5,8 @@ from dataclasses import replace
 from itertools import chain, count, islice
 
 from harness.core.trial import NO_NEEDLE, Point, Trial, new_tag
-from harness.plans.audit import (
-    ALONE,
-    BACKGROUND_OF,
-    CACHED,
-    CANCELLED,
-    DROPPED,
-    DROPPED_FIRST,
-    LOADED,
-    OTHER_LOAD,
-    REPEAT,
-    WARMING,
-)
+from harness.plans import audit
+from harness.plans.audit import ALONE, CACHED, CANCELLED, LOADED, REPEAT
 from harness.runner.plan import Sender
 from harness.tasks import Task
 
@@ -33,8 +23,8 @@ def background_of(family: Family) -> list[Point]:
     first = family[0]
     if first.condition == LOADED:
         lengths = (round(first.length * share) for share in _SHARES_OF_THE_LENGTH)
-        return [first._replace(condition=OTHER_LOAD, length=length) for length in lengths]
-    return [first._replace(condition=condition) for condition in BACKGROUND_OF.get(first.condition or "", ())]
+        return [first._replace(condition=audit.OTHER_LOAD, length=length) for length in lengths]
+    return [first._replace(condition=condition) for condition in audit.BACKGROUND_OF.get(first.condition or "", ())]
 
 
 class Staging:
@@ -49,12 +39,14 @@ class Staging:
         await sender.send(chain.from_iterable(map(self._one_by_one, quiet)), at_once=1)
         if loaded := [point for family in families for point in family if point.condition == LOADED]:
             await sender.send(self._among_others(loaded), sender.concurrency)
-        if cancelled := [self._after(DROPPED_FIRST, family) for family in families if family[0].condition == CANCELLED]:
+        if cancelled := [
+            self._after(audit.DROPPED_FIRST, family) for family in families if family[0].condition == CANCELLED
+        ]:
             await sender.send((_dropped(first) for first, *_ in cancelled), sender.concurrency)
             await sender.send(chain.from_iterable(map(self._among_drops, cancelled)), sender.concurrency)
 
     def _one_by_one(self, family: Family) -> list[Trial]:
-        return self._after(WARMING, family) if family[0].condition == CACHED else list(map(self._cold, family))
+        return self._after(audit.WARMING, family) if family[0].condition == CACHED else list(map(self._cold, family))
 
     def _cold(self, point: Point) -> Trial:
         return replace(self._sender.build(point).with_tag(new_tag()), stays_cold=True)
@@ -78,15 +70,15 @@ class Staging:
         for number in count():
             length = round(point.length * _SHARES_OF_THE_LENGTH[number % len(_SHARES_OF_THE_LENGTH)])
             filler = self._task.build(Point(point.task, NO_NEEDLE, length, "tokens", None, point.item + number))
-            yield replace(filler, point=filler.point._replace(condition=OTHER_LOAD), leaves_no_record=True).with_tag(
-                new_tag()
-            )
+            yield replace(
+                filler, point=filler.point._replace(condition=audit.OTHER_LOAD), leaves_no_record=True
+            ).with_tag(new_tag())
 
     def _among_drops(self, family: list[Trial]) -> Iterator[Trial]:
         """Each trial follows a dropped request. One of those shares its prefix, and the others are cheap."""
         warming, *trials = family
         for number, trial in enumerate(trials):
-            point = trial.point._replace(condition=DROPPED)
+            point = trial.point._replace(condition=audit.DROPPED)
             if number:
                 # With no depth it is the needle alone, and its length serves only to give it values of its own.
                 point = point._replace(length=point.length + number, depth=None)

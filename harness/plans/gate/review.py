@@ -9,16 +9,10 @@ from harness.core.finding import Finding, note
 from harness.plans.gate import GateState
 from harness.plans.gate.looks import GateTest
 from harness.results import phrases
+from harness.results.compare import settling
 from harness.results.compare.paired_test import OUT_OF_REACH, PairedTest
 from harness.results.compare.pairing import Pairing
-from harness.results.compare.settling import (
-    Expense,
-    ToSettle,
-    expense_of,
-    if_the_file_allows,
-    tokens_a_trial,
-    trials_held,
-)
+from harness.results.compare.settling import Expense, ToSettle, expense_of, trials_held
 from harness.results.compare.slices import Margins, Slice, by_arm
 from harness.results.source import Reading, Source
 from harness.spec import flag
@@ -63,7 +57,7 @@ class GateLooks(PairedTest):
 
     def advice(self) -> tuple[str, ToSettle | None]:
         slicing = self._slicing
-        costs = np.nan_to_num(tokens_a_trial(self._new, slicing), nan=1)
+        costs = np.nan_to_num(settling.tokens_a_trial(self._new, slicing), nan=1)
         asked = int((~np.isnan(self._differences)).any(axis=0).sum())
         due = due_to_settle(self._test.criteria, self._differences[:, :asked], costs)
         if due is None:
@@ -86,7 +80,7 @@ class GateLooks(PairedTest):
             flags = f"--trials {trials} {flags}".strip()
         needed = ToSettle(trials, flags, more, *both)
         text = f"{action} would likely settle it: {needed.expense}."
-        return text + (if_the_file_allows(self._new, trials) if needs_more_items else ""), needed
+        return text + (settling.if_the_file_allows(self._new, trials) if needs_more_items else ""), needed
 
     def _higher_cap(self, expense: Expense) -> str:
         """The flag of the cap that stopped the gate, if one did, with room for the expense."""
@@ -95,9 +89,7 @@ class GateLooks(PairedTest):
         if option is None:
             return ""
         payers = (self._base, self._new) if self._gate.asks_both else (self._new,)
-        spent = Total()
-        for source in payers:
-            spent = spent.joined(source.spent or Total())
+        spent = Total.of(source.spent or Total() for source in payers)
         if option == "max_cost":
             used, more = spent.cost + spent.reserved_cost, expense.cost
         else:
@@ -122,20 +114,13 @@ class GateLooks(PairedTest):
         trials = test.criteria.members @ (~np.isnan(differences)).sum(axis=1)
         weights = test.criteria.weights(differences)
         base, new = (weights @ np.nansum(self._table(self.rows, side), axis=1) for side in ("base", "new"))
-        slices = [
-            Slice(
-                part.name,
-                part.kind,
-                int(trials[index]),
-                float(base[index]),
-                float(new[index]),
-                judgement.means.at(index).interval(test.clearing_z[index]),
-                regression=bool(judgement.regressed[index]),
-                cleared=bool(judgement.cleared[index]),
-            )
-            for index, part in enumerate(self._slicing.parts)
-            if trials[index]
-        ]
+        slices = []
+        for index in np.flatnonzero(trials).tolist():
+            name, kind, _ = self._slicing.parts[index]
+            scores = int(trials[index]), float(base[index]), float(new[index])
+            difference = judgement.means.at(index).interval(test.clearing_z[index])
+            regression, cleared = bool(judgement.regressed[index]), bool(judgement.cleared[index])
+            slices.append(Slice(name, kind, *scores, difference, regression, cleared))
         return _with_twins_alike(slices)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from harness.runner.experiment import Experiment
 from harness.runner.forecast import Forecast, inputs_of, make_forecast, total_of_forecasts
 from harness.runner.identity import changed_prompt, why_it_changed
 from harness.runner.measuring import follow_the_plan, located, progress_so_far
-from harness.runner.observer import Observer, TakingTurns
+from harness.runner.observer import Observer, Relay
 from harness.runner.rescoring import switch_scorer
 from harness.runner.run import Run
 from harness.runner.session import Session
@@ -154,7 +154,7 @@ async def measure(terms: GateTerms, observer: Observer) -> GateResult:
         for index, session in enumerate(sessions):
             session.experiment.manifest.plan.conclusion = None  # It may have been reached under other margins.
             others = [other for other in sessions if other is not session]
-            relay = TakingTurns(observer, names[index], later=forecasts[:index] + forecasts[index + 1 :])
+            relay = Relay(observer, names[index], later=forecasts[:index] + forecasts[index + 1 :])
             await stack.enter_async_context(session.opened(relay if others else observer, partial(_spent_by, others)))
         base = None
         if isinstance(terms.base, RunFolder):
@@ -252,7 +252,7 @@ def _in_all(forecasts: list[Forecast]) -> Forecast:
 
 
 def _spent_by(sessions: Sequence[Session]) -> Total:
-    return reduce(Total.joined, (session.spent() for session in sessions), Total())
+    return Total.of(session.spent() for session in sessions)
 
 
 @spoiler

@@ -97,8 +97,7 @@ class Search(Plan):
     def rounds(self, progress: Progress) -> Iterator[Round]:
         # A grid need not wait for numpy.
         from harness.stats.dips import find_dip
-        from harness.stats.posterior import candidate_lengths
-        from harness.stats.repeated_items import posterior_for
+        from harness.stats.posterior import candidate_lengths, posterior_for
 
         yield ([point] for point in self.points(progress))  # On resuming, those that were not scored.
         lengths = candidate_lengths(self._range.shortest, self._range.longest, self._range.precision)

@@ -18,8 +18,7 @@ from harness.results.fit.next_step import to_audit, to_learn_more
 from harness.results.source import Reading, Source
 from harness.stats.dips import Dip, find_dip
 from harness.stats.intervals import Band, Estimate, Interval
-from harness.stats.posterior import Posterior, candidate_lengths
-from harness.stats.repeated_items import posterior_for
+from harness.stats.posterior import Posterior, candidate_lengths, posterior_for
 from harness.store.progress import length_ceiling
 
 _FEWEST_FOR_A_LOWER_BOUND = 10

@@ -4,23 +4,26 @@ All but the last token of a prompt go through the library's fast attention, and 
 share. Only the last token, and the reply, ever need the attention's weights. So memory is linear in the length.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 import transformers
+from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from harness.core.errors import InputError
-from harness.providers.transformers import steering as steered_attention
 from harness.providers.transformers.cures import Steering
 from harness.providers.transformers.prompt import Shares
 
 _TOKENS_AT_ONCE = 512
 _SAFELY = {"trust_remote_code": False, "local_files_only": True}
 _ROPES_THAT_DEPEND_ON_THE_LENGTH = ("'dynamic'", "'longrope'")
+_STEERED = "ucurve_steered"
 
 
 class Written(NamedTuple):
@@ -79,16 +82,11 @@ class Engine:
             return torch.tensor([bool(has_ended and has_ended(text_of(output)))], device=output.device)
 
         cache = {"cache": self._read(ids[:-1])} if self._shares_prefixes or steering else {}
-        name = steered_attention.register(steering, self._config.num_hidden_layers) if steering else None
+        name = _register_steered_attention(steering, self._config.num_hidden_layers) if steering else None
         tokens = self._tensor(ids)
+        limits = {"max_new_tokens": cap, "stopping_criteria": [should_stop]}
         with self._attending_by(name):
-            output = self.model.generate(
-                tokens,
-                attention_mask=torch.ones_like(tokens),
-                max_new_tokens=cap,
-                stopping_criteria=[should_stop],
-                **cache,
-            )
+            output = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), **limits, **cache)
         self._last_answered = ids
         endings = torch.tensor(self.model.generation_config.eos_token_id or [-1])
         return Written(text_of(output), output.shape[1] - start, output[0, -1].item() in endings, reused)
@@ -137,9 +135,8 @@ class Engine:
 def _greedy(own: Any) -> Any:
     """The model's special tokens, without the sampling and the penalties that it may come with."""
     names = ("bos_token_id", "eos_token_id", "decoder_start_token_id", "forced_bos_token_id")
-    return transformers.GenerationConfig(
-        pad_token_id=own.pad_token_id or 0, **{n: getattr(own, n, None) for n in names}
-    )
+    tokens = {name: getattr(own, name, None) for name in names}
+    return transformers.GenerationConfig(pad_token_id=own.pad_token_id or 0, **tokens)
 
 
 def _can_share_prefixes(config: Any) -> bool:
@@ -153,3 +150,37 @@ def _can_share_prefixes(config: Any) -> bool:
 def _shared_start(first: list[int], second: list[int]) -> int:
     differing = (index for index, (ours, theirs) in enumerate(zip(first, second, strict=False)) if ours != theirs)
     return next(differing, min(len(first), len(second)))
+
+
+def _register_steered_attention(steering: Steering, layers: int) -> str:
+    """Register attention that is steered in the upper half of the layers, and give its name."""
+    AttentionInterface.register(_STEERED, partial(_attend, steering, layers // 2))
+    AttentionMaskInterface.register(_STEERED, AttentionMaskInterface()["eager"])
+    return _STEERED
+
+
+def shared_out(weights: torch.Tensor, steering: Steering) -> torch.Tensor:
+    """The last axis runs over the tokens. The documents keep their total, and each keeps its own proportions."""
+    outside = len(steering.documents)
+    owner = torch.full(weights.shape[-1:], outside, device=weights.device)
+    for index, (start, end) in enumerate(steering.documents):
+        owner[start:end] = index
+
+    held = weights.new_zeros(*weights.shape[:-1], outside + 1).index_add(-1, owner, weights)
+    documents, rest = held[..., :outside], held[..., outside:]
+    # A document beyond a sliding window has no attention to scale up.
+    logits = torch.where(documents > 0, weights.new_tensor(steering.logits), -torch.inf)
+    wanted = torch.cat([documents.sum(-1, keepdim=True) * logits.softmax(-1), rest], dim=-1)
+    return (weights / held[..., owner] * wanted[..., owner]).nan_to_num()
+
+
+def _attend(
+    steering: Steering, first_layer: int, layer: Any, query: Any, key: Any, value: Any, *more: Any, **named: Any
+) -> tuple[torch.Tensor, torch.Tensor]:
+    usual_attention = sys.modules[type(layer).__module__].eager_attention_forward
+    output, weights = usual_attention(layer, query, key, value, *more, **named)
+    if layer.layer_idx < first_layer:
+        return output, weights
+    weights = shared_out(weights.float(), steering).to(value.dtype)
+    value_of_each_head = value.repeat_interleave(weights.shape[1] // value.shape[1], dim=1)
+    return (weights @ value_of_each_head).transpose(1, 2).contiguous(), weights

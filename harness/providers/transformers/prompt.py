@@ -1,5 +1,6 @@
-"""A prompt as the model reads it, with the places of its documents, pairs or tenths."""
+"""The text on either side of a model: a prompt with the places of its parts, and where a base model's answer ends."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,9 @@ from harness.providers.base import Failure, Kind
 from harness.providers.checkpoint import alternating_turns
 
 Shares = NDArray[np.float64]
+_LIST_ITEM = re.compile(r"\s*(?:[-*•]|\d{1,2}[.)])\s")
+# Four small letters or digits before the stop, so that neither "Dr. Lee" nor "1. Paris" ends there.
+_SENTENCE_END = re.compile(r"""[a-z\d]{4}["”)]?[.!?]["”)]?(?= [A-Z])|[。！？](?=.)""")
 
 
 @dataclass(frozen=True)
@@ -68,13 +72,8 @@ class Prompt:
 
     @cached_property
     def _encoding(self) -> Any:
-        return self.tokenizer(
-            self.text,
-            add_special_tokens=not self.is_templated,
-            truncation=False,
-            return_offsets_mapping=True,
-            verbose=False,
-        )
+        settings = {"truncation": False, "return_offsets_mapping": True, "verbose": False}
+        return self.tokenizer(self.text, add_special_tokens=not self.is_templated, **settings)
 
 
 def _found_in(templated: str, parts: Sequence[Span], turns: Sequence[str]) -> list[Span]:
@@ -93,3 +92,24 @@ def _found_in(templated: str, parts: Sequence[Span], turns: Sequence[str]) -> li
         return offset + shifts[np.searchsorted(starts, offset, side="right") - 1]
 
     return [Span(moved(part.start), moved(part.end)) for part in parts]
+
+
+def answer_in(text: str) -> str | None:
+    """The first sentence or line, or a whole list. None if the text does not yet go beyond it."""
+    answer = ""
+    for line in text.splitlines(keepends=True):
+        is_listed = _LIST_ITEM.match(line)
+        if not is_listed and line.strip() and _ends_in_a_list(answer):
+            return answer.rstrip() if len(line) > len("10. ") else None
+        if not is_listed and (end := _SENTENCE_END.search(line)):
+            return answer + line[: end.end()]
+        answer += line
+        promises_more = is_listed or not line.strip() or line.rstrip().endswith(":")
+        if line.endswith("\n") and not promises_more:
+            return answer.rstrip()
+    return None
+
+
+def _ends_in_a_list(text: str) -> bool:
+    last_line = text.rstrip().rpartition("\n")[2]
+    return _LIST_ITEM.match(last_line) is not None

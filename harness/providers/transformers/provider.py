@@ -1,5 +1,6 @@
 """`transformers:`, as the runner sees it. torch is not imported until a model is opened."""
 
+from contextlib import suppress
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,8 +13,7 @@ from harness.inputs.plugins import in_thread
 from harness.providers.base import Failure, Kind, Server
 from harness.providers.checkpoint import Checkpoint
 from harness.providers.transformers import cures
-from harness.providers.transformers.base_replies import answer_in
-from harness.providers.transformers.prompt import Prompt
+from harness.providers.transformers.prompt import Prompt, answer_in
 from harness.spec import Spec, option
 from harness.spec.options import OptionSet
 
@@ -91,7 +91,8 @@ class Transformers(Checkpoint):
         return await in_thread(work)
 
     async def close(self) -> None:
-        vars(self).pop("_engine", None)  # The next model of a study needs the memory.
+        with suppress(AttributeError):  # It may never have been opened.
+            del self._engine  # The next model of a study needs the memory.
 
     def _answer(self, trial: Trial) -> Reply:
         engine = self._engine

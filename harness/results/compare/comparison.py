@@ -13,12 +13,11 @@ from harness.core.review import BLAMELESS, Claim, Premise, Review, Table
 from harness.core.trial import is_covered
 from harness.results import phrases
 from harness.results.caveats import caveats_of_a_run, of_failures, remark, stopped_early
-from harness.results.compare.changes import Change, change_table, changes_between
 from harness.results.compare.paired_test import OneLook, PairedTest
 from harness.results.compare.pairing import Pairing, pair_up, premises_of_the_runs
 from harness.results.compare.settling import ToSettle
 from harness.results.compare.slices import Margins, Slice
-from harness.results.compare.tables import flip_table, slice_table
+from harness.results.compare.tables import Change, change_table, changes_between, flip_table, slice_table
 from harness.results.fit.fit import Fit, fit_source
 from harness.results.fit.health import cost_of_the_cure
 from harness.results.premises import enough_scored, naming_the_reader

@@ -60,7 +60,11 @@ class OneLook(PairedTest):
         overall, slicing = self.slices[0], self._slicing
         visible = max(self._criteria.least_drop, overall.difference.high - overall.difference.estimate)
         text = f"The smallest overall drop that these runs could have shown is about {visible * 100:.0f} points."
-        trials = self._paired_trials_needed() if self._is_paired else self._unpaired_trials_needed()
+        if self._is_paired:
+            differences = slicing.table(self.rows, "difference", items=int(self.rows["item"].max()) + 1)
+            trials = items_to_settle(self._criteria, differences)
+        else:
+            trials = self._unpaired_trials_needed()
         if trials is None:
             return f"{text} {OUT_OF_REACH}", None
         more = round((trials - trials_held(self._new, slicing)).clip(0).sum())
@@ -68,10 +72,6 @@ class OneLook(PairedTest):
         needed = ToSettle(trials, f"--trials {trials}", more, *expense)
         text += f" Raising both runs to {needed.flags} would likely settle it: {needed.expense}."
         return text + if_the_file_allows(self._new, trials), needed
-
-    def _paired_trials_needed(self) -> int | None:
-        items = int(self.rows["item"].max()) + 1
-        return items_to_settle(self._criteria, self._slicing.table(self.rows, "difference", items))
 
     def _unpaired_trials_needed(self) -> int | None:
         """There are no pairs to draw more of, so the accuracies are taken to stay as they are."""

@@ -7,10 +7,9 @@ from harness.core.finding import Finding, answer
 from harness.core.review import Review
 from harness.results import phrases
 from harness.results.fit.baselines import answered_from_evidence, middle_against_closed_book
-from harness.results.fit.curves import GroupFit
+from harness.results.fit.curves import GroupFit, Levels
 from harness.results.fit.figures import Figures
 from harness.results.fit.lengths import length_finding
-from harness.results.fit.levels import Levels
 from harness.results.fit.next_step import to_audit, to_learn_more
 from harness.results.fit.shapes import accuracy_at, shape_findings, worst_cell_finding
 

@@ -1,14 +1,17 @@
-"""Recall by depth: at one length, and over all the lengths of one model on one task."""
+"""The curves of one model on one task: recall by depth at each length, or by length alone if it has no depth."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import pandas as pd
+from pydantic_core import to_jsonable_python
 
 from harness.core.trial import is_covered
 from harness.results.fit.lengths import effective_length_of, failed_controls
+from harness.results.fit.retrieval import is_arranged
 from harness.results.source import Group, Source, by_length, plain_rows
 from harness.stats.clustering import mean_accuracy
 from harness.stats.curves import Array, chunks_of
@@ -164,16 +167,8 @@ def _worst_depth(counts: DepthCounts) -> Interval:
 
 
 def curve_to_dict(fit: GroupFit, curve: Curve) -> dict[str, Any]:
-    fields = {
-        "length": curve.length,
-        "tokens": curve.tokens,
-        "trials": curve.trials,
-        "planned": curve.planned,
-        "accuracy": asdict(curve.accuracy),
-        "shape": curve.shape,
-        "recall": {zone: asdict(recall) for zone, recall in curve.recall.items()},
-        "gap": asdict(curve.gap),
-    }
+    names = ("length", "tokens", "trials", "planned", "accuracy", "shape", "recall", "gap")
+    fields = to_jsonable_python({name: getattr(curve, name) for name in names})
     models = {}
     for name, model in curve.models.items():
         details = asdict(model)
@@ -181,3 +176,53 @@ def curve_to_dict(fit: GroupFit, curve: Curve) -> dict[str, Any]:
     columns = ["depth", "planned", "scored", "hits", "accuracy", "low", "high"]
     cells = by_length(fit.cells)[curve.length][[*columns, "accuracy_if_none_hit", "accuracy_if_all_hit"]]
     return {**fit.group._asdict(), "label": fit.label, "unit": fit.unit, **fields, **models, "cells": plain_rows(cells)}
+
+
+@dataclass(frozen=True)
+class Level:
+    length: int | None
+    trials: int
+    planned: int
+    accuracy: Interval
+
+    @property
+    def is_covered(self) -> bool:
+        return bool(is_covered(self.trials, self.planned))
+
+
+@dataclass(frozen=True)
+class Levels:
+    model: str
+    task: str
+    condition: str | None
+    unit: str
+    lengths: list[Level]
+    effective_length: Estimate
+    accuracy_by_length: dict[int, Interval]
+    """Up to the first length that has no verdict."""
+    planned: dict[int | None, int]
+    """The trials due at each length."""
+
+    @property
+    def group(self) -> Group:
+        return Group(self.model, self.task, self.condition)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name not in ("accuracy_by_length", "planned")}
+
+
+def fit_levels(source: Source, threshold: float | None) -> list[Levels]:
+    fits = []
+    for group, cells, trials in source.groups():
+        if cells["depth"].notna().all() or is_arranged(source, group.task):
+            continue
+        planned = {length: int(rows["planned"].sum()) for length, rows in by_length(cells).items()}
+        levels = {}
+        for length, rows in by_length(trials).items():
+            accuracy = mean_accuracy(rows, source.correlation(rows))
+            levels[length] = Level(length, int(rows["weight"].sum()), planned[length], accuracy)
+        covered = {length for length, level in levels.items() if level.is_covered}
+        means = {length or 0: levels[length].accuracy for length in takewhile(covered.__contains__, planned)}
+        reach = effective_length_of(source, group.task, means, threshold)
+        fits.append(Levels(*group, str(cells["unit"].iloc[0]), list(levels.values()), reach, means, planned))
+    return fits

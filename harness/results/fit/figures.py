@@ -6,9 +6,8 @@ from functools import cached_property
 from harness.core.finding import Finding
 from harness.results.fit.attention import Attention, attention_in
 from harness.results.fit.baselines import QuestionReview, against_closed_book, review_questions
-from harness.results.fit.curves import GroupFit, fit_group
+from harness.results.fit.curves import GroupFit, Levels, fit_group, fit_levels
 from harness.results.fit.health import Health, caveats_of, health
-from harness.results.fit.levels import Levels, fit_levels
 from harness.results.fit.retrieval import RetrievalStudy, study_retrieval
 from harness.results.fit.scorecard import Scorecard, placed_by_depth, scorecard_of
 from harness.results.source import Group, Source
@@ -69,16 +68,7 @@ def figures_of(source: Source, threshold: float | None = None) -> Figures:
     levels = fit_levels(source, threshold)
     if scorecard and scorecard.pooled:
         levels, threshold = [scorecard.pooled], threshold or RULER_THRESHOLD
-    return Figures(
-        source,
-        threshold,
-        groups,
-        levels,
-        caveats,
-        health(source, caveats),
-        study_retrieval(source),
-        against_closed_book(source),
-        review_questions(source),
-        scorecard,
-        by_depth=figures_of(placed) if placed else None,
-    )
+    of_the_documents = study_retrieval(source), against_closed_book(source), review_questions(source)
+    by_depth = figures_of(placed) if placed else None
+    trust = health(source, caveats)
+    return Figures(source, threshold, groups, levels, caveats, trust, *of_the_documents, scorecard, by_depth)

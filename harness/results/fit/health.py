@@ -57,12 +57,8 @@ def caveats_of(source: Source, threshold: float | None) -> list[Finding]:
     """Of a source with one model."""
     references = source.frame[source.frame["condition"].isin(REFERENCES)].dropna(subset="score")
     found = list(of_leaks(source.manifest, source.entries)) if source.manifest else []
-    found += [
-        *caveats.of_failures(source.failures),
-        *source.reading.caveats(threshold),
-        *_of_its_end(source),
-        *_thin_lengths(source),
-    ]
+    found += [*caveats.of_failures(source.failures), *source.reading.caveats(threshold)]
+    found += [*_of_its_end(source), *_thin_lengths(source)]
     found += caveats.of_controls(source.manifest, _control_entries(references))
     found += map(remark, source.remarks)
     if source.manifest:

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from harness.core.finding import Finding, step
+from harness.core.finding import Finding, next_step
 from harness.core.record import FAILED_ANSWERS, Outcome
 from harness.core.trial import WITHOUT_THE_ANSWER
 from harness.results import phrases
@@ -12,6 +12,7 @@ from harness.results.source import Source
 from harness.spec import flag
 
 _MOST_TRIALS_FOR_TAU = 1000
+_TOO_EASY = "The test is too easy for this model."
 
 
 def to_read_the_failures(source: Source) -> Iterator[Finding]:
@@ -19,7 +20,7 @@ def to_read_the_failures(source: Source) -> Iterator[Finding]:
     outcomes = [outcome for outcome in FAILED_ANSWERS if (answered == outcome).any()]
     if outcomes and source.folder:
         command = ["ucurve", "show", str(source.folder), "--outcome", ",".join(outcomes)]
-        yield _read_the_failures(shlex.join(command))
+        yield next_step("read_the_failures", "Read the failures", shlex.join(command))
 
 
 def to_finish(fit: Figures) -> Iterator[Finding]:
@@ -30,14 +31,16 @@ def to_finish(fit: Figures) -> Iterator[Finding]:
     kinds = {finding.kind for finding in fit.caveats}
     outcomes = {entry.outcome for entry in source.failures}
     if option := source.manifest.plan.stopped_at_cap:
-        yield _raise_the_budget(command_again(source, flag(option), _higher_cap(source, option)))
+        command = command_again(source, flag(option), _higher_cap(source, option))
+        yield next_step("raise_the_budget", "Go on under a higher budget", command)
     elif outcomes & {Outcome.TRUNCATED, Outcome.OVERFLOW}:
-        yield _widen_the_window(command_again(source))
+        advice = "Once the server has room for those prompts, ask them again"
+        yield next_step("widen_the_window", advice, command_again(source))
     elif Outcome.OUTPUT_LIMIT in outcomes:
-        cap = 4 * source.manifest.preflight.output_cap
-        yield _raise_the_output_cap(command_again(source, "--max-output-tokens", cap))
+        command = command_again(source, "--max-output-tokens", 4 * source.manifest.preflight.output_cap)
+        yield next_step("raise_the_output_cap", "Ask those again, with more room for the reply", command)
     elif "stopped_early" not in kinds and outcomes != {Outcome.FILTERED}:  # Else it would only end the same way.
-        yield _resume(command_again(source))
+        yield next_step("resume", "Ask what is missing", command_again(source))
 
 
 def to_audit(fit: Figures) -> Iterator[Finding]:
@@ -47,7 +50,7 @@ def to_audit(fit: Figures) -> Iterator[Finding]:
     command = ["ucurve", "audit"]
     for name in ("model", "base_url", "api_key_env", "concurrency"):
         command += [flag(name), str(source.option(name))] if source.option(name) else []
-    yield _audit_the_server(shlex.join(command))
+    yield next_step("audit_the_server", "Find out when the server leaks", shlex.join(command))
 
 
 def to_learn_more(fit: Figures, found: list[Finding], longer: Sequence[object] = ()) -> Iterator[Finding]:
@@ -71,9 +74,10 @@ def _a_harder_test(source: Source, longer: Sequence[object]) -> Iterator[Finding
     traits = source.traits(tasks[0])
     longest = int(source.trials["length"].max())
     if traits.harder and traits.harder not in tasks:
-        yield _try_a_harder_task(_like(source, "--task", traits.harder))
+        yield next_step("try_a_harder_task", f"{_TOO_EASY} Try a harder one", _like(source, "--task", traits.harder))
     elif not traits.published_curves:
-        yield _try_longer_prompts(command_again(source, *longer or (_length_flag(source), 2 * longest)))
+        command = command_again(source, *longer or (_length_flag(source), 2 * longest))
+        yield next_step("try_longer_prompts", f"{_TOO_EASY} Try longer prompts", command)
 
 
 def _more_depths(source: Source, advice: Finding) -> Iterator[Finding]:
@@ -87,8 +91,9 @@ def _more_depths(source: Source, advice: Finding) -> Iterator[Finding]:
         places = ["--positions", ",".join(str(round(depth * (length - 1))) for depth in depths)]
     trials = max(trials_a_depth, source.option("trials") or 0)
     # Where the prompts themselves depend on the depths, other depths make another run.
-    command = _like if "depths" in source.manifest.roles else command_again
-    yield _determine_tau(command(source, _length_flag(source), length, *places, "--trials", trials))
+    make_command = _like if "depths" in source.manifest.roles else command_again
+    command = make_command(source, _length_flag(source), length, *places, "--trials", trials)
+    yield next_step("determine_tau", "To determine τ", command)
 
 
 def _length_flag(source: Source) -> str:
@@ -112,48 +117,3 @@ def _like(source: Source, *changes: object) -> str:
 def command_again(source: Source, *changes: object) -> str:
     """It adds to the run's own folder, so that nothing is asked twice."""
     return _like(source, "--out", source.folder, *changes)
-
-
-@step
-def _widen_the_window(command: str) -> str:
-    return f"Once the server has room for those prompts, ask them again: {command}"
-
-
-@step
-def _raise_the_output_cap(command: str) -> str:
-    return f"Ask those again, with more room for the reply: {command}"
-
-
-@step
-def _raise_the_budget(command: str) -> str:
-    return f"Go on under a higher budget: {command}"
-
-
-@step
-def _audit_the_server(command: str) -> str:
-    return f"Find out when the server leaks: {command}"
-
-
-@step
-def _resume(command: str) -> str:
-    return f"Ask what is missing: {command}"
-
-
-@step
-def _try_a_harder_task(command: str) -> str:
-    return f"The test is too easy for this model. Try a harder one: {command}"
-
-
-@step
-def _try_longer_prompts(command: str) -> str:
-    return f"The test is too easy for this model. Try longer prompts: {command}"
-
-
-@step
-def _determine_tau(command: str) -> str:
-    return f"To determine τ: {command}"
-
-
-@step
-def _read_the_failures(command: str) -> str:
-    return f"Read the failures: {command}"

@@ -51,10 +51,7 @@ class RetrievalStudy:
     compressions: list[Compression] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "arms": list(map(asdict, self.arms)),
-            "compression": list(map(asdict, self.compressions)),
-        }
+        return {"arms": list(map(asdict, self.arms)), "compression": list(map(asdict, self.compressions))}
 
 
 def is_arranged(source: Source, task: str) -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 from harness.core.finding import Finding, answer
 from harness.core.trial import is_covered
 from harness.results import phrases
-from harness.results.fit.levels import Level, Levels
+from harness.results.fit.curves import Level, Levels
 from harness.results.phrases import count, listed
 from harness.results.source import Source
 from harness.stats.effective import RULER_THRESHOLD, effective_length

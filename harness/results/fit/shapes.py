@@ -1,4 +1,4 @@
-"""What a curve by depth shows: its shape, and its worst cell."""
+"""What a curve by depth shows: its shape, its worst cell, and its τ and floor or why there are none."""
 
 import math
 from collections.abc import Iterator
@@ -9,10 +9,11 @@ import pandas as pd
 from harness.core.finding import Finding, answer
 from harness.results import phrases
 from harness.results.fit.curves import Curve, GroupFit
-from harness.results.fit.tau import tau_finding
-from harness.results.phrases import count, percent, size
+from harness.results.phrases import count, number, percent, size
+from harness.spec.parsing import CURVE_DEPTHS
+from harness.stats.design import likely_trials_for_tau
 from harness.stats.intervals import Estimate, Interval
-from harness.stats.shape import narrow_arms
+from harness.stats.shape import FLAT_WITHIN, narrow_arms
 
 _MOST_WORST_CELLS = 5
 """Where more are equally bad, naming one would mislead."""
@@ -24,6 +25,9 @@ _SHAPES = {
     "undetermined": "That does not settle the shape.",
 }
 _ZONES = {"start": "at the start", "middle": "in the middle", "end": "at the end"}
+_HOPELESS_TRIALS = 5000
+"""At each depth."""
+_TAU = "τ, the share of the context over which recall falls away from each end,"
 
 
 def shape_findings(group: GroupFit, curve: Curve) -> Iterator[Finding]:
@@ -82,3 +86,95 @@ def _worst_cell(length: int | None, unit: str, depth: float, accuracy: Interval,
 
 def _by_zone(recall: dict[str, Estimate]) -> str:
     return ", ".join(f"{percent(v)} {_ZONES[zone]}" for zone, v in recall.items() if v.estimate is not None)
+
+
+def tau_finding(curve: Curve, unit: str) -> Iterator[Finding]:
+    """Free ends stand in where the trials rule out a curve that is perfect at both ends."""
+    has_free_ends = not _may_be_perfect_at_the_ends(curve)
+    fitted = curve.models["free_ends" if has_free_ends else "simulator"]
+    is_determined = "tau" not in fitted.undetermined
+    if curve.shape == "flat":
+        yield _too_flat_for_tau(curve.length)
+    elif fitted.fits is False and fitted.max_error and is_determined:
+        yield _rough_tau_and_floor(curve.length, fitted["tau"], fitted["floor"], fitted.max_error)
+    elif fitted.fits is False and fitted.max_error:
+        yield _no_curve_fits(curve.length, fitted.max_error)
+    elif is_determined:
+        was_tested = fitted.fits is not None
+        yield _tau_and_floor(curve.length, fitted["tau"], fitted["floor"], has_free_ends, was_tested)
+    else:
+        yield _what_would_determine_it(curve, unit, has_free_ends)
+
+
+def _may_be_perfect_at_the_ends(curve: Curve) -> bool:
+    fits = curve.models["simulator"].fits
+    if fits is not None:
+        return fits
+    depths, hits, trials = curve.counts
+    at_the_ends = (depths == 0) | (depths == 1)
+    return bool((hits == trials)[at_the_ends].all())
+
+
+def _what_would_determine_it(curve: Curve, unit: str, has_free_ends: bool) -> Finding:
+    depths = np.array(CURVE_DEPTHS) / 100
+    if unit != "tokens" and curve.length:  # There are only so many places among pairs or documents.
+        last = max(1, curve.length - 1)
+        depths = np.unique(np.round(depths * last)) / last
+    recall = [zone.estimate for zone in curve.recall.values() if zone.estimate is not None]
+    is_sag_known = curve.shape != "undetermined"
+    if not is_sag_known and max(recall) - min(recall) < FLAT_WITHIN:
+        return _too_flat_for_tau(curve.length)
+    needed = likely_trials_for_tau(depths, *curve.counts, has_free_ends)
+    if needed > _HOPELESS_TRIALS:
+        return _tau_out_of_reach(curve.length, _HOPELESS_TRIALS)
+    asked_there = [curve.counts.trials[np.isclose(curve.counts.depths, depth)].sum() for depth in depths]
+    needed = max(needed, 2 * min(asked_there))
+    step = 10 if needed < 200 else 100
+    trials = math.ceil(needed / step) * step
+    return _tau_undetermined(curve.length, depths.tolist(), trials, is_sag_known)
+
+
+@answer
+def _tau_and_floor(length: int | None, tau: Estimate, floor: Estimate, has_free_ends: bool, was_tested: bool) -> str:
+    model = "The τ/floor curve with free ends" if has_free_ends else "The τ/floor curve"
+    verb = "fits it" if was_tested else "cannot be tested on so few depths, but suggests this"
+    return (
+        f"{model} {verb}: recall goes from each end towards a floor of {percent(floor)}, "
+        f"over a share τ = {number(tau)} of the context."
+    )
+
+
+@answer
+def _rough_tau_and_floor(length: int | None, tau: Estimate, floor: Estimate, max_error: float) -> str:
+    return (
+        f"The nearest τ/floor curve, with free ends, falls towards a floor of {percent(floor)} over a share "
+        f"τ = {number(tau)} of the context. It is a rough guide: one depth is {max_error * 100:.0f} points from it."
+    )
+
+
+@answer
+def _tau_undetermined(length: int | None, depths: list[float], trials_a_depth: int, is_sag_known: bool) -> str:
+    places = ", ".join(f"{depth * 100:.0f}" for depth in depths)
+    opening = "About" if is_sag_known else "If the curve is not flat, about"
+    return (
+        f"{_TAU} is not determined. "
+        f"{opening} {trials_a_depth:,} trials at each of the depths {places} would place it within a factor of 2."
+    )
+
+
+@answer
+def _tau_out_of_reach(length: int | None, trials_a_depth: int) -> str:
+    return (
+        f"{_TAU} cannot be determined: "
+        f"the curve is too flat, or too straight, even for {trials_a_depth:,} trials at each depth."
+    )
+
+
+@answer
+def _too_flat_for_tau(length: int | None) -> str:
+    return f"{_TAU} cannot be determined: as far as these trials show, the curve is too flat."
+
+
+@answer
+def _no_curve_fits(length: int | None, max_error: float) -> str:
+    return f"The τ/floor curve does not describe it: even with free ends, it is off by {max_error * 100:.0f} points."

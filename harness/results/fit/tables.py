@@ -9,9 +9,8 @@ from harness.core.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
 from harness.results import phrases
 from harness.results.fit.attention import Attention
 from harness.results.fit.baselines import QuestionReview
-from harness.results.fit.curves import GroupFit
+from harness.results.fit.curves import GroupFit, Levels
 from harness.results.fit.figures import Figures
-from harness.results.fit.levels import Levels
 from harness.results.fit.retrieval import THIRDS, RetrievalStudy
 from harness.results.fit.scorecard import Scorecard
 from harness.results.phrases import dollars, percent
@@ -176,36 +175,24 @@ def _scorecard_table(card: Scorecard) -> Table:
 
     subsets = dict.fromkeys(figure.subset for figure in card.cells)
     rows = [[str(subset), *(shown(subset, length) for length in lengths)] for subset in subsets]
-    return Table(
-        f"{card.title} by length, out of 100", ["", *(f"{length:,}" for length in lengths)], rows, naming_columns=1
-    )
+    header = ["", *(f"{length:,}" for length in lengths)]
+    return Table(f"{card.title} by length, out of 100", header, rows, naming_columns=1)
 
 
 def _retrieval_table(study: RetrievalStudy) -> Table:
-    rows = [
-        [
-            str(arm.documents),
-            arm.arrangement,
-            percent(arm.recall),
-            percent(arm.accuracy),
-            *(phrases.points(lead) if lead else "" for lead in (arm.against_relevance, arm.against_shuffled)),
-        ]
-        for arm in study.arms
-    ]
+    rows = []
+    for arm in study.arms:
+        leads = (phrases.points(lead) if lead else "" for lead in (arm.against_relevance, arm.against_shuffled))
+        rows.append([str(arm.documents), arm.arrangement, percent(arm.recall), percent(arm.accuracy), *leads])
     header = ["k", "arrangement", "recall@k", "accuracy", "vs relevance", "vs shuffled"]
     return Table("Retrieval and reading (differences are paired, in points)", header, rows, naming_columns=2)
 
 
 def _compression_table(study: RetrievalStudy) -> Table:
-    rows = [
-        [
-            str(each.documents),
-            f"{each.tokens_saved:.0%}",
-            percent(each.survived or Estimate()),
-            *(in_two_lines(phrases.points(each.by_depth.get(third, Estimate()))) for third in THIRDS),
-        ]
-        for each in study.compressions
-    ]
+    rows = []
+    for each in study.compressions:
+        changes = (in_two_lines(phrases.points(each.by_depth.get(third, Estimate()))) for third in THIRDS)
+        rows.append([str(each.documents), f"{each.tokens_saved:.0%}", percent(each.survived or Estimate()), *changes])
     header = ["k", "tokens saved", "answer survived", *(f"{third} third" for third in THIRDS)]
     return Table("Compression, and its change in points by where the answer lay", header, rows, naming_columns=1)
 

@@ -13,21 +13,12 @@ from harness.store.folder import RunFolder
 from harness.store.progress import Entry
 from harness.store.spending import total_of
 
-_NUMBERS = (
-    "depth",
-    "actual_depth",
-    "score",
-    "match_score",
-    "input_tokens",
-    "output_tokens",
-    "latency",
-    "cost",
-    "saved",
-)
+_NUMBERS = ("depth", "actual_depth", "score", "match_score")
+_USAGE = ("input_tokens", "output_tokens", "latency", "cost", "saved")
 _TEXTS = ("task", "condition", "unit", "outcome", "reply", "error", "stop_reason", "served_model")
 # Named, so that a column with nothing in it still has its type.
 _TYPES = (
-    dict.fromkeys(_NUMBERS, "float64")
+    dict.fromkeys(_NUMBERS + _USAGE, "float64")
     | dict.fromkeys(_TEXTS, "str")
     | dict.fromkeys(("length", "item", "spent_tokens", "cached_tokens"), "int64")
     | dict.fromkeys(("verified", "echoed"), "bool")
@@ -43,16 +34,10 @@ def read_run(folder: RunFolder) -> Source:
     frame = frame.sort_values(["task", "length", "depth", "item", "id"], ignore_index=True)
     model = pd.Series(manifest.model_name, frame.index, dtype="str")
     label = manifest.spec.get("label")
-    return Source(
-        label or folder.path.resolve().name,
-        frame.assign(model=model, weight=1, label=label, simulated=manifest.simulated, run=str(folder.path)),
-        manifest,
-        manifest.remarks,
-        manifest.simulated,
-        list(map(Entry.of, records)),
-        total_of(folder.all_charges(records)),
-        folder=folder.path,
-    )
+    frame = frame.assign(model=model, weight=1, label=label, simulated=manifest.simulated, run=str(folder.path))
+    name = label or folder.path.resolve().name
+    entries, spent = list(map(Entry.of, records)), total_of(folder.all_charges(records))
+    return Source(name, frame, manifest, manifest.remarks, manifest.simulated, entries, spent, folder=folder.path)
 
 
 def open_frame(frame: pd.DataFrame) -> Source:

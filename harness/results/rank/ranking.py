@@ -22,10 +22,17 @@ from harness.results.compare.comparison import Comparison, compare_sources
 from harness.results.fit.fit import Fit
 from harness.results.fit.next_step import to_finish, to_read_the_failures
 from harness.results.phrases import count, listed, percent
-from harness.results.rank.models import RANKED_CELL, RankedModel, models_of
-from harness.results.rank.standing import Standing, standing_of_a_search, standing_on_shared_cells
-from harness.results.rank.table import ranking_table
-from harness.results.rank.ties import OnSharedCells, Ties, ties_by_accuracy, ties_by_difference, ties_by_length
+from harness.results.rank.models import (
+    RANKED_CELL,
+    OnSharedCells,
+    RankedModel,
+    Ties,
+    models_of,
+    ties_by_accuracy,
+    ties_by_difference,
+    ties_by_length,
+)
+from harness.results.rank.standing import Standing, ranking_table, standing_of_a_search, standing_on_shared_cells
 from harness.results.source import origins_of, plain_rows
 from harness.stats.effective import RULER_THRESHOLD
 from harness.stats.intervals import Estimate, Interval
@@ -56,27 +63,27 @@ class _Order(NamedTuple):
 
 def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) -> Ranking:
     """`failures` has the cause for each model of a study that could not be measured."""
-    entrants = models_of(fits)
+    models = models_of(fits)
     thresholds = {part.threshold for fit in fits for part in fit.by_model()}
     threshold = (thresholds.pop() if len(thresholds) == 1 else None) or RULER_THRESHOLD
-    measured = [entrant for entrant in entrants if len(entrant.scored)]
-    is_by_length = any(source.reading.picks_its_lengths for entrant in measured for source in entrant.sources)
-    comparison = _compared(entrants)
+    measured = [model for model in models if len(model.scored)]
+    is_by_length = any(source.reading.picks_its_lengths for model in measured for source in model.sources)
+    comparison = _compared(models)
     order = _Order([], [])
     if measured:
         order = _by_length(measured, threshold) if is_by_length else _by_accuracy(measured, threshold, comparison)
 
     ranks = {standing.name: standing.rank for standing in order.standings}
-    entrants.sort(key=lambda entrant: ranks.get(entrant.name, len(entrants) + 1))
+    models.sort(key=lambda model: ranks.get(model.name, len(models) + 1))
     found = [_failed(name, cause) for name, cause in (failures or {}).items()]
-    found += _caveats(entrants, with_doubts=comparison is None)
+    found += _caveats(models, with_doubts=comparison is None)
     if comparison:
         found += [finding for finding in comparison.findings if finding.kind != "cells_left_out"]
     found += order.findings
     if not failures:
-        found += _next_step(entrants)
-    tasks = sorted({task for entrant in entrants for task in entrant.cells["task"].unique()})
-    has_several_tasks = any(entrant.cells["task"].nunique() > 1 for entrant in entrants)
+        found += _next_step(models)
+    tasks = sorted({task for model in models for task in model.cells["task"].unique()})
+    has_several_tasks = any(model.cells["task"].nunique() > 1 for model in models)
     return Ranking(
         observations=found,
         tables=[ranking_table(order.standings, threshold, has_several_tasks)],
@@ -85,52 +92,52 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
             "ranked_by": "effective_length" if is_by_length else "accuracy",
             "threshold": threshold,
             "verdict": comparison.verdict if comparison else None,
-            "simulated": any(entrant.is_simulated for entrant in entrants),
+            "simulated": any(model.is_simulated for model in models),
         },
-        title=f"{count(len(entrants), 'model')} on {listed(tasks)}" if tasks else "No results",
+        title=f"{count(len(models), 'model')} on {listed(tasks)}" if tasks else "No results",
         standings=order.standings,
         threshold=threshold,
         is_by_length=is_by_length,
-        models=entrants,
+        models=models,
         fits=list(fits),
-        **origins_of({entrant.name: entrant.sources for entrant in entrants}),
+        **origins_of({model.name: model.sources for model in models}),
     )
 
 
-def _by_accuracy(entrants: list[RankedModel], threshold: float, comparison: Comparison | None) -> _Order:
-    shared = reduce(pd.merge, (entrant.cells.loc[entrant.cells["scored"] > 0, RANKED_CELL] for entrant in entrants))
+def _by_accuracy(models: list[RankedModel], threshold: float, comparison: Comparison | None) -> _Order:
+    shared = reduce(pd.merge, (model.cells.loc[model.cells["scored"] > 0, RANKED_CELL] for model in models))
     if shared.empty:
         return _Order([], [_nothing_shared()])
-    showings = []
-    for entrant in entrants:
-        trials = entrant.scored.merge(shared)
-        showings.append(OnSharedCells(entrant, trials, entrant.evidence(trials)))
-    showings.sort(key=lambda showing: (-round(showing.evidence.accuracy, 9), not showing.entrant.is_complete))
-    is_sequential = comparison is not None and comparison.sequential and len(showings) == 2
-    ties = ties_by_difference(comparison.difference) if comparison and is_sequential else ties_by_accuracy(showings)
-    rows = [standing_on_shared_cells(showing, threshold) for showing in showings]
-    rows = _with_ranks(rows, [round(showing.evidence.accuracy, 9) for showing in showings], ties)
+    results = []
+    for model in models:
+        trials = model.scored.merge(shared)
+        results.append(OnSharedCells(model, trials, model.evidence(trials)))
+    results.sort(key=lambda result: (-round(result.evidence.accuracy, 9), not result.model.is_complete))
+    is_sequential = comparison is not None and comparison.sequential and len(results) == 2
+    ties = ties_by_difference(comparison.difference) if comparison and is_sequential else ties_by_accuracy(results)
+    rows = [standing_on_shared_cells(result, threshold) for result in results]
+    rows = _with_ranks(rows, [round(result.evidence.accuracy, 9) for result in results], ties)
 
     found = []
-    every_cell = pd.concat([entrant.cells[RANKED_CELL] for entrant in entrants]).drop_duplicates()
+    every_cell = pd.concat([model.cells[RANKED_CELL] for model in models]).drop_duplicates()
     left_out = pd.concat([every_cell, shared]).drop_duplicates(keep=False)
     if len(left_out):
         found.append(_ranked_on_a_part(len(shared), plain_rows(left_out)))
-    gated = [entrant.name for entrant in entrants if any(each.reading.stopping_test for each in entrant.sources)]
-    if gated and len(entrants) > 1 and not is_sequential:
+    gated = [model.name for model in models if any(each.reading.stopping_test for each in model.sources)]
+    if gated and len(models) > 1 and not is_sequential:
         found.append(_ranked_after_a_gate(gated))
     if not ties.are_all_paired:
         found.append(_not_paired())
     if len(rows) > 1:
-        found.append(_first_by_accuracy(rows[0].name, showings[0].evidence.interval(), rows[0].tied_with))
+        found.append(_first_by_accuracy(rows[0].name, results[0].evidence.interval(), rows[0].tied_with))
     return _Order(rows, [*found, *_cheapest(rows)])
 
 
-def _by_length(entrants: list[RankedModel], threshold: float) -> _Order:
-    tasks = set.intersection(*(set(entrant.scored["task"]) for entrant in entrants))
+def _by_length(models: list[RankedModel], threshold: float) -> _Order:
+    tasks = set.intersection(*(set(model.scored["task"]) for model in models))
     if not tasks:
         return _Order([], [_nothing_shared()])
-    rows = [standing_of_a_search(entrant, tasks, threshold) for entrant in entrants]
+    rows = [standing_of_a_search(model, tasks, threshold) for model in models]
     if any(row.unit != "tokens" for row in rows):
         return _Order([], [_units_differ()])
     rows.sort(key=lambda row: -(row.effective_length.estimate or 0))
@@ -163,9 +170,9 @@ def _cheapest(rows: list[Standing]) -> Iterator[Finding]:
         yield _cheapest_of_the_best(cheapest, costs[cheapest])
 
 
-def _compared(entrants: list[RankedModel]) -> Comparison | None:
-    sources = [source for entrant in entrants for source in entrant.sources]
-    if not len(entrants) == len(sources) == 2 or any(source.reading.picks_its_lengths for source in sources):
+def _compared(models: list[RankedModel]) -> Comparison | None:
+    sources = [source for model in models for source in model.sources]
+    if not len(models) == len(sources) == 2 or any(source.reading.picks_its_lengths for source in sources):
         return None
     sources.sort(key=lambda source: source.reading.is_the_new_side)
     for unpaired in (False, True):
@@ -174,38 +181,38 @@ def _compared(entrants: list[RankedModel]) -> Comparison | None:
     return None
 
 
-def _caveats(entrants: list[RankedModel], with_doubts: bool) -> Iterator[Finding]:
-    if names := [entrant.name for entrant in entrants if entrant.window_is_too_small]:
+def _caveats(models: list[RankedModel], with_doubts: bool) -> Iterator[Finding]:
+    if names := [model.name for model in models if model.window_is_too_small]:
         yield _window_too_small(names)
-    if names := [entrant.name for entrant in entrants if entrant.scored.empty]:
+    if names := [model.name for model in models if model.scored.empty]:
         yield _not_ranked(names)
-    unfinished = (entrant for entrant in entrants if len(entrant.scored) and not entrant.is_complete)
-    if names := [entrant.name for entrant in unfinished if not entrant.window_is_too_small]:
+    unfinished = (model for model in models if len(model.scored) and not model.is_complete)
+    if names := [model.name for model in unfinished if not model.window_is_too_small]:
         yield _incomplete(names)
-    doubts = {entrant.name: own[0] for entrant in entrants if (own := _doubts(entrant))}
+    doubts = {model.name: own[0] for model in models if (own := _doubts(model))}
     if doubts and with_doubts:
         yield _spoiled(list(doubts), next(iter(doubts.values())).text)
-    manifests = [source.manifest for entrant in entrants for source in entrant.sources if source.manifest]
+    manifests = [source.manifest for model in models for source in model.sources if source.manifest]
     differences = (cause for ours, theirs in combinations(manifests, 2) for cause in ours.scorer_differences(theirs))
     if difference := next(differences, None):
         yield _scorers_differ(difference)
 
 
-def _doubts(entrant: RankedModel) -> list[Finding]:
+def _doubts(model: RankedModel) -> list[Finding]:
     """What makes its scores doubtful, as against merely too few."""
-    spoilers = [caveat for fit in entrant.fits for caveat in fit.caveats if caveat.stage is Stage.SPOILER]
-    too_few = {kind for source in entrant.sources for kind in (*source.reading.unfinished_kinds, "unscored")}
+    spoilers = [caveat for fit in model.fits for caveat in fit.caveats if caveat.stage is Stage.SPOILER]
+    too_few = {kind for source in model.sources for kind in (*source.reading.unfinished_kinds, "unscored")}
     return [caveat for caveat in spoilers if caveat.kind not in too_few]
 
 
-def _next_step(entrants: list[RankedModel]) -> Iterator[Finding]:
+def _next_step(models: list[RankedModel]) -> Iterator[Finding]:
     """A budget may be a study's, which no command for one of its runs could raise."""
-    fits = [fit for entrant in entrants for fit in entrant.fits]
+    fits = [fit for model in models for fit in model.fits]
     if any(caveat.kind == "stopped_at_budget" for fit in fits for caveat in fit.caveats):
         return
-    for entrant in entrants:
-        if not entrant.window_is_too_small:
-            yield from (step for fit in entrant.fits for step in to_finish(fit))
+    for model in models:
+        if not model.window_is_too_small:
+            yield from (step for fit in model.fits for step in to_finish(fit))
     for fit in fits:
         yield from to_read_the_failures(fit.source)
 

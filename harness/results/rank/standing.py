@@ -1,18 +1,23 @@
-"""One model's row in a ranking."""
+"""One model's row in a ranking, and the table of those rows."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
+from harness.core.review import Table, in_two_lines
 from harness.core.trial import is_covered
+from harness.results import phrases
 from harness.results.fit.lengths import effective_length_of
-from harness.results.rank.models import RANKED_CELL, RankedModel, is_past_the_window
-from harness.results.rank.ties import OnSharedCells
+from harness.results.phrases import evenly_spread
+from harness.results.rank.models import RANKED_CELL, OnSharedCells, RankedModel, is_past_the_window
 from harness.results.source import by_length
 from harness.stats.effective import shortest_of
 from harness.stats.intervals import Estimate
+
+_MOST_LENGTHS = 5
 
 
 @dataclass(frozen=True)
@@ -52,36 +57,36 @@ class Standing:
     tied_with: list[str] = field(default_factory=list)
 
 
-def standing_of_a_search(entrant: RankedModel, tasks: Collection[str], threshold: float) -> Standing:
-    return _standing(entrant, entrant.scored, _reach(entrant, tasks, threshold))
+def standing_of_a_search(model: RankedModel, tasks: Collection[str], threshold: float) -> Standing:
+    return _standing(model, model.scored, _reach(model, tasks, threshold))
 
 
-def standing_on_shared_cells(showing: OnSharedCells, threshold: float) -> Standing:
-    entrant, trials, evidence = showing
+def standing_on_shared_cells(result: OnSharedCells, threshold: float) -> Standing:
+    model, trials, evidence = result
     tasks = list(trials["task"].unique())
-    standing = _standing(entrant, trials, _reach(entrant, tasks, threshold))
-    standing = replace(standing, accuracy=evidence.interval(), by_length=_by_length(entrant, tasks))
+    standing = _standing(model, trials, _reach(model, tasks, threshold))
+    standing = replace(standing, accuracy=evidence.interval(), by_length=_by_length(model, tasks))
     placed = trials.dropna(subset="depth")
     if placed["depth"].nunique() < 2 or placed["score"].nunique() < 2:
         return standing
-    cells = entrant.cells.merge(placed[RANKED_CELL].drop_duplicates())
+    cells = model.cells.merge(placed[RANKED_CELL].drop_duplicates())
     by_depth = cells.groupby(["depth", "task"])["accuracy"].mean().groupby("depth").mean()
     depth = float(by_depth.index[int(by_depth.argmin())])
-    accuracy = entrant.evidence(placed[placed["depth"] == depth]).interval()
+    accuracy = model.evidence(placed[placed["depth"] == depth]).interval()
     return replace(standing, worst_depth=depth, worst_depth_accuracy=accuracy)
 
 
-def _standing(entrant: RankedModel, trials: pd.DataFrame, reach: Reach) -> Standing:
-    source = entrant.sources[0]
+def _standing(model: RankedModel, trials: pd.DataFrame, reach: Reach) -> Standing:
+    source = model.sources[0]
     calls = trials.reindex(columns=["cost", "latency"]).astype(float)
     costs, latencies = calls["cost"].dropna(), calls["latency"].dropna()
     return Standing(
-        entrant.name,
+        model.name,
         source.model,
         source.option("label"),
-        entrant.is_simulated,
-        entrant.is_complete,
-        entrant.window_is_too_small,
+        model.is_simulated,
+        model.is_complete,
+        model.window_is_too_small,
         *reach,
         cost_per_call=float(costs.mean()) if len(costs) else None,
         latency_p50=float(latencies.median()) if len(latencies) else None,
@@ -89,10 +94,10 @@ def _standing(entrant: RankedModel, trials: pd.DataFrame, reach: Reach) -> Stand
     )
 
 
-def _reach(entrant: RankedModel, tasks: Collection[str], threshold: float) -> Reach:
+def _reach(model: RankedModel, tasks: Collection[str], threshold: float) -> Reach:
     """The shortest of the tasks' effective lengths. Lengths in other units count only if none is in tokens."""
     reaches = []
-    for fit in entrant.fits:
+    for fit in model.fits:
         for group in (group for group in fit.all_groups if group.group.task in tasks):
             accuracy = {length: mean for length, mean in group.accuracy_by_length.items() if length}
             length = effective_length_of(fit.source, group.group.task, accuracy, threshold)
@@ -106,16 +111,104 @@ def _reach(entrant: RankedModel, tasks: Collection[str], threshold: float) -> Re
     return Reach(shortest_of(lengths), min(reach.longest for reach in alike), unit)
 
 
-def _by_length(entrant: RankedModel, tasks: Collection[str]) -> list[AtLength]:
+def _by_length(model: RankedModel, tasks: Collection[str]) -> list[AtLength]:
     """On all of its own cells, so that what it did beyond a rival's window is shown too."""
     rows = []
-    for unit, of_the_unit in entrant.cells[entrant.cells["task"].isin(tasks)].groupby("unit"):
+    for unit, of_the_unit in model.cells[model.cells["task"].isin(tasks)].groupby("unit"):
         for length, cells in by_length(of_the_unit).items():
             counts = cells.groupby("task")[["scored", "planned"]].sum()
             if (is_covered(counts["scored"], counts["planned"])).all():
-                accuracy = entrant.evidence(entrant.scored.merge(cells[RANKED_CELL])).interval()
+                accuracy = model.evidence(model.scored.merge(cells[RANKED_CELL])).interval()
                 rows.append(AtLength(length, str(unit), accuracy, "scored"))
             else:
                 is_too_long = is_past_the_window(cells)
                 rows.append(AtLength(length, str(unit), Estimate(), "too long" if is_too_long else "no verdict"))
     return rows
+
+
+def ranking_table(standings: list[Standing], threshold: float, has_several_tasks: bool) -> Table:
+    lengths = _lengths_to_show(standings)
+    ranks = {row.name: row.rank for row in standings}
+    rows = [
+        [
+            str(row.rank),
+            _marked_name(row),
+            _accuracy(row.accuracy),
+            _spans(sorted({ranks[name] for name in row.tied_with})),
+            *(_at_length(row, place) for place in lengths),
+            _reach_in_brief(row),
+            _worst_depth(row),
+            "" if row.cost_per_call is None else phrases.dollars(row.cost_per_call),
+            _latency(row),
+        ]
+        for row in standings
+    ]
+    at_lengths = [f"at {_in_units(length, unit)}" for unit, length in lengths]
+    header = ["rank", "model", "accuracy", "tied\nwith", *at_lengths]
+    header += ["effective\nlength", "worst\ndepth", "cost\na call", "latency\nmedian (p95)"]
+    title = f"Ranking. Up to its effective length, a model's accuracy stays above {phrases.share(threshold)}"
+    title += " on every task" if has_several_tasks else ""
+    return Table(title, header, rows, naming_columns=2).without_blank_columns()
+
+
+def _lengths_to_show(standings: list[Standing]) -> list[tuple[str, int]]:
+    places = sorted({(at.unit, at.length) for row in standings for at in row.by_length if at.length})
+    if len(places) < 2:
+        return []
+    return evenly_spread(places, _MOST_LENGTHS)
+
+
+def _marked_name(row: Standing) -> str:
+    if row.window_too_small:
+        return f"{row.name}\n(window too small)"
+    return row.name if row.complete else f"{row.name}\n(incomplete)"
+
+
+def _accuracy(value: Estimate) -> str:
+    return "" if value.estimate is None else in_two_lines(phrases.percent(value))
+
+
+def _spans(ranks: list[int]) -> str:
+    """2, 3, 4 and 7 become "2–4, 7"."""
+    runs = [[rank for _, rank in run] for _, run in groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])]
+    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)
+
+
+def _at_length(row: Standing, place: tuple[str, int]) -> str:
+    at = next((at for at in row.by_length if (at.unit, at.length) == place), None)
+    if at is None:
+        return "not asked"
+    return _accuracy(at.accuracy) if at.state == "scored" else at.state
+
+
+def _in_units(length: float, unit: str) -> str:
+    return phrases.short(length) + ("" if unit == "tokens" else f" {unit}")
+
+
+def _reach_in_brief(row: Standing) -> str:
+    reach = row.effective_length
+    if not row.longest:
+        return ""
+    if reach.estimate is None:
+        return "none" if reach.high else "not established"
+    length = _in_units(reach.estimate, row.unit)
+    if reach.high:
+        start = f"{phrases.short(reach.low)}–" if reach.low else "under "
+        return f"{length}\n({start}{phrases.short(reach.high)})"
+    if reach.low == row.longest:
+        return f"at least {length}"
+    likeliest = f"{length} or more" if reach.estimate == row.longest else length
+    return f"{likeliest}\n(at least {phrases.short(reach.low)})" if reach.low else f"{likeliest}\n(uncertain)"
+
+
+def _worst_depth(row: Standing) -> str:
+    if row.worst_depth is None:
+        return ""
+    return f"{row.worst_depth_accuracy.estimate:.0%}\nat {phrases.depth(row.worst_depth)}"
+
+
+def _latency(row: Standing) -> str:
+    """The simulator's own speed says nothing."""
+    if row.latency_p50 is None or row.simulated:
+        return ""
+    return f"{row.latency_p50:.2f} s\n({row.latency_p95:.2f} s)"

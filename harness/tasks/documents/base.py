@@ -10,9 +10,8 @@ from itertools import accumulate
 from harness.core.trial import CLOSED_BOOK, ORACLE, AnswerKey, Point, Span, Trial, Truth, Unit
 from harness.inputs.tokens import Tokenizer
 from harness.spec import Spec
-from harness.tasks.base import Task
+from harness.tasks.base import InDocuments, Task
 from harness.tasks.documents.questions import Passage, Question
-from harness.tasks.options import InDocuments
 from harness.tasks.placement import Frame
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,14 @@ from typing import Any, NamedTuple
 from harness.core.errors import InputError
 from harness.inputs.delimited import PlacedRow, Row
 from harness.inputs.rows import WORKBOOK_KINDS, read_placed_rows, renamed
-from harness.tasks.documents.answers import as_written, read_answers
-from harness.tasks.documents.columns import COLUMNS, QUESTION_NAMES, USUAL_ALIASES, aliases_for
+from harness.tasks.documents.columns import (
+    COLUMNS,
+    QUESTION_NAMES,
+    USUAL_ALIASES,
+    aliases_for,
+    as_written,
+    read_answers,
+)
 from harness.tasks.giveaways import fold, gives_away
 from haystacks.text import kind_of, well_formed
 
@@ -57,12 +63,8 @@ def without_source_names(questions: list[Question], path: Path) -> list[Question
     """A column named Document often says where the answer is, as in "Handbook, p. 4", and is no evidence."""
     names = [question.gold.text for question in questions if question.gold and _names_its_source(question)]
     if names:
-        log.warning(
-            "%d passage(s) in %s, such as %r, seem only to name a source, so their evidence is found in --corpus.",
-            len(names),
-            path,
-            names[0],
-        )
+        passages = f"{len(names)} passage(s) in {path}, such as {names[0]!r},"
+        log.warning("%s seem only to name a source, so their evidence is found in --corpus.", passages)
     return [question._replace(gold=None) if _names_its_source(question) else question for question in questions]
 
 

@@ -10,10 +10,9 @@ from harness.core.trial import COMPRESSED, RERANKED, SHUFFLED, Point
 from harness.inputs.plugins import load_callable
 from harness.inputs.tokens import Tokenizer
 from harness.spec import Spec, option, setting, values
-from harness.tasks.documents import compression
 from harness.tasks.documents.qa import QuestionAnswering
 from harness.tasks.documents.questions import Passage, Question
-from harness.tasks.documents.retrieval import edges_first
+from harness.tasks.documents.retrieval import best_sentences, compressed_by, edges_first
 
 ARRANGEMENTS = ("relevance", "reversed", SHUFFLED, "edges-first", "query-aware")
 
@@ -83,19 +82,13 @@ class Retrieval(QuestionAnswering):
         if self.lacks_evidence(question):  # The evidence is several passages, and no retriever returns it whole.
             question = question._replace(gold=self.corpus.best(question))
         ranked = self._retrieved(point.item, point.length)
-        match point.condition:
-            case "reversed":
-                documents = ranked[::-1]
-            case "shuffled":
-                documents = self.random("order", point.item, point.length).sample(ranked, len(ranked))
-            case "edges-first":
-                documents = edges_first(ranked)
-            case "reranked":
-                ranked = documents = self._rerank(question.text, ranked)
-            case "compressed":
-                ranked = documents = self._compressed(point.item, point.length)
-            case _:
-                documents = ranked
+        if point.condition == RERANKED:
+            ranked = self._rerank(question.text, ranked)
+        if point.condition == COMPRESSED:
+            ranked = self._compressed(point.item, point.length)
+        shuffled = self.random("order", point.item, point.length).sample(ranked, len(ranked))
+        orders = {"reversed": ranked[::-1], SHUFFLED: shuffled, "edges-first": edges_first(ranked)}
+        documents = orders.get(str(point.condition), ranked)
         best = next((passage for passage in ranked if self.is_answered_by(question, passage)), None)
         return documents, documents.index(best) if best else None
 
@@ -106,8 +99,8 @@ class Retrieval(QuestionAnswering):
         question, passages = self.questions[item].text, self._retrieved(item, count)
         if self._compressor:
             texts = [self.describe(passage).strip() for passage in passages]
-            return compression.by_the_users_function(self._compressor, question, texts)
-        return compression.best_sentences(question, passages, self.tokenizer.count, self.options.keep_tokens)
+            return compressed_by(self._compressor, question, texts)
+        return best_sentences(question, passages, self.tokenizer.count, self.options.keep_tokens)
 
     def _rerank(self, question: str, passages: list[Passage]) -> list[Passage]:
         """The reranker gives a score for each passage, or gives the passages back, best first."""

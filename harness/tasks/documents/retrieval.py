@@ -1,11 +1,13 @@
-"""Ranking passages for a question, and arranging them in a prompt."""
+"""Ranking passages for a question, arranging them in a prompt, and cutting them down to what bears on it."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from harness.core.errors import InputError
 from harness.inputs.rows import JSON_KINDS, WORKBOOK_KINDS
+from harness.tasks.documents.evidence import sentences_of
 from harness.tasks.documents.questions import Passage, read_passages
 from haystacks.documents import FileRead, Inventory, read_collection
 from haystacks.folders import Skipped
@@ -18,6 +20,7 @@ PASSAGE_WORDS = 100
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 _TERM = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+")
 _PASSAGE = re.compile(rf"(?:(?:[{_CJK}]|[^\s{_CJK}]+)\s*){{1,{PASSAGE_WORDS}}}")
+USUAL_SHARE = 0.25
 
 
 def edges_first(ranked: Sequence[T]) -> list[T]:
@@ -64,3 +67,38 @@ class Index:
 
 def _terms(text: str) -> list[str]:
     return _TERM.findall(text.casefold()) or [text]
+
+
+def best_sentences(
+    question: str, passages: list[Passage], count_tokens: Callable[[str], int], most_tokens: int | None
+) -> list[Passage]:
+    """Those that BM25 ranks best, as many as fit. They keep their order, and a passage with none is dropped."""
+    sentences = [[Passage("", sentence) for sentence in sentences_of(passage.text)] for passage in passages]
+    every_sentence = [sentence for own in sentences for sentence in own]
+    sizes = [count_tokens(f" {sentence.text}") for sentence in every_sentence]
+    room = most_tokens or USUAL_SHARE * sum(sizes)
+    kept = set()
+    for index in Index(every_sentence).order(question):
+        if sizes[index] <= room:
+            kept.add(index)
+            room -= sizes[index]
+
+    shortened, first = [], 0
+    for passage, own in zip(passages, sentences, strict=True):
+        texts = [sentence.text for index, sentence in enumerate(own, first) if index in kept]
+        first += len(own)
+        if texts:
+            shortened.append(passage._replace(text=" ".join(texts)))
+    return shortened
+
+
+def compressed_by(compressor: Callable[..., Any], question: str, passages: list[str]) -> list[Passage]:
+    try:
+        result = compressor(question, passages)
+        texts = [result] if isinstance(result, str) else list(result)
+        return [Passage("", text.strip()) for text in texts if text.strip()]
+    except Exception as error:  # It is the user's code.
+        raise InputError(
+            f"The compressor failed with {type(error).__name__}: {error}. "
+            "It takes a question and a list of passages, and returns a text or a list of texts."
+        ) from error

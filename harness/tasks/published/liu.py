@@ -9,10 +9,9 @@ from harness.core.headings import DOCUMENTS
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, ORACLE, Point, Span, Trial, Truth
 from harness.inputs.tokens import Tokenizer
 from harness.spec import Spec, setting, values
-from harness.tasks.base import Task
+from harness.tasks.base import AtPositions, FromData, InPairs, Task
 from harness.tasks.documents.base import DocumentTask
 from harness.tasks.documents.questions import Passage, Question
-from harness.tasks.options import AtPositions, FromData, InPairs
 from harness.tasks.placement import Frame
 from harness.tasks.published.liu_files import LiuFiles
 from harness.tasks.synthetic.kv import pairs_in

@@ -13,23 +13,8 @@ from harness.spec import Spec, setting, values
 from harness.tasks.published.row_set import RowSet, bin_of, depth_of
 from harness.tasks.published.row_store import Example
 
-_NEEDLE_TASKS = (
-    "single_1",
-    "single_2",
-    "single_3",
-    "multikey_1",
-    "multikey_2",
-    "multikey_3",
-    "multivalue",
-    "multiquery",
-)
-_OUTPUT_CAPS = {f"niah_{name}": 128 for name in _NEEDLE_TASKS} | {
-    "vt": 30,
-    "cwe": 120,
-    "fwe": 50,
-    "qa_1": 32,
-    "qa_2": 32,
-}
+_NEEDLES = ("single_1", "single_2", "single_3", "multikey_1", "multikey_2", "multikey_3", "multivalue", "multiquery")
+_OUTPUT_CAPS = {f"niah_{name}": 128 for name in _NEEDLES} | {"vt": 30, "cwe": 120, "fwe": 50, "qa_1": 32, "qa_2": 32}
 _OLDER_NAMES = {"cw_extraction": "cwe", "fw_extraction": "fwe"}
 _SPLITS = ("validation", "test")
 _CHAT_TEMPLATE = re.compile(r"\[/?INST\]|<\|(im_start|start_header_id|user)\|>|<start_of_turn>")

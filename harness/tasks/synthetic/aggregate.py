@@ -4,8 +4,7 @@ from random import Random
 
 from harness.tasks.draw import Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
-from haystacks.base import LINE_END, Haystack
-from haystacks.generated import Generated
+from haystacks.base import LINE_END, Generated, Haystack
 from haystacks.vocabulary import WORDS
 
 MATCHES = 3

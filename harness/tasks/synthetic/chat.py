@@ -9,8 +9,7 @@ from harness.core.trial import Message
 from harness.spec import option
 from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
-from haystacks.base import Haystack
-from haystacks.generated import Generated
+from haystacks.base import Generated, Haystack
 from haystacks.prose import DETAILS, fill
 
 # A conversation is written as text with one line a turn, so that it is cut and counted like any other filler.

@@ -12,9 +12,8 @@ from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, Point, Span, Trial, Truth
 from harness.inputs.tokens import Piece, Tokenizer
 from harness.spec import Spec, option
 from harness.spec.common import DEFAULT_LENGTHS
-from harness.tasks.base import ROOM_FOR_A_TAG, Task
+from harness.tasks.base import ROOM_FOR_A_TAG, InPairs, Packing, Task
 from harness.tasks.draw import NUMBERS, Draw
-from harness.tasks.options import InPairs, Packing
 from harness.tasks.placement import Frame
 
 _PAIRS_A_PIECE = 16

@@ -12,10 +12,10 @@ from harness.core.trial import Point, Trial, Truth
 from harness.inputs.tokens import Tokenizer
 from harness.scoring.matchers import compiled
 from harness.spec import Role, Spec, option, values
+from harness.tasks.base import Packing
 from harness.tasks.documents.questions import read_needles
 from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.giveaways import fold
-from harness.tasks.options import Packing
 from harness.tasks.placement import Frame, Layout, Plant, tolerance
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle, join
 from haystacks.files import Files
