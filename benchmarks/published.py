@@ -9,7 +9,7 @@ from random import Random
 import pyarrow.parquet
 
 from benchmarks.common import UCURVE, cost_of, print_table
-from haystacks.vocabulary import WORDS
+from haystacks.prose import WORDS
 
 ROWS_A_FILE = 544  # The real files have 400, but made-up text packs smaller.
 BINS = [8192 << doublings for doublings in range(8)]

@@ -13,7 +13,7 @@ from harness.core.review import Review
 from harness.core.trial import Reply
 from harness.plans.audit.plan import as_an_audit
 from harness.results.show import show
-from harness.runner import measuring, rescoring
+from harness.runner import measuring, scoring
 from harness.runner import study as studies
 from harness.runner.forecast import Forecast
 from harness.runner.observer import Observer
@@ -21,8 +21,8 @@ from harness.runner.run import Run
 from harness.runner.study import Study
 from harness.spec import Spec, values
 from harness.spec.catalogue import options_left_behind
+from harness.spec.spec import unused_options
 from harness.spec.study import as_a_study, specs_in_file, specs_of
-from harness.spec.unused import unused_options
 from harness.stats.effective import RULER_THRESHOLD
 from harness.store.folder import RunFolder, runs_in
 from harness.store.merging import merge
@@ -102,7 +102,7 @@ def rescore(run: Location, scorer: str | None = None, **options: Any) -> int:
 
     With no scorer, it is the run's own.
     """
-    return _wait_for(rescoring.rescore(run, scorer, options))
+    return _wait_for(scoring.rescore(run, scorer, options))
 
 
 def load(source: Location) -> "pd.DataFrame":

@@ -74,9 +74,8 @@ def read_collection(
             texts = _texts_in(file, encoding)
         except NotTextError as error:
             if file == path:
-                raise InputError(
-                    f"Cannot read {path}: {error}." if kind_of(file) in MEDIA_TYPES else str(error)
-                ) from None
+                cause = f"Cannot read {path}: {error}." if kind_of(file) in MEDIA_TYPES else str(error)
+                raise InputError(cause) from None
             skipped.append(Skipped(file, str(error) if kind_of(file) in MEDIA_TYPES else _BINARY))
             continue
         documents += texts
@@ -95,7 +94,7 @@ def _texts_in(file: Path, encoding: str | None) -> list[str]:
         with reading(file):
             parts = [extract(file, encoding)]
     elif kind_of(file) == ".jsonl":
-        parts = list(map(_text_of, json_lines(read_text(file, encoding), str(file))))
+        parts = [_text_of(value) for _, value in json_lines(read_text(file, encoding).split("\n"), str(file))]
     else:
         parts = [read_text(file, encoding)]
     return [_BLANK_LINES.sub("\n\n", part).strip() for part in parts if part.strip()]

@@ -4,7 +4,7 @@ import gzip
 import json
 import logging
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -82,11 +82,11 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     return str(match).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def json_lines(text: str, name: str) -> Iterator[Any]:
-    for number, line in enumerate(text.split("\n"), 1):
+def json_lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines, 1):
         if line.strip():
             try:
-                yield json.loads(line)
+                yield number, json.loads(line)
             except ValueError as error:
                 raise InputError(f"Line {number} of {name} is not JSON: {error}.") from error
 

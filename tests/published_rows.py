@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from random import Random
 
-from haystacks.vocabulary import WORDS
+from haystacks.prose import WORDS
 
 
 def write(path, rows):

@@ -11,9 +11,9 @@ import harness
 from benchmarks import audit as benchmark
 from harness.core.record import Outcome, Record
 from harness.core.trial import Message, Point, Trial, Truth
-from harness.results.leaks import leaks_in
+from harness.results.caveats import leaks_in
 from harness.runner import asker
-from harness.runner.leak_watch import LeakWatch
+from harness.runner.reply_checks import LeakWatch
 from harness.store.progress import Entry
 from tests import reader
 from tests.calls import count

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.cli.help import MOST_NEEDED
+from harness.cli import MOST_NEEDED
 from tests.conftest import measure, trials
 from tests.golden import cases
 from tests.processes import Process

@@ -10,7 +10,7 @@ import pytest
 import harness
 from benchmarks import gate as benchmark
 from harness.core.trial import Point
-from harness.plans.gate.looks import GateTest
+from harness.plans.gate.review import GateTest
 from harness.results.compare.slices import Margins
 from harness.stats.boundaries import boundary, looks_up_to
 from tests import reader

@@ -285,7 +285,7 @@ def keep_only_what_was_scored(monkeypatch):
 
     monkeypatch.setattr(Progress, "is_settled", is_scored)
     monkeypatch.setattr(
-        "harness.runner.scorers.Scorers.score_each", lambda *_, **__: contextlib.AsyncExitStack().aclose()
+        "harness.runner.scoring.Scorers.score_each", lambda *_, **__: contextlib.AsyncExitStack().aclose()
     )
 
 

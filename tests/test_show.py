@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.scoring.near_miss import near_miss
+from harness.scoring.text import near_miss
 from tests import reader
 from tests.conftest import PROTOCOLS, measure, trials
 from tests.replies import Say, beyond_the_controls, error

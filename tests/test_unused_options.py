@@ -8,7 +8,7 @@ import pytest
 import harness
 from harness.runner.experiment import Experiment
 from harness.spec import catalogue, flag
-from harness.spec.unused import unused_options
+from harness.spec.spec import unused_options
 from tests import published_rows
 from tests.conftest import measure
 from tests.golden import c97adb2_cases

@@ -1,4 +1,4 @@
-"""Flags in, one API call, an exit code out."""
+"""Flags in, one API call, an exit code out. In --help, the few options that most people need come first."""
 
 import atexit
 import gc
@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from harness.cli import measure, results
-from harness.cli.help import Command, CommandGroup
 from harness.cli.output import Exit, Notes, complain, survive_closed_pipes
 from harness.cli.switches import WithOptions
 from harness.core.errors import InputError, MeasurementError
@@ -20,6 +20,18 @@ from harness.inputs.secrets import Redactor, keys_in_environment
 MEASURING = (measure.demo, measure.run, measure.limit, measure.gate, measure.audit, measure.liu, measure.rag)
 READING = (results.fit, results.compare, results.report, results.show, results.rescore, results.merge)
 PANELS: dict[str, Sequence[Any]] = {"Measure": MEASURING, "Read the results": READING, "Explore": (results.simulate,)}
+_OF_THE_MODEL = ("model", "base_url")
+_OF_THE_RUN = ("dry_run", "max_cost", "out")
+MOST_NEEDED = {
+    "demo": ("model", "out"),
+    "run": (*_OF_THE_MODEL, "task", "lengths", "trials", *_OF_THE_RUN),
+    "limit": (*_OF_THE_MODEL, "max_length", "task", "questions", "corpus", *_OF_THE_RUN),
+    "gate": (*_OF_THE_MODEL, "label", "task", "lengths", "trials", *_OF_THE_RUN),
+    "audit": (*_OF_THE_MODEL, "concurrency", "lengths", *_OF_THE_RUN),
+    "liu": (*_OF_THE_MODEL, "documents", "pairs", "trials", *_OF_THE_RUN),
+    "rag": (*_OF_THE_MODEL, "questions", "corpus", "documents", *_OF_THE_RUN),
+    "rescore": ("scorer", "judge"),
+}
 
 
 def make_app(arguments: list[str]) -> typer.Typer:
@@ -86,3 +98,26 @@ def _run(arguments: list[str]) -> None:
             logging.getLogger().exception("Unforeseen error")
         cause = Redactor(keys_in_environment()).error(f"{type(error).__name__}: {error}")
         complain(f"Unforeseen error. {cause}\nSet UCURVE_TRACEBACK=1 to see where it arose.", Exit.INCOMPLETE)
+
+
+class Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        by_name = {option.name: option for option in self.params if isinstance(option, TyperOption)}
+        first = [by_name[name] for name in MOST_NEEDED.get(self.name or "", ())]
+        for option in first:
+            option.rich_help_panel = None  # The panel with no name is printed before the others.
+        self.params = [*first, *(parameter for parameter in self.params if parameter not in first)]
+        _show_no_type_for_switches(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+class CommandGroup(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _show_no_type_for_switches(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+def _show_no_type_for_switches(parameters: list[Any]) -> None:
+    for parameter in parameters:
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""

@@ -18,9 +18,8 @@ _SOURCE = "A run folder, a CSV table, or results of Kamradt's tool"
 
 RunPath = Annotated[Path, Argument(help="A run folder")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document")]
-Threshold = Annotated[
-    str | None, Option(metavar="P", help="Accuracy to keep, in place of 85% of the shortest length's")
-]
+_THRESHOLD = "Accuracy to keep, in place of 85% of the shortest length's"
+Threshold = Annotated[str | None, Option(metavar="P", help=_THRESHOLD)]
 PassMark = Annotated[float, Option(metavar="MARK", help="The least of a judge's marks out of 10 that is a hit")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The encoding of a table")]
 

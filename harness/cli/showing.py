@@ -11,8 +11,8 @@ from harness.report.console import inert
 from harness.results import phrases
 from harness.results.premises import date_of
 from harness.results.show import Shown, StoredRun, export
-from harness.scoring.near_miss import near_miss
-from harness.spec import parsing
+from harness.scoring.text import near_miss
+from harness.spec import values
 from harness.store.progress import Entry
 
 _BRIEF_CHARACTERS = 100
@@ -21,7 +21,7 @@ _BRIEF_CHARACTERS = 100
 def show_trials(path: Path, trial_id: str | None, outcomes: list[str], folder: Path | None, as_json: bool) -> None:
     if trial_id and outcomes:
         raise InputError("Give either a trial's id or --outcome, and not both.")
-    wanted = [_outcome(str(name)) for names in outcomes for name in parsing.entries(names)]
+    wanted = [_outcome(str(name)) for names in outcomes for name in values.entries(names)]
     run = StoredRun(path)
     records = [run.record(trial_id)] if trial_id else run.records(wanted)
     if as_json:

@@ -17,13 +17,10 @@ Options = dict[str, Any]
 
 SpecFile = Annotated[Path | None, typer.Argument(metavar="[SPEC.toml]", help="Options by the same names. Flags win")]
 AsMarkdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request")]
-Margin = Annotated[
-    float | None, typer.Option(metavar="POINTS", help="The drop that counts as a regression", show_default="5")
-]
-SliceMargin = Annotated[
-    float | None,
-    typer.Option(metavar="POINTS", help="The drop that a pass rules out at every length and depth", show_default="20"),
-]
+_MARGIN = "The drop that counts as a regression"
+Margin = Annotated[float | None, typer.Option(metavar="POINTS", help=_MARGIN, show_default="5")]
+_SLICE_MARGIN = "The drop that a pass rules out at every length and depth"
+SliceMargin = Annotated[float | None, typer.Option(metavar="POINTS", help=_SLICE_MARGIN, show_default="20")]
 
 
 def _switch(name: str, text: str, metavar: str | None = None) -> Any:

@@ -10,7 +10,7 @@ from harness.core.errors import InputError, MeasurementError
 from harness.core.trial import Reply, Trial
 from harness.inputs.secrets import Redactor, keys_in_environment
 from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind, Provider, as_count
-from harness.providers.endings import Ending, ending_of
+from harness.providers.failures import Ending, ending_of
 from haystacks.text import well_formed
 
 

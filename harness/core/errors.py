@@ -1,11 +1,14 @@
-"""The two ways in which ucurve gives up. Both carry a message meant for the user."""
+"""The two ways in which ucurve gives up, and the log of what it notes on the way. All are worded for the user."""
 
 import importlib
+import logging
 from typing import Any
 
 from haystacks import InputError
 
 __all__ = ["InputError", "MeasurementError"]
+
+log = logging.getLogger("harness")
 
 
 class MeasurementError(RuntimeError):

@@ -40,8 +40,7 @@ class Finding:
         return replace(self, about=subject)
 
     def to_dict(self) -> dict[str, Any]:
-        document: dict[str, Any] = to_jsonable_python(self)
-        return document
+        return dict(to_jsonable_python(self))
 
 
 def finding(stage: Stage) -> Callable[[Callable[Evidence, str]], Callable[Evidence, Finding]]:

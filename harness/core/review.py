@@ -162,8 +162,7 @@ class Review(Displayed):
         """Give what `--json` prints."""
         tables = [{"title": table.title, "header": table.header, "rows": table.rows} for table in self.all_tables()]
         shown = {"findings": self.findings, "tables": tables, "dates": self.dates}
-        document: dict[str, Any] = to_jsonable_python({**self.data, **shown, **self.verdict_to_dict()})
-        return document
+        return dict(to_jsonable_python({**self.data, **shown, **self.verdict_to_dict()}))
 
 
 @answer

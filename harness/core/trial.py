@@ -166,9 +166,8 @@ class Trial:
         """Give the trial as it is sent under these concessions."""
         if concessions == self.concessions:
             return self
-        return replace(
-            self, concessions=concessions, cache_marks=() if concessions.no_cache_marks else self.cache_marks
-        )
+        marks = () if concessions.no_cache_marks else self.cache_marks
+        return replace(self, concessions=concessions, cache_marks=marks)
 
     def with_tag(self, tag: str | None) -> "Trial":
         """In place of the one that it has, if any."""

@@ -1,7 +1,6 @@
 """The rows of a CSV file, whatever its separator, and the names in a header."""
 
 import csv
-import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -9,14 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, log
 from haystacks.text import MAX_BYTES
 
 _SEPARATORS = ",;\t|"
 TITLE_ROWS = 10
 """The header is looked for among so many rows."""
 Row = dict[str, Any]
-log = logging.getLogger(__name__)
 
 
 class PlacedRow(NamedTuple):
@@ -46,9 +44,8 @@ def delimited_rows(lines: Iterator[str], path: Path, keys: Sequence[str] = ()) -
         if is_typed and has_several_lines and not _closes_its_quotes(lines_of_the_row, separator):
             raise InputError(f"{place} opens a quote and does not close it where its cell ends.")
         if any(cell.strip() for cell in cells[len(header) :]):
-            raise InputError(
-                f"{place} has more cells than the header. Put quotes around text that holds the separator."
-            )
+            advice = "Put quotes around text that holds the separator."
+            raise InputError(f"{place} has more cells than the header. {advice}")
         lines_of_the_row.clear()
         texts = map(str.strip, cells) if is_typed else cells
         if any(map(str.strip, cells)):

@@ -1,15 +1,12 @@
 """Files from the Hugging Face hub, and ucurve's own cache. A model's name is a folder if there is one."""
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.core.errors import InputError, MeasurementError
-
-log = logging.getLogger(__name__)
+from harness.core.errors import InputError, MeasurementError, log
 
 
 def cache_path(*parts: str) -> Path:

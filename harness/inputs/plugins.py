@@ -49,9 +49,7 @@ def revision_of(reference: str) -> str:
     module, _ = _split(reference)
     loaded = _imports[module]
     # The script that calls ucurve also holds the spec, which may change without changing the model.
-    return (
-        loaded.digest if loaded.files and module != "__main__" else source_files.function_digest(function)
-    )
+    return loaded.digest if loaded.files and module != "__main__" else source_files.function_digest(function)
 
 
 def reference_to(function: object) -> str:
@@ -71,9 +69,7 @@ def _import(name: str) -> _Import:
     """A module that has been edited since is imported again, so that the code that runs is the code that is hashed."""
     earlier = _imports.get(name)
     if earlier and earlier.module is sys.modules.get(name):
-        if name == "__main__" or earlier.digest == source_files.files_digest(
-            filter(Path.is_file, earlier.files)
-        ):
+        if name == "__main__" or earlier.digest == source_files.files_digest(filter(Path.is_file, earlier.files)):
             return earlier
         _forget(earlier.files)
     if str(Path.cwd()) not in sys.path:

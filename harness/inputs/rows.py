@@ -68,7 +68,7 @@ def json_objects(text: str, name: str) -> list[Row]:
     except ValueError as error:
         if text.lstrip().partition("\n")[0].strip() in ("{", "["):  # It was never meant to be JSON lines.
             raise InputError(f"{name} is not JSON: {error}.") from None
-        document = list(json_lines(text, name))
+        document = [row for _, row in json_lines(text.split("\n"), name)]
     objects = document if isinstance(document, list) else [document]
     if not all(isinstance(row, dict) for row in objects):
         raise InputError(f"{name} should hold JSON objects, one for each row.")
@@ -93,9 +93,8 @@ def _workbook_rows(path: Path, keys: Sequence[str]) -> list[PlacedRow]:
         where = f"the sheet {name} in {path}" if len(sheets) > 1 else str(path)
         for number, cells in enumerate(sheet[header_row + 1 :], header_row + 2):
             named = zip(sheet[header_row], map(_cell_value, cells), strict=False)
-            rows.append(
-                PlacedRow(f"Row {number} of {where}", {column: value for column, value in named if column != ""})
-            )
+            row = {column: value for column, value in named if column != ""}
+            rows.append(PlacedRow(f"Row {number} of {where}", row))
     if not has_a_header:
         raise delimited.no_header(path, keys, (cells for sheet in sheets.values() for cells in sheet[:TITLE_ROWS]))
     return rows
@@ -167,15 +166,10 @@ def _opened(path: Path, encoding: str | None) -> TextIO:
 
 
 def _json_rows(lines: TextIO, path: Path) -> Iterator[Row]:
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                row = json.loads(line)
-            except ValueError as error:
-                raise InputError(f"Line {number} of {path} is not JSON: {error}.") from None
-            if not isinstance(row, dict):
-                raise InputError(f"Line {number} of {path} should hold one row, as a JSON object.")
-            yield row
+    for number, row in json_lines(lines, str(path)):
+        if not isinstance(row, dict):
+            raise InputError(f"Line {number} of {path} should hold one row, as a JSON object.")
+        yield row
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:

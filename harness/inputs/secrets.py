@@ -1,8 +1,11 @@
-"""Keeping keys out of everything that is stored or shown."""
+"""Keys: reading them, and keeping them out of all that is stored, shown or sent to the wrong server."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from harness.core.errors import InputError
 
 MASK = "[key]"
 MAX_ERROR_CHARACTERS = 600
@@ -10,6 +13,13 @@ MAX_ERROR_CHARACTERS = 600
 _SECRET_VARIABLE = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD)$")
 # A shorter key is a placeholder such as "x" or "none". Masking it in replies would blank out ordinary words.
 _LEAST_REAL_KEY = 6
+_SECRET_PARAMETER = re.compile(
+    r"(?:^|[\W_])(?:key|token|auth|bearer|credentials?|passphrase|headers)$"
+    r"|api.?key|authorization|secret|password|(?:access|auth|api).?token",
+    re.IGNORECASE,
+)
+# Ordinary parameters whose names end as a secret's does.
+_HARMLESS_NAME = re.compile(r"(?:cache|idempotency)_key$|(?:^|_)(?:bos|eos|pad|unk|stop|start|end|special)_token$")
 
 
 def keys_in_environment() -> list[str]:
@@ -45,3 +55,45 @@ def _spellings_of_character(character: str) -> str:
         return character
     code = ord(character)
     return rf"(?:\\{{0,3}}{re.escape(character)}|(?i:\\{{1,2}}u{code:04x}|%{code:02x}|&#x{code:x};|&#{code};))"
+
+
+def from_environment(variable: str, option: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not value:
+        # A name in mixed case may be the key itself, given by mistake.
+        shown = variable if variable.isupper() else "a variable"
+        raise InputError(f"{option} names {shown}, which is not set.")
+    return value
+
+
+def refuse_secrets(parameters: object) -> None:
+    """Parameters are stored and shown, so none may look like a key, at any depth."""
+    if isinstance(parameters, list | tuple):
+        for entry in parameters:
+            refuse_secrets(entry)
+    elif isinstance(parameters, Mapping):
+        for name, value in parameters.items():
+            is_secret = _SECRET_PARAMETER.search(str(name)) and not _HARMLESS_NAME.search(str(name))
+            if is_secret and isinstance(value, str | list | Mapping):
+                raise InputError(
+                    f"--param: {name} would be written to the run folder. "
+                    "Give a key through --header NAME=VARIABLE or --api-key-env."
+                )
+            names_fields_of_a_schema = name == "properties" and isinstance(value, Mapping) and "type" in parameters
+            refuse_secrets(list(value.values()) if names_fields_of_a_schema else value)
+
+
+def header_values(variable: str) -> list[str]:
+    """From one of the SDKs' variables, which have a line of NAME: VALUE for each header."""
+    lines = os.environ.get(variable, "").splitlines()
+    return [line.partition(":")[2].strip() for line in lines]
+
+
+@contextmanager
+def hidden(variables: Iterable[str]) -> Iterator[None]:
+    """The SDKs read these when a client is made, and have no argument that says not to."""
+    values = {name: os.environ.pop(name) for name in variables if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(values)

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, cast
 
 from harness.core.headings import MODEL
 from harness.core.trial import Concessions, Reply, Trial
@@ -184,7 +184,6 @@ class Function(Provider):
 
     async def ask(self, trial: Trial) -> Reply:
         messages = [{"role": message.role, "content": message.content} for message in trial.messages]
-        prompt: Any = messages if self._wants_messages else trial.text
+        prompt = messages if self._wants_messages else trial.text
         result = await call_sync_or_async(lambda: self._function(prompt, **self.spec.param))
-        reply: Reply = Reply(result) if isinstance(result, str) else result
-        return reply
+        return Reply(result) if isinstance(result, str) else cast(Reply, result)

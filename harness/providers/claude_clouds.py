@@ -102,9 +102,8 @@ class Bedrock(Cloud):
             found = self._session.get_credentials()
             frozen = found and found.get_frozen_credentials()
         except (errors.BotoCoreError, errors.ClientError) as error:
-            raise InputError(
-                f"bedrock: cannot use the AWS credentials. {error}. With SSO, run `aws sso login`."
-            ) from None
+            advice = "With SSO, run `aws sso login`."
+            raise InputError(f"bedrock: cannot use the AWS credentials. {error}. {advice}") from None
         return [frozen.secret_key, frozen.token or ""] if frozen else []
 
 
@@ -125,9 +124,8 @@ class Vertex(Cloud):
         options = self.client_options()
         del options["api_key"]
         options |= {"access_token": self.key} if self.key else {"credentials": self._signed_in[0]}
-        return self.sdk.AsyncAnthropicVertex(
-            base_url=self.address, region=self._region, project_id=self._project, **options
-        )
+        options |= {"base_url": self.address, "region": self._region, "project_id": self._project}
+        return self.sdk.AsyncAnthropicVertex(**options)
 
     def addressed(self, body: Json) -> tuple[str, Json]:
         action = "streamRawPredict" if body.get("stream") else "rawPredict"

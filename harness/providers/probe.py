@@ -45,10 +45,8 @@ async def probe(address: str, model: str, headers: dict[str, str], timeout: floa
 
 def _server(pages: dict[str, Json], listed: Json, model: str) -> Server:
     props = pages["llama.cpp"]
-    if isinstance(props.get("default_generation_settings"), dict):
-        return Server(
-            "llama.cpp", _number(props["default_generation_settings"], "n_ctx"), _number(props, "total_slots")
-        )
+    if isinstance(settings := props.get("default_generation_settings"), dict):
+        return Server("llama.cpp", _number(settings, "n_ctx"), _number(props, "total_slots"))
     if "models" in pages["Ollama's loaded"]:
         return Server("Ollama", _number(_entry(pages["Ollama's loaded"]["models"], model), "context_length"))
     if loaded := _number(_entry(pages["LM Studio"].get("data"), model), "loaded_context_length"):

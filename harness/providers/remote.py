@@ -13,7 +13,8 @@ from typing import Any, ClassVar, Literal
 
 from harness.core.errors import InputError
 from harness.core.trial import Concessions, Message, Reply, Trial
-from harness.providers import credentials, wire
+from harness.inputs import secrets
+from harness.providers import wire
 from harness.providers.base import Failure, Kind, Provider, Server, as_count
 from harness.providers.failures import Refusal, classify_embedded, conceding
 from harness.providers.probe import Probe, probe
@@ -62,10 +63,9 @@ class Remote(Provider):
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
-        credentials.refuse_secrets(spec.param)
-        usual_address = values.parse(
-            values.Address, os.environ.get(self.address_variable) or None, self.address_variable
-        )
+        secrets.refuse_secrets(spec.param)
+        in_environment = os.environ.get(self.address_variable) or None
+        usual_address = values.parse(values.Address, in_environment, self.address_variable)
         self.address = self.options.base_url or usual_address or self.hosted_address
         self.is_hosted = self.address.removesuffix("/v1") == self.hosted_address.removesuffix("/v1")
         self._is_vendors = self.is_hosted or not self.options.base_url
@@ -107,22 +107,21 @@ class Remote(Provider):
     @cached_property
     def key(self) -> str:
         if self.key_variable:
-            return credentials.from_environment(self.key_variable, "--api-key-env")
+            return secrets.from_environment(self.key_variable, "--api-key-env")
         if self.is_hosted and not self.options.header:
-            raise InputError(
-                f"{self.key_variables[0]} is not set. Set it, or give a --base-url for a server that needs no key."
-            )
+            variable = self.key_variables[0]
+            raise InputError(f"{variable} is not set. Set it, or give a --base-url for a server that needs no key.")
         return _NO_KEY
 
     @cached_property
     def headers(self) -> dict[str, str]:
-        return {name: credentials.from_environment(source, "--header") for name, source in self.options.header.items()}
+        return {name: secrets.from_environment(source, "--header") for name, source in self.options.header.items()}
 
     def secrets(self) -> list[str]:
         variables = [self.key_variable or "", *self.options.header.values()]
         found = [os.environ.get(variable, "").strip() for variable in variables]
         if self._is_vendors:
-            found += credentials.header_values(self.headers_variable)
+            found += secrets.header_values(self.headers_variable)
         return [*found, *(value.rpartition(" ")[2] for value in found)]  # Of "Bearer KEY", the key may come back alone.
 
     def check(self) -> None:
@@ -140,7 +139,7 @@ class Remote(Provider):
         if len(self._clients) * _CONNECTIONS_A_CLIENT < (self.spec.concurrency or 1):
             is_the_sdks_vendor = self._is_vendors and not self.borrows_its_sdk
             not_theirs = () if is_the_sdks_vendor else (self.headers_variable, *self.account_variables)
-            with credentials.hidden(not_theirs):
+            with secrets.hidden(not_theirs):
                 self._clients.append(self.connect())
         self._clients.rotate()
         return self._clients[0]

@@ -9,7 +9,7 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from pydantic_core import to_json
@@ -72,8 +72,7 @@ async def post(client: Any, route: str, body: Json, assemble: Callable[[AsyncIte
             content += chunk
             if len(content) > MAX_REPLY_BYTES:
                 raise Failure.oversized()
-        document: Json = json.loads(content)
-        return document
+        return cast(Json, json.loads(content))
     finally:
         await response.aclose()
 
@@ -108,9 +107,8 @@ async def _amazons_events(response: Any) -> AsyncIterator[Json]:
             fields = json.loads(frame.payload)
             event = json.loads(base64.b64decode(fields["bytes"])) if "bytes" in fields else {"error": fields}
             if event.get("error"):
-                raise classify_embedded(
-                    {"type": frame.headers.get(":exception-type")} | event["error"], may_be_billed=has_begun
-                )
+                error = {"type": frame.headers.get(":exception-type")} | event["error"]
+                raise classify_embedded(error, may_be_billed=has_begun)
             has_begun = True
             yield event
 

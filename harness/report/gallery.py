@@ -45,12 +45,10 @@ def sections_of(model: RankedModel) -> Iterator[Section]:
 
 def overview_of(models: Sequence[RankedModel], ranking: Ranking | None) -> dict[str, Chart]:
     """The charts that go across lengths, tasks and models."""
-    all_series = [
-        Series(model.name, Style.numbered(number), fit, group)
-        for number, model in enumerate(models)
-        for fit in model.fits
-        for group in fit.all_groups
-    ]
+    all_series = []
+    for number, model in enumerate(models):
+        style = Style.numbered(number)
+        all_series += [Series(model.name, style, fit, group) for fit in model.fits for group in fit.all_groups]
     threshold = ranking.threshold if ranking else models[0].fits[0].threshold
     overview = {}
     for unit in dict.fromkeys(series.group.unit for series in all_series):

@@ -14,7 +14,7 @@ from harness.core.trial import is_covered
 from harness.report.console import inert
 from harness.results import phrases
 from harness.results.source import Source, plain_rows
-from harness.scoring.near_miss import near_miss
+from harness.scoring.text import near_miss
 
 _MOST_TRIALS = 3000
 _BRIEF_CHARACTERS = 400

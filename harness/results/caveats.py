@@ -1,14 +1,15 @@
 """What spoils a run, and what else a reader should know of it. It needs no DataFrame, so every command can say it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from statistics import fmean
 
 from harness.core.finding import Finding, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, REFERENCES
 from harness.results import phrases
-from harness.results.leaks import of_leaks, tasks_with_random_values
 from harness.results.phrases import count
 from harness.store.learned import Attempts
 from harness.store.manifest import Manifest
@@ -20,6 +21,7 @@ _WHAT_HAPPENED = {
     Outcome.OUTPUT_LIMIT: "The output ran out before the answer to {prompts}",
     Outcome.FILTERED: "A filter blocked {prompts}",
 }
+_FALSE_ALARM = 1e-5
 
 
 def caveats_of_a_run(manifest: Manifest, entries: Collection[Entry]) -> list[Finding]:
@@ -176,3 +178,59 @@ def _attempts_failed(failed: int, sent: int, last_cause: str) -> str:
 def answered_as_another(asked_for: str, served: str) -> str:
     """Say that the replies are not the named model's."""
     return f"{asked_for} was asked for, but the server answered as {served}. Serve that model, or name this one."
+
+
+@dataclass(frozen=True)
+class Leak:
+    trial: str
+    value: str
+    source: str
+    """The trial in whose prompt the value was planted."""
+
+
+def leaks_in(entries: Collection[Entry]) -> list[Leak]:
+    """The matches, if there are more than chance explains."""
+    leaks = [Leak(e.point.id, e.leaked_value, e.leaked_from) for e in entries if e.leaked_value and e.leaked_from]
+    if not leaks:
+        return []
+    # A model may have one favourite guess, so a value counts once.
+    matches, expected = len({leak.value for leak in leaks}), _by_chance(entries)
+    # Chernoff's bound on the Poisson tail.
+    log_chance = matches - expected + matches * math.log(expected / matches)
+    is_beyond_chance = matches > expected and log_chance < math.log(_FALSE_ALARM)
+    return sorted(leaks, key=lambda leak: leak.trial) if is_beyond_chance else []
+
+
+def of_leaks(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Finding]:
+    if leaks := leaks_in(entries):
+        first = leaks[0]
+        yield _leaks(len(leaks), _by_chance(entries), first.trial, first.value, first.source)
+    hit_with_no_needle = {entry.point.task for entry in entries if entry.point.condition == NO_NEEDLE and entry.score}
+    for task in sorted(hit_with_no_needle.intersection(tasks_with_random_values(manifest))):
+        yield _leak_in_a_control(task)
+
+
+def tasks_with_random_values(manifest: Manifest | None) -> list[str]:
+    return [name for name, traits in manifest.tasks.items() if traits.possible_values] if manifest else []
+
+
+def _by_chance(entries: Collection[Entry]) -> float:
+    return max(1e-300, math.fsum(entry.leak_chance for entry in entries))
+
+
+@spoiler
+def _leaks(replies: int, by_chance: float, trial: str, value: str, source: str) -> str:
+    expected = f"{by_chance:.2g}" if by_chance >= 0.01 else "under 0.01"
+    return (
+        f"The server leaks between requests. {phrases.count(replies, 'reply', 'replies')} gave a random value that was "
+        f"planted only in another request, where chance would give {expected}. For one, {trial} gave {value}, from "
+        f"{source}. A leak can also lift recall, since an item has one value at every depth."
+    )
+
+
+@spoiler
+def _leak_in_a_control(task: str) -> str:
+    return (
+        f"The model gave a {task} answer that was not in the prompt. That value is random and cannot be guessed, so "
+        "the server has probably leaked it from another request. A leak can also lift recall."
+    )

@@ -9,8 +9,7 @@ from statistics import fmean
 
 from harness.core.review import ANY_CLAIM, BLAMELESS, DECISIVE, Claim, Premise, Review
 from harness.core.trial import is_covered
-from harness.results.caveats import answered_as_another, model_changed, served_names
-from harness.results.leaks import of_leaks
+from harness.results.caveats import answered_as_another, model_changed, of_leaks, served_names
 from harness.results.phrases import listed
 from harness.stats.intervals import minus, wilson, z_for
 from harness.store.manifest import Manifest

@@ -21,7 +21,7 @@ from harness.spec import Spec, catalogue
 from harness.store.folder import RunFolder
 from harness.store.lines import writing_to
 from harness.store.manifest import Manifest
-from harness.tasks.prompts import Prompts
+from harness.tasks import Prompts
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,16 @@
 """Results from anywhere, in one shape."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, log
 from harness.core.finding import Finding
 from harness.core.record import Outcome
 from harness.core.review import Premise
@@ -30,8 +29,6 @@ from harness.store.spending import Total
 GROUP = ["model", "task", "condition"]
 CELL = [*GROUP, "length", "unit", "depth"]
 State = TypeVar("State", bound=BaseModel)
-
-log = logging.getLogger(__name__)
 
 
 class Group(NamedTuple):
@@ -136,8 +133,7 @@ class Source:
 
     @cached_property
     def reading(self) -> "Reading":
-        reading: Reading = self.plan.reading(self)
-        return reading
+        return cast(Reading, self.plan.reading(self))
 
     def plan_state(self, kind: type[State]) -> State:
         """Give what the plan stored of itself."""
@@ -223,10 +219,8 @@ class Source:
         ).reset_index()
 
     def trials_of(self, group: Group) -> pd.DataFrame:
-        trials = self.trials
-        return trials[
-            (trials["task"] == group.task) & (trials["condition"].astype("str").fillna("") == (group.condition or ""))
-        ]
+        conditions = self.trials["condition"].astype("str").fillna("")
+        return self.trials[(self.trials["task"] == group.task) & (conditions == (group.condition or ""))]
 
     def groups(self) -> Iterator[tuple[Group, pd.DataFrame, pd.DataFrame]]:
         """Each model, task and condition, with its cells and its scored trials."""

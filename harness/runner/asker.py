@@ -12,11 +12,10 @@ from harness.core.record import Outcome, Record
 from harness.core.trial import Point, Reply, Trial
 from harness.providers.base import Failure
 from harness.runner import transcribing
-from harness.runner.cut_check import CutCheck
 from harness.runner.experiment import Experiment
-from harness.runner.leak_watch import LeakWatch
 from harness.runner.ledger import Ledger
 from harness.runner.plan import Round
+from harness.runner.reply_checks import CutCheck, LeakWatch
 from harness.runner.schedule import cache_marks, keep_busy, marked, run_families
 from harness.store.manifest import StoredScale
 
@@ -34,6 +33,7 @@ class Asker:
         self.ledger = ledger
         self.sent: set[str] = set()
         self.knowledge = client.knowledge
+        self.concurrency = client.concurrency
         self._change_of_model: str | None = None
         self._leaks = LeakWatch(client.concurrency)
         self.windows: dict[str, Window] = {}
@@ -54,10 +54,6 @@ class Asker:
             self.windows[kind] = window
             self._cut_checks[kind] = CutCheck(task, window, None if experiment.spec.uses_batch_files else self.client)
         return self.windows[kind]
-
-    @property
-    def concurrency(self) -> int:
-        return self.client.concurrency
 
     def build(self, point: Point) -> Trial:
         return self.experiment.build(point)
@@ -93,11 +89,7 @@ class Asker:
         """Learn from the controls how the server counts."""
         experiment = self.experiment
         entries = (self.ledger.progress.entries.get(point.id) for point in experiment.controls)
-        readings = {
-            entry.point: CountPair(entry.prompt_tokens, entry.input_tokens)
-            for entry in entries
-            if entry and entry.input_tokens
-        }
+        readings = {e.point: CountPair(e.prompt_tokens, e.input_tokens) for e in entries if e and e.input_tokens}
         self.knowledge.note_controls(list(readings.values()))
         if self.knowledge.learned.fixed_count:
             readings = {}
@@ -145,9 +137,8 @@ class Asker:
         window.note_read(trial)
         if read and trial.point not in self.experiment.controls:
             self.knowledge.note_count_of_a_whole_prompt(trial, read)
-        record = transcribing.answered(
-            trial, result, min(chosen_cap, trial.prescribed_cap or chosen_cap), self.knowledge
-        )
+        cap = min(chosen_cap, trial.prescribed_cap or chosen_cap)
+        record = transcribing.answered(trial, result, cap, self.knowledge)
         if possible_values := self.experiment.tasks[trial.point.task].possible_values:
             if self.experiment.spec.is_batched:  # When a batch's requests ran is not known, so its order stands in.
                 self._leaks.note_sent(trial)

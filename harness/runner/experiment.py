@@ -16,8 +16,7 @@ from harness.runner.plan import Plan
 from harness.scoring import Scorer, make_scorer
 from harness.spec import Role, Spec, flag
 from harness.store.manifest import Manifest, PlannedCell, Preflight
-from harness.tasks import Task
-from harness.tasks.prompts import Prompts
+from harness.tasks import Prompts, Task
 from haystacks.text import reading
 
 PlanMaker = Callable[[Spec, list[Task]], Plan]
@@ -126,9 +125,8 @@ class Experiment:
     def _roles(self) -> dict[str, Role]:
         """Of the options that the model and the tasks really use."""
         known = self.spec.known_options()
-        of_tasks = [
-            name for task in self.tasks.values() for name in task.declared_options() if name not in task.unused_options
-        ]
+        tasks = self.tasks.values()
+        of_tasks = [name for task in tasks for name in task.declared_options() if name not in task.unused_options]
         names = [*Spec.model_fields, *self.provider.declared_options(), *of_tasks]
         roles = {name: known[name].role for name in names if known[name].role is not Role.SETTING}
         return roles | {name: Role.PROMPT for task in self.tasks.values() for name in task.grid_in_prompts()}

@@ -50,10 +50,9 @@ def inputs_of(experiment: Experiment) -> list[Input]:
         by_kind = defaultdict(list)
         for file in inventory.files:
             by_kind[kind_of(file.path).lstrip(".") or "no extension"].append(file)
-        kinds = [
-            FilesOfAKind(kind, [str(file.path) for file in files], sum(map(tokens, files)))
-            for kind, files in sorted(by_kind.items())
-        ]
+        kinds = []
+        for kind, files in sorted(by_kind.items()):
+            kinds.append(FilesOfAKind(kind, [str(file.path) for file in files], sum(map(tokens, files))))
         skipped = [SkippedFile(str(path), reason) for path, reason in inventory.skipped]
         inputs.append(Input(flag(option), kinds, skipped))
     return inputs

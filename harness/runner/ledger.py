@@ -1,22 +1,19 @@
 """Storing a trial's record, with its reply first and its score second."""
 
-import logging
 from dataclasses import dataclass, replace
 
 from harness.client.knowledge import ServerKnowledge
-from harness.core.errors import MeasurementError
+from harness.core.errors import MeasurementError, log
 from harness.core.record import Outcome, Record
 from harness.runner.observer import Observer
 from harness.runner.plan import Round
-from harness.runner.scorers import Scorers
+from harness.runner.scoring import Scorers
 from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
 from harness.store.progress import Progress
 from harness.store.spending import Spending
 
 MAX_FAILURES_IN_A_ROW = 100
-
-log = logging.getLogger(__name__)
 
 
 @dataclass

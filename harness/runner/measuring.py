@@ -20,7 +20,7 @@ from harness.runner.observer import Observer
 from harness.runner.run import Run
 from harness.runner.session import Session
 from harness.spec import Spec
-from harness.spec.unused import refuse_unused_options
+from harness.spec.spec import refuse_unused_options
 from harness.store.folder import RunFolder
 from harness.store.manifest import Conclusion
 from harness.store.progress import Progress

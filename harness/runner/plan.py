@@ -26,8 +26,7 @@ Round = Iterable[list[Point]]
 class Sender(Protocol):
     """What a plan may do with the model, if the way in which its trials arrive matters."""
 
-    @property
-    def concurrency(self) -> int: ...
+    concurrency: int
 
     def build(self, point: Point) -> Trial: ...
 

@@ -1,13 +1,12 @@
 """The order of the requests, chosen so that a server's prefix cache does most of the reading."""
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import replace
 
 from harness.client.client import ModelClient
-from harness.core.errors import MeasurementError
+from harness.core.errors import MeasurementError, log
 from harness.core.trial import Point, Trial
 
 MAX_MARKS = 4  # What both vendors allow in a request.
@@ -15,8 +14,6 @@ MIN_CACHED_TOKENS = 1024
 GRACE_SECONDS = 5.0
 
 Marks = tuple[int, ...]
-
-log = logging.getLogger(__name__)
 
 
 def cache_marks(siblings: Iterable[Trial]) -> Marks:

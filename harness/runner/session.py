@@ -1,6 +1,5 @@
 """One command's work on one run folder. The model is opened only when there is something to ask it."""
 
-import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -9,7 +8,7 @@ from itertools import chain
 
 from harness.client.budget import Budget, BudgetError
 from harness.client.knowledge import ServerKnowledge
-from harness.core.errors import MeasurementError
+from harness.core.errors import MeasurementError, log
 from harness.core.finding import in_order
 from harness.core.record import Record
 from harness.providers import Server
@@ -18,23 +17,20 @@ from harness.results.caveats import answered_as_another, caveats_of_a_run, remar
 from harness.results.premises import enough_scored, freshness, premises_of
 from harness.runner import resuming
 from harness.runner.asker import Asker
-from harness.runner.batches.files import BatchFiles
+from harness.runner.batches.lines import BatchFiles
 from harness.runner.batches.service import Batches
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import make_forecast
 from harness.runner.ledger import Ledger
 from harness.runner.observer import Observer
 from harness.runner.plan import Round
-from harness.runner.rescoring import switch_scorer
 from harness.runner.run import Run, Tally
-from harness.runner.scorers import Clients, Scorers
+from harness.runner.scoring import Clients, Scorers, switch_scorer
 from harness.scoring.base import ScoringRun
 from harness.store.folder import RunFolder
 from harness.store.manifest import Conclusion, PlannedCell
 from harness.store.progress import Progress
 from harness.store.spending import MODEL, Total
-
-log = logging.getLogger(__name__)
 
 
 class Session:

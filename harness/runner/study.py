@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.core.errors import InputError, MeasurementError
+from harness.core.errors import InputError, MeasurementError, log
 from harness.runner import measuring
 from harness.runner.forecast import Forecast, total_of_forecasts
 from harness.runner.observer import Observer, Relay
@@ -18,8 +17,6 @@ from harness.spec.study import identity_of
 from harness.store.folder import RunFolder, numbered, runs_in
 from harness.store.manifest import OF_THE_PROMPTS
 from harness.store.spending import Total, total_of
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -88,11 +85,8 @@ def placed_in_a_study(specs: Sequence[Spec], kind: str = "study") -> tuple[Path,
 def _digest_of_the_prompts(spec: Spec) -> str:
     """The models are no part of it, so that adding one resumes the others."""
     stored, known = spec.stored(), spec.known_options()
-    chosen = {
-        name: stored[name]
-        for name, option in known.items()
-        if option.role in OF_THE_PROMPTS and getattr(spec, name) != option.default
-    }
+    of_the_prompts = [name for name, option in known.items() if option.role in OF_THE_PROMPTS]
+    chosen = {name: stored[name] for name in of_the_prompts if getattr(spec, name) != known[name].default}
     grid = stored["depths"] if spec.pack else None  # Packed prompts depend on it.
     identity = json.dumps([chosen, grid, spec.plan_class().name, stored["shard"]], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:6]
@@ -111,9 +105,8 @@ def _folder_for(spec: Spec, study: Path, taken: list[Path]) -> Path:
 
 def names_of(specs: Sequence[Spec]) -> list[str]:
     plain = [spec.label or spec.model for spec in specs]
-    return [
-        name if plain.count(name) == 1 else f"{name} in {spec.out}" for name, spec in zip(plain, specs, strict=True)
-    ]
+    named = zip(plain, specs, strict=True)
+    return [name if plain.count(name) == 1 else f"{name} in {spec.out}" for name, spec in named]
 
 
 def _set_aside(folders: Iterable[RunFolder]) -> None:

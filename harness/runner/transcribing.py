@@ -8,7 +8,7 @@ from harness.client.knowledge import ServerKnowledge
 from harness.core.record import CutOff, Outcome, Record
 from harness.core.trial import ORACLE, Reply, Trial
 from harness.providers.base import Failure, Kind
-from harness.providers.endings import Ending, ending_of
+from harness.providers.failures import Ending, ending_of
 from harness.scoring import thinking
 from harness.scoring.outcomes import reasoning_hint
 from harness.scoring.text import copies_prompt, decoys_in

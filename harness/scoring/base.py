@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from harness.client.client import ModelClient
 from harness.core.headings import SCORING
@@ -93,8 +93,7 @@ class Matcher(Scorer):
 
 
 def make_scorer(name: str, spec: Spec) -> Scorer:
-    scorer: Scorer = catalogue.SCORER.find(name)(name, spec)
-    return scorer
+    return cast(Scorer, catalogue.SCORER.find(name)(name, spec))
 
 
 class Function(Scorer):
@@ -105,5 +104,4 @@ class Function(Scorer):
         self._function = load_callable(name)
 
     async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
-        score: float = await call_sync_or_async(lambda: self._function(question, list(answers), reply))
-        return score
+        return cast(float, await call_sync_or_async(lambda: self._function(question, list(answers), reply)))

@@ -122,12 +122,8 @@ class LiuAnswer(Matcher):
         return _simplified(answer) in _simplified(first_line)
 
 
-class LiuValue(Matcher):
-    is_guarded = False
+class LiuValue(RulerMatch):
     is_shown_beside_ours = True
-
-    def matches(self, reply: str, answer: str) -> bool:
-        return answer.lower() in reply.lower()
 
 
 def _simplified(text: str) -> str:

@@ -84,10 +84,8 @@ def _unscored(record: Record, outcome: Outcome, cause: str) -> Record:
 
 
 async def _scored(record: Record, scorer: Scorer) -> Record:
-    if scorer.is_instant or scorer.has_own_deadline:
-        credits = await _credits(record, scorer.score, scorer.is_guarded)
-    else:
-        credits = await _credits(record, _with_deadline(scorer), scorer.is_guarded)
+    score = scorer.score if scorer.is_instant or scorer.has_own_deadline else _with_deadline(scorer)
+    credits = await _credits(record, score, scorer.is_guarded)
     credit = sum(credits) / len(credits)
     by_default = None
     if scorer.is_shown_beside_ours:

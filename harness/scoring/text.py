@@ -1,8 +1,9 @@
-"""Finding an answer in text, however either of them is typeset. All of it takes linear time."""
+"""Finding an answer in text, however either of them is typeset, and telling a slip from a wrong answer."""
 
+import difflib
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 ECHO_CHARACTERS = 300
@@ -35,6 +36,10 @@ _UNIT_AFTER = re.compile(
 )
 _DECADE = re.compile(r"(?<!\d)(?:1\d|20)\d0s$")
 _CONTEXT = 12
+_WORD_OR_NUMBER = re.compile(r"\w+(?:[-,.]\w+)*")
+_SHORTEST_ANSWER = 5
+_LEAST_LIKENESS = 0.8
+_CHARACTERS_READ = 2000
 
 
 def normalise(text: str) -> str:
@@ -128,3 +133,34 @@ def _ends_cleanly(answer: str, after: str) -> bool:
         return False
     is_first_groups = _SPACED_NUMBER.fullmatch(answer) and _GROUP_AFTER.match(after)
     return not is_first_groups
+
+
+def near_miss(expected: str | Sequence[str], reply: str) -> str | None:
+    """What slipped, in a few words."""
+    words = _words_and_numbers(reply[:_CHARACTERS_READ])
+    for answer in map(_words_and_numbers, [expected] if isinstance(expected, str) else expected):
+        wanted = " ".join(answer)
+        starts = range(len(words) - len(answer) + 1)
+        candidates = [" ".join(words[start : start + len(answer)]) for start in starts]
+        if len(wanted) < _SHORTEST_ANSWER or wanted in candidates:
+            continue
+        if close := difflib.get_close_matches(wanted, candidates, n=1, cutoff=_LEAST_LIKENESS):
+            return _slip(wanted, close[0])
+    return None
+
+
+def _words_and_numbers(text: str) -> list[str]:
+    return [word.replace(",", "") for word in _WORD_OR_NUMBER.findall(text.casefold())]
+
+
+def _slip(wanted: str, given: str) -> str:
+    noun = "digit" if wanted.isdigit() else "character"
+    if sorted(wanted) == sorted(given):
+        return f"{noun}s out of order"
+    kept = sum(block.size for block in difflib.SequenceMatcher(a=wanted, b=given).get_matching_blocks())
+    lost, added = len(wanted) - kept, len(given) - kept
+    verb = "lost" if lost else "added"
+    if lost and added:
+        verb = "changed"
+    number = max(lost, added)
+    return f"1 {noun} {verb}" if number == 1 else f"{number} {noun}s {verb}"

@@ -11,7 +11,7 @@ from typing import Any
 
 from harness.core.errors import InputError
 from harness.inputs import plugins
-from harness.spec import parsing
+from harness.spec import values
 from harness.spec.options import Option, Part
 
 TASKS = {
@@ -33,9 +33,9 @@ TASKS = {
 PROVIDERS = {
     "openai": "harness.providers.openai_chat:OpenAIChat",
     "responses": "harness.providers.openai_responses:OpenAIResponses",
-    "gemini": "harness.providers.openai_variants:Gemini",
-    "azure": "harness.providers.openai_variants:AzureChat",
-    "completions": "harness.providers.openai_variants:Completions",
+    "gemini": "harness.providers.openai_chat:Gemini",
+    "azure": "harness.providers.openai_chat:AzureChat",
+    "completions": "harness.providers.openai_chat:Completions",
     "anthropic": "harness.providers.anthropic_messages:AnthropicMessages",
     "bedrock": "harness.providers.claude_clouds:Bedrock",
     "vertex": "harness.providers.claude_clouds:Vertex",
@@ -129,7 +129,7 @@ def options_of_parts(parts: list[type[Part]]) -> dict[str, Option]:
 def named_parts(options: Mapping[str, Any]) -> tuple[list[type[Part]], list[InputError]]:
     """The parts that the options name, and why the others among them cannot be had."""
     model = options.get("model")
-    names = [(TASK, str(name)) for name in parsing.entries(options.get("task") or "")]
+    names = [(TASK, str(name)) for name in values.entries(options.get("task") or "")]
     names.append((PROVIDER, provider_name(model if isinstance(model, str) else "")))
     names += [(SCORER, str(options.get("scorer") or "")), (PLAN, str(options.get("plan") or ""))]
     parts, errors = [], []

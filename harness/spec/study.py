@@ -8,8 +8,7 @@ from harness.core.errors import InputError
 from harness.core.headings import MODEL, PACE, SCORING
 from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec.options import Role, flag
-from harness.spec.spec import MODELS, Spec, overridden, read_toml
-from harness.spec.unused import unused_options
+from harness.spec.spec import MODELS, Spec, overridden, read_toml, unused_options
 
 ONE_FOR_EACH_MODEL = ("model", "label", "base_url", "api_key_env", "price", "window")
 """The flags that may be given once for each --model."""
@@ -44,9 +43,8 @@ def flags_of_each_model(flags: Mapping[str, Any]) -> list[dict[str, Any]]:
     count = len(repeated.get("model", [None]))
     for name, values in repeated.items():
         if count > 1 and len(values) not in (1, count):
-            raise InputError(
-                f"{flag(name)} is given {len(values)} times for {count} models. Give it once, or for each."
-            )
+            times = len(values)
+            raise InputError(f"{flag(name)} is given {times} times for {count} models. Give it once, or for each.")
     each = {name: values if len(values) == count else values[-1:] * count for name, values in repeated.items()}
     return [{**flags, **{name: values[number] for name, values in each.items()}} for number in range(count)]
 
@@ -89,9 +87,6 @@ def _refuse_shared_options_that_differ(first: Spec, other: Spec) -> None:
 
 def _meant_for_the_others(spec: Spec, specs: Sequence[Spec]) -> list[str]:
     """An option that is given for all the models need only have an effect on some."""
-    for_all = [
-        name
-        for name in unused_options(spec)
-        if all(getattr(other, name, None) == getattr(spec, name) for other in specs)
-    ]
+    unused = unused_options(spec)
+    for_all = [name for name in unused if all(getattr(other, name, None) == getattr(spec, name) for other in specs)]
     return [name for name in for_all if not all(name in unused_options(other) for other in specs)]

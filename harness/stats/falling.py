@@ -5,15 +5,19 @@ several versions, which it treats apart. A curve's distance is ln(length / short
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import xlogy
 
 from harness.stats.curves import Array
 from harness.stats.effective import HOPELESS, KEEP
+from harness.stats.intervals import Band
 
 # Each quantity is equally likely to lie between any two neighbours in its row.
 _TOPS = (0.01, 0.2, 0.4, 0.55, 0.67, 0.76, 0.83, 0.88, 0.92, 0.95, 0.975, 0.99, 0.999)
@@ -28,6 +32,8 @@ _STAIRS = 2048
 _STEPS_A_DISTANCE = 0.4
 _LEVELS = np.sin(np.linspace(0.03, math.pi / 2 - 0.03, 160)) ** 2
 """Closest together near 0 and 1, where a count tells levels apart best."""
+_LEAST_Z = 3.7
+"""High, because every pair of bands is tried, again and again. A falling curve passes it in up to 2 searches in 100."""
 
 
 class LengthCounts(NamedTuple):
@@ -168,3 +174,42 @@ def _drawn(chances: Array, rng: np.random.Generator) -> NDArray[np.intp]:
     """A column for each row, in proportion to the row's chances."""
     running = chances.cumsum(axis=1)
     return np.asarray((running < rng.random((len(running), 1)) * running[:, -1:]).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Dip:
+    low: Band
+    recovered: Band
+    fails: bool
+    """Whether the low band is under the accuracy to be kept. Then the effective length ends there, or before."""
+
+
+def find_dip(trials: Iterable[tuple[int, float, float]], threshold: float | None) -> Dip | None:
+    """The clearest, if any is beyond noise. Each of the trials is a length, its hits and how many were asked."""
+    table = np.array(list(trials), dtype=float).reshape(-1, 3)
+    lengths, place = np.unique(table[:, 0], return_inverse=True)
+    if len(lengths) < 2:
+        return None
+    hits, asked = (np.concatenate([[0], np.bincount(place, column).cumsum()]) for column in table.T[1:])
+    start, turn, end = np.array(list(combinations(range(len(lengths) + 1), 3))).T
+    low = hits[turn] - hits[start], asked[turn] - asked[start]
+    later = hits[end] - hits[turn], asked[end] - asked[turn]
+    together = low[0] + later[0], low[1] + later[1]
+    deviance = 2 * (_log_likelihood(*low) + _log_likelihood(*later) - _log_likelihood(*together))
+    deviance[low[0] / low[1] >= later[0] / later[1]] = 0
+    best = int(np.argmax(deviance))
+    if deviance[best] < _LEAST_Z**2:
+        return None
+
+    def band(first: int, after: int) -> Band:
+        counts = float(hits[after] - hits[first]), float(asked[after] - asked[first])
+        return Band(int(lengths[first]), int(lengths[after - 1]), *counts)
+
+    low_band = band(start[best], turn[best])
+    needed = threshold or KEEP * band(0, 1).accuracy
+    return Dip(low_band, band(turn[best], end[best]), fails=low_band.accuracy < needed)
+
+
+def _log_likelihood(hits: Array, trials: Array) -> Array:
+    misses = (trials - hits).clip(0)
+    return np.asarray(xlogy(hits, hits / trials) + xlogy(misses, misses / trials))

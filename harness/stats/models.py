@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -125,13 +126,11 @@ def fit_quality(depths: Array, chunks: Array, hits: Array, trials: Array, correl
     used = (depths > 0) & (depths < 1)
     if not used.any():
         return ModelFit({"quality": Estimate()}, undetermined=["quality"], note="No depths between the ends")
-    likelihood = Likelihood(
-        lambda x: curves.simulator_at(depths[used], x, chunks[used]), 1, hits[used], trials[used], correlation
-    )
+    predict = partial(curves.simulator_at, depths[used], chunks=chunks[used])
+    likelihood = Likelihood(predict, 1, hits[used], trials[used], correlation)
     quality = Estimate(*likelihood.interval(_column(0)))
-    return _with_goodness_of_fit(
-        {"quality": quality}, curves.simulator_at(depths, likelihood.best, chunks), hits, trials, 1, []
-    )
+    predicted = curves.simulator_at(depths, likelihood.best, chunks)
+    return _with_goodness_of_fit({"quality": quality}, predicted, hits, trials, 1, [])
 
 
 def _with_goodness_of_fit(

@@ -126,15 +126,13 @@ class Posterior:
 
     def _versions_of_the_counts(self, lengths: Sequence[int]) -> tuple[Array, Array]:
         """The hits and the misses, with a column a length. Here there is one version, and so one row."""
-        hits, asked = (
-            np.array([[counts.get(length, 0.0) for length in lengths]]) for counts in (self._hits, self._asked)
-        )
+        hits = np.array([[self._hits.get(length, 0.0) for length in lengths]])
+        asked = np.array([[self._asked.get(length, 0.0) for length in lengths]])
         return hits, asked - hits
 
     @property
     def _belief(self) -> _Belief:
-        if self._worked_out is None:
-            self._worked_out = self._work_out()
+        self._worked_out = self._worked_out or self._work_out()
         return self._worked_out
 
     def _work_out(self) -> _Belief:

@@ -74,9 +74,8 @@ class RunFolder:
             raise InputError(f"{self._manifest} is damaged, or is not ucurve's. {describe(error)}") from None
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise InputError(f"{self._manifest} is damaged, or is not ucurve's: {error}") from error
-        raise InputError(
-            f"{self.path} has format version {version}, and this ucurve reads up to {FORMAT_VERSION}. Upgrade ucurve."
-        )
+        reach = f"this ucurve reads up to {FORMAT_VERSION}"
+        raise InputError(f"{self.path} has format version {version}, and {reach}. Upgrade ucurve.")
 
     def records(self) -> dict[str, Record]:
         """Each trial's last record, or its reply if a kill came before that was scored."""

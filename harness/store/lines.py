@@ -1,7 +1,6 @@
 """An append-only file of JSON lines that survives a kill at any moment."""
 
 import json
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,12 +10,10 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from harness.core.errors import InputError, MeasurementError
+from harness.core.errors import InputError, MeasurementError, log
 from haystacks.text import reading
 
 T = TypeVar("T")
-
-log = logging.getLogger(__name__)
 
 
 class LineFile(Generic[T]):

@@ -196,8 +196,7 @@ class Manifest(Stored):
         return " + ".join(filter(None, [self.spec["model"], self.spec.get("cure")]))
 
     def scorer_of(self, task: str) -> str:
-        scorer: str = self.spec.get("scorer") or self.tasks.get(task, TaskTraits()).scorer
-        return scorer
+        return self.spec.get("scorer") or self.tasks.get(task, TaskTraits()).scorer
 
     def option_differences(self, other: "Manifest", roles: Collection[Role]) -> dict[str, str]:
         """Each option with one of the roles whose values differ, with a phrase for the user."""

@@ -1,6 +1,7 @@
 """The sequential test of an audit: each condition against the same filler and depth, asked alone."""
 
 from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
 
@@ -71,8 +72,5 @@ class AuditTest(SequentialTest):
         return np.tile(table[:places], (len(self.conditions), 1)), table[places:]
 
     def _cells_of(self, conditions: Iterable[str]) -> list[Point]:
-        return [
-            Point(self._task, condition, length, "tokens", depth, 0)
-            for condition in conditions
-            for length, depth in self._audit.places
-        ]
+        cells = product(conditions, self._audit.places)
+        return [Point(self._task, condition, length, "tokens", depth, 0) for condition, (length, depth) in cells]

@@ -15,9 +15,9 @@ from harness.plans.audit import ALONE, CACHED, CANCELLED, LOADED, REPEAT, STRAIN
 from harness.plans.audit.conditions import Service, attempts_that_broke, service_under, why_it_did_not_come_about
 from harness.plans.audit.looks import AuditTest
 from harness.results import phrases
+from harness.results.caveats import Leak, leaks_in, of_leaks
 from harness.results.fit.figures import Figures
 from harness.results.fit.next_step import command_again
-from harness.results.leaks import Leak, leaks_in, of_leaks
 from harness.results.phrases import count, listed
 from harness.results.source import Reading, Source
 from harness.stats.intervals import Estimate
@@ -259,9 +259,8 @@ def _not_shown_to_hold(condition: str, why: str) -> str:
 
 @spoiler
 def _too_few_pairs(condition: str, share: float) -> str:
-    return (
-        f"Only {phrases.share(share)} of the trials of {condition} were scored both there and alone, so it cannot pass."
-    )
+    part = phrases.share(share)
+    return f"Only {part} of the trials of {condition} were scored both there and alone, so it cannot pass."
 
 
 @spoiler

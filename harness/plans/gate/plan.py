@@ -14,7 +14,7 @@ from harness.store.progress import Progress
 from harness.tasks import Task
 
 if TYPE_CHECKING:
-    from harness.plans.gate.looks import GateTest
+    from harness.plans.gate.review import GateTest
     from harness.results.compare.slices import Margins
     from harness.results.source import Reading, Source
 
@@ -38,12 +38,9 @@ class Gate(Plan):
         self.ceilings = self.wanted & items_scored(stored_base) if stored_base else self.wanted
         if not self.ceilings:
             raise InputError("The base has no scored trial at these tasks, lengths and depths.")
-        self.state = GateState(
-            margin=margins.overall,
-            slice_margin=margins.slice,
-            ceilings=PlannedCell.listed(self.ceilings),
-            asks_both=stored_base is None,
-        )
+        cells = PlannedCell.listed(self.ceilings)
+        asks_both = stored_base is None
+        self.state = GateState(margin=margins.overall, slice_margin=margins.slice, ceilings=cells, asks_both=asks_both)
         self.test = self._new_test()
 
     @classmethod
@@ -65,9 +62,8 @@ class Gate(Plan):
             test.look(test.differences(self.base, self.new))
             if not test.advance():
                 break
-        reason = (
-            f"The gate {'ran out of items' if test.is_open else 'had its verdict'} at {test.items:,} trials a cell."
-        )
+        ending = "ran out of items" if test.is_open else "had its verdict"
+        reason = f"The gate {ending} at {test.items:,} trials a cell."
         self.conclusion = Conclusion(reached=True, reason=reason, is_open=test.is_open)
 
     def cells(self) -> Counter[Point]:
@@ -85,7 +81,7 @@ class Gate(Plan):
 
     def _new_test(self) -> "GateTest":
         """Start the sequential test, with its first look due."""
-        from harness.plans.gate.looks import GateTest
+        from harness.plans.gate.review import GateTest
 
         test = GateTest(self.ceilings, self._margins, any(task.repeats_items for task in self.tasks))
         test.advance()

@@ -1,28 +1,74 @@
-"""How a gate's runs are compared: its looks are taken again, for as far as their trials were asked."""
+"""A gate's sequential test, and how its runs are compared: its looks are taken again, as far as they were asked."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from harness.core.finding import Finding, note
+from harness.core.trial import Point
 from harness.plans.gate import GateState
-from harness.plans.gate.looks import GateTest
 from harness.results import phrases
-from harness.results.compare import settling
-from harness.results.compare.paired_test import OUT_OF_REACH, PairedTest
+from harness.results.compare import paired_test
+from harness.results.compare.paired_test import OUT_OF_REACH, Expense, PairedTest, ToSettle, expense_of, trials_held
 from harness.results.compare.pairing import Pairing
-from harness.results.compare.settling import Expense, ToSettle, expense_of, trials_held
-from harness.results.compare.slices import Margins, Slice, by_arm
+from harness.results.compare.slices import Margins, Slice, by_arm, slicing_of
 from harness.results.source import Reading, Source
 from harness.spec import flag
+from harness.stats.boundaries import looks_up_to
 from harness.stats.curves import Array
-from harness.stats.projections import due_to_settle
-from harness.stats.sequential import unbroken_items
+from harness.stats.projections import due_to_settle, likely_due
+from harness.stats.sequential import Counts, SequentialTest, unbroken_items
 from harness.store.manifest import Manifest
+from harness.store.progress import Progress
 from harness.store.spending import Total
 
+_MOST_ITEMS_TO_PASS = 100_000
 _ROOM_IN_A_CAP = 1.25
+
+
+class GateTest(SequentialTest):
+    """Its cells are the grid's, and its slices are those of any comparison."""
+
+    def __init__(self, ceilings: Mapping[Point, int], margins: Margins, item_counts_once: bool) -> None:
+        """`ceilings` has the most items of each cell."""
+        self.cells = list(ceilings)
+        self.slicing = slicing_of(self.cells)
+        self._row_of = {cell: row for row, cell in enumerate(self.cells)}
+        super().__init__(self.slicing.criteria(margins, item_counts_once), np.array(list(ceilings.values())))
+
+    def by_cell(self, items: Counts) -> Counter[Point]:
+        """Give each cell its number of items."""
+        return Counter(dict(zip(self.cells, items.tolist(), strict=True)))
+
+    def differences(self, base: Progress, new: Progress) -> Array:
+        """Give the table of new minus base, with NaN where either has no score."""
+        table = np.full((len(self.cells), self.ceilings.max()), np.nan)
+        for trial, of_the_new in new.entries.items():
+            of_the_base = base.entries.get(trial)
+            row, item = self._row_of.get(of_the_new.point._replace(item=0)), of_the_new.point.item
+            if row is None or of_the_base is None or item >= self.ceilings[row]:
+                continue
+            if of_the_base.score is not None and of_the_new.score is not None:
+                table[row, item] = of_the_new.score - of_the_base.score
+        return table
+
+    def likely_due(self, base: Progress, new: Progress, drop: float) -> Counter[Point]:
+        """Give the items with which each cell would likely end, if the trials to come have this drop."""
+        lengths = np.array([cell.length for cell in self.cells], dtype=float)
+        return self.by_cell(likely_due(self.criteria, self.differences(base, new), self.ceilings, drop, lengths))
+
+    def items_needed_for_a_pass(self) -> int | None:
+        """Give the items that a model which never differs from the base needs, if the cells cannot have that many."""
+        for items in looks_up_to(_MOST_ITEMS_TO_PASS):
+            ceilings = np.maximum(items, self.ceilings)
+            no_differences = np.zeros((len(ceilings), ceilings.max()))
+            judgement = SequentialTest(self.criteria, ceilings).run_on(no_differences).judgement
+            if judgement and judgement.cleared.all():
+                break
+        return items if items > self.ceilings.min() else None
 
 
 def how_to_raise(base: Manifest | None, trials: int) -> str:
@@ -57,7 +103,7 @@ class GateLooks(PairedTest):
 
     def advice(self) -> tuple[str, ToSettle | None]:
         slicing = self._slicing
-        costs = np.nan_to_num(settling.tokens_a_trial(self._new, slicing), nan=1)
+        costs = np.nan_to_num(paired_test.tokens_a_trial(self._new, slicing), nan=1)
         asked = int((~np.isnan(self._differences)).any(axis=0).sum())
         due = due_to_settle(self._test.criteria, self._differences[:, :asked], costs)
         if due is None:
@@ -80,7 +126,7 @@ class GateLooks(PairedTest):
             flags = f"--trials {trials} {flags}".strip()
         needed = ToSettle(trials, flags, more, *both)
         text = f"{action} would likely settle it: {needed.expense}."
-        return text + (settling.if_the_file_allows(self._new, trials) if needs_more_items else ""), needed
+        return text + (paired_test.if_the_file_allows(self._new, trials) if needs_more_items else ""), needed
 
     def _higher_cap(self, expense: Expense) -> str:
         """The flag of the cap that stopped the gate, if one did, with room for the expense."""

@@ -1,6 +1,5 @@
 """A gate: the new model is asked beside a stored run, or in step with the base model, until the verdict is known."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
@@ -10,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, log
 from harness.core.finding import spoiler
 from harness.core.trial import REFERENCES, Point
 from harness.plans.gate.plan import Gate, items_scored, points_of
@@ -22,11 +21,11 @@ from harness.results.formats import open_source
 from harness.results.phrases import count
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import Forecast, inputs_of, make_forecast, total_of_forecasts
-from harness.runner.identity import changed_prompt, why_it_changed
 from harness.runner.measuring import follow_the_plan, located, progress_so_far
 from harness.runner.observer import Observer, Relay
-from harness.runner.rescoring import switch_scorer
+from harness.runner.resuming import changed_prompt, why_it_changed
 from harness.runner.run import Run
+from harness.runner.scoring import switch_scorer
 from harness.runner.session import Session
 from harness.runner.study import names_of, placed_in_a_study
 from harness.spec import Spec
@@ -37,8 +36,6 @@ from harness.store.spending import Total
 
 LARGE_DROP = 0.2
 _TIMES_THE_TRIALS = 3
-
-log = logging.getLogger(__name__)
 
 
 class GateTerms(NamedTuple):
@@ -237,9 +234,8 @@ def _usual_ceiling(spec: Spec) -> int | None:
     if spec.trials:
         return _TIMES_THE_TRIALS * spec.trials
     tasks = Experiment(spec).tasks.values()
-    return (
-        _TIMES_THE_TRIALS * max(task.items for task in tasks) if all(task.has_endless_items for task in tasks) else None
-    )
+    has_endless_items = all(task.has_endless_items for task in tasks)
+    return _TIMES_THE_TRIALS * max(task.items for task in tasks) if has_endless_items else None
 
 
 def _plan_of(experiment: Experiment) -> Gate:

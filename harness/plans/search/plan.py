@@ -96,7 +96,7 @@ class Search(Plan):
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
         # A grid need not wait for numpy.
-        from harness.stats.dips import find_dip
+        from harness.stats.falling import find_dip
         from harness.stats.posterior import candidate_lengths, posterior_for
 
         yield ([point] for point in self.points(progress))  # On resuming, those that were not scored.

@@ -16,7 +16,7 @@ from harness.results.fit.curves import GroupFit
 from harness.results.fit.figures import Figures
 from harness.results.fit.next_step import to_audit, to_learn_more
 from harness.results.source import Reading, Source
-from harness.stats.dips import Dip, find_dip
+from harness.stats.falling import Dip, find_dip
 from harness.stats.intervals import Band, Estimate, Interval
 from harness.stats.posterior import Posterior, candidate_lengths, posterior_for
 from harness.store.progress import length_ceiling
@@ -152,9 +152,8 @@ def _unfinished_search(trials: int, longest: int | None) -> str:
 
 @spoiler
 def _does_not_fall(low: Band, recovered: Band, low_fails: bool) -> str:
-    upshot = (
-        "The effective length goes by the trials up to the dip." if low_fails else "The interval may be too narrow."
-    )
+    up_to_the_dip = "The effective length goes by the trials up to the dip."
+    upshot = up_to_the_dip if low_fails else "The interval may be too narrow."
     return (
         "The search expects accuracy to fall with length, and these trials contradict that: "
         f"it is {_in_a_band(low)}, but {_in_a_band(recovered)}. {upshot} A grid of lengths would map the curve."

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 import transformers
@@ -65,8 +65,7 @@ class Engine:
             raise InputError("This model shows no attention, so --attention and --cure cannot work with it.")
         # A layer with a sliding window may have kept only the last tokens.
         rows = [torch.nn.functional.pad(row, (len(ids) - len(row), 0)) for row in rows]
-        shares: Shares = torch.stack(rows).mean(0).cpu().double().numpy()
-        return shares
+        return cast(Shares, torch.stack(rows).mean(0).cpu().double().numpy())
 
     def generate(
         self, ids: list[int], cap: int, has_ended: Callable[[str], bool] | None = None, steering: Steering | None = None

@@ -13,9 +13,8 @@ from harness.core.review import BLAMELESS, Claim, Premise, Review, Table
 from harness.core.trial import is_covered
 from harness.results import phrases
 from harness.results.caveats import caveats_of_a_run, of_failures, remark, stopped_early
-from harness.results.compare.paired_test import OneLook, PairedTest
+from harness.results.compare.paired_test import OneLook, PairedTest, ToSettle
 from harness.results.compare.pairing import Pairing, pair_up, premises_of_the_runs
-from harness.results.compare.settling import ToSettle
 from harness.results.compare.slices import Margins, Slice
 from harness.results.compare.tables import Change, change_table, changes_between, flip_table, slice_table
 from harness.results.fit.fit import Fit, fit_source
@@ -115,9 +114,8 @@ def compare_sources(
 
 def _names_of(*sides: Source) -> list[str]:
     """The models, with their runs if they are not enough to tell them apart."""
-    return distinct_names(
-        [(side.subject, f"{side.subject} in {side.name}", f"{side.subject} in {side.place}") for side in sides]
-    )
+    choices = [(side.subject, f"{side.subject} in {side.name}", f"{side.subject} in {side.place}") for side in sides]
+    return distinct_names(choices)
 
 
 def _caveats(names: list[str], sides: list[Source]) -> Iterator[Finding]:
@@ -139,11 +137,8 @@ def _premises_of_the_trials(test: PairedTest, pairing: Pairing, margins: Margins
         on_a_part += _doubt(test.slices)
     if test.slices and max(test.slices[0].base, test.slices[0].new) < min(margins.overall, HOPELESS):
         both_fail = f"The base's accuracy is only {test.slices[0].base:.0%}, which leaves no room for a drop."
-    return [
-        enough_scored(too_few),
-        Premise("same_cells", on_a_part, BLAMELESS),
-        Premise("room_to_fall", both_fail, BLAMELESS),
-    ]
+    same_cells = Premise("same_cells", on_a_part, BLAMELESS)
+    return [enough_scored(too_few), same_cells, Premise("room_to_fall", both_fail, BLAMELESS)]
 
 
 def _claim(test: PairedTest, could_pass: bool) -> tuple[Claim, ToSettle | None]:

@@ -118,9 +118,8 @@ def _caveats(base: Source, new: Source, vary_prompt: bool) -> Iterator[Finding]:
 
 @spoiler
 def _cells_left_out(cells: list[dict[str, Any]]) -> str:
-    return (
-        f"Left out, since only one of the runs has them: {phrases.count(len(cells), 'cell')} of {phrases.cells(cells)}."
-    )
+    how_many = phrases.count(len(cells), "cell")
+    return f"Left out, since only one of the runs has them: {how_many} of {phrases.cells(cells)}."
 
 
 @spoiler

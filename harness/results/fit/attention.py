@@ -111,6 +111,5 @@ def _attention_on_the_needle(
         beside = f", where another {part} in its place gets {small_percent(Estimate(usual.estimate))}"
         if got.estimate is not None:
             cases.append(f"{small_percent(got)} in {outcome}{'' if usual.estimate is None else beside}")
-    return (
-        f"Of the last prompt token's attention at {size(length, unit)}, the needle's {part} got {'; and '.join(cases)}."
-    )
+    shares = "; and ".join(cases)
+    return f"Of the last prompt token's attention at {size(length, unit)}, the needle's {part} got {shares}."

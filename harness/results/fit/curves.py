@@ -32,13 +32,21 @@ class DepthCounts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Curve:
-    """Recall by depth at one length."""
-
+class Level:
     length: int | None
     trials: int
     planned: int
     accuracy: Interval
+
+    @property
+    def is_covered(self) -> bool:
+        return bool(is_covered(self.trials, self.planned))
+
+
+@dataclass(frozen=True)
+class Curve(Level):
+    """Recall by depth at one length."""
+
     shape: Shape
     recall: dict[str, Estimate]
     gap: Estimate
@@ -47,10 +55,6 @@ class Curve:
     tokens: int | None
     """The prompts' mean size, which says more than a length in documents or pairs."""
     counts: DepthCounts
-
-    @property
-    def is_covered(self) -> bool:
-        return bool(is_covered(self.trials, self.planned))
 
     @property
     def is_worth_fitting(self) -> bool:
@@ -176,18 +180,6 @@ def curve_to_dict(fit: GroupFit, curve: Curve) -> dict[str, Any]:
     columns = ["depth", "planned", "scored", "hits", "accuracy", "low", "high"]
     cells = by_length(fit.cells)[curve.length][[*columns, "accuracy_if_none_hit", "accuracy_if_all_hit"]]
     return {**fit.group._asdict(), "label": fit.label, "unit": fit.unit, **fields, **models, "cells": plain_rows(cells)}
-
-
-@dataclass(frozen=True)
-class Level:
-    length: int | None
-    trials: int
-    planned: int
-    accuracy: Interval
-
-    @property
-    def is_covered(self) -> bool:
-        return bool(is_covered(self.trials, self.planned))
 
 
 @dataclass(frozen=True)

@@ -57,11 +57,8 @@ class Figures:
 def figures_of(source: Source, threshold: float | None = None) -> Figures:
     """Work out the figures of a source that has one model."""
     threshold = threshold or source.option("threshold")
-    groups = [
-        fit_group(source, group, cells, trials, threshold)
-        for group, cells, trials in source.groups()
-        if cells["depth"].notna().all()
-    ]
+    with_depth = ((group, cells, trials) for group, cells, trials in source.groups() if cells["depth"].notna().all())
+    groups = [fit_group(source, group, cells, trials, threshold) for group, cells, trials in with_depth]
     caveats = caveats_of(source, threshold)
     scorecard = scorecard_of(source, threshold)
     placed = scorecard and placed_by_depth(source, is_pooled=scorecard.pooled is not None)

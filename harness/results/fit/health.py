@@ -9,9 +9,8 @@ from harness.core.finding import Finding, Stage, in_order, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import COUNT_ONLY, REFERENCES, Point, is_covered
 from harness.results import caveats, phrases
-from harness.results.caveats import remark, stopped_early
-from harness.results.leaks import of_leaks
-from harness.results.source import Source, by_length, cached_share
+from harness.results.caveats import of_leaks, remark, stopped_early
+from harness.results.source import GROUP, Source, by_length, cached_share
 from harness.spec import flag
 from harness.stats.intervals import Interval, wilson
 from harness.store.progress import Entry
@@ -74,10 +73,7 @@ def health(source: Source, found: list[Finding]) -> Health:
     outcomes["not asked"] = int((cells["planned"] - cells["recorded"]).sum())
     outcomes = {name: count for name, count in outcomes.items() if count}
     references = frame[frame["condition"].isin(REFERENCES) & (frame["condition"] != COUNT_ONLY)].dropna(subset="score")
-    controls = [
-        _reference(str(model), str(task), str(condition), rows)
-        for (model, task, condition), rows in references.groupby(["model", "task", "condition"])
-    ]
+    controls = [_reference(rows) for _, rows in references.groupby(["model", "task", "condition"])]
     parts = source.by_model()
     is_complete = not any(finding.kind in part.reading.unfinished_kinds for finding in found for part in parts)
     warnings = [finding.text for finding in found if finding.stage is Stage.SPOILER]
@@ -93,7 +89,8 @@ def health(source: Source, found: list[Finding]) -> Health:
     return Health(is_complete, outcomes, controls, usage, chance, match_accuracy, warnings)
 
 
-def _reference(model: str, task: str, condition: str, rows: pd.DataFrame) -> Reference:
+def _reference(rows: pd.DataFrame) -> Reference:
+    model, task, condition = rows[GROUP].iloc[0]
     trials = int(rows["weight"].sum())
     accuracy = float(rows["score"] @ rows["weight"]) / trials
     return Reference(task, condition, trials, wilson(accuracy, trials), model)

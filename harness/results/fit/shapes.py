@@ -10,7 +10,7 @@ from harness.core.finding import Finding, answer
 from harness.results import phrases
 from harness.results.fit.curves import Curve, GroupFit
 from harness.results.phrases import count, number, percent, size
-from harness.spec.parsing import CURVE_DEPTHS
+from harness.spec.values import CURVE_DEPTHS
 from harness.stats.design import likely_trials_for_tau
 from harness.stats.intervals import Estimate, Interval
 from harness.stats.shape import FLAT_WITHIN, narrow_arms

@@ -89,11 +89,9 @@ def _grid_table(group: GroupFit) -> Table:
 
 
 def _cell_table(group: GroupFit) -> Table:
-    rows = [
-        [_length(group, length), phrases.depth(cell["depth"]), *_of_a_cell(cell)]
-        for length, cells in by_length(group.cells).items()
-        for cell in plain_rows(cells)
-    ]
+    rows = []
+    for length, cells in by_length(group.cells).items():
+        rows += [[_length(group, length), phrases.depth(at["depth"]), *_of_a_cell(at)] for at in plain_rows(cells)]
     header = [group.unit, "depth", "trials", "accuracy", "if the rest missed, or hit"]
     return Table("Each cell", header, rows).without_blank_columns()
 
@@ -156,10 +154,9 @@ def _attention_table(lengths: list[Attention]) -> Table:
 
 
 def _levels_table(levels: Levels) -> Table:
-    rows = [
-        [phrases.size(at.length, levels.unit), percent(at.accuracy) if at.is_covered else "no verdict"]
-        for at in levels.lengths
-    ]
+    rows = []
+    for at in levels.lengths:
+        rows.append([phrases.size(at.length, levels.unit), percent(at.accuracy) if at.is_covered else "no verdict"])
     return Table(f"Accuracy by length on {levels.group.task_and_condition}", [], rows)
 
 

@@ -52,9 +52,8 @@ def own_frame(rows: list[Row], columns: Columns) -> pd.DataFrame:
 def _table_of(fit: Fit, name: str) -> pd.DataFrame:
     source = fit.source
     table = source.cells.assign(source=name, simulated=source.simulated, label=source.option("label"))
-    table = table.assign(
-        threshold=fit.threshold, chunk_tokens=source.option("chunk_tokens"), **source.reading.columns()
-    )
+    table = table.assign(threshold=fit.threshold, chunk_tokens=source.option("chunk_tokens"))
+    table = table.assign(**source.reading.columns())
     for _, cells, trials in source.groups():
         table.loc[cells.index, "overall_correlation"] = source.correlation(trials)
         cells_at = by_length(cells)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from harness.core.errors import InputError
 from harness.inputs.delimited import Row
-from harness.spec import parsing
+from harness.spec import values
 
 _UNIT_OF_TASK = {"qa": "documents", "kv": "pairs"}
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[,.'’\s]\d{3})+")
@@ -82,6 +82,6 @@ class Columns:
             return math.nan
         text = str(row["length"])
         try:
-            return parsing.size(re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text)
+            return values.size(re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text)
         except ValueError as error:
             raise InputError(f"{self.path}, under length: {error}.") from None

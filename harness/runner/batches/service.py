@@ -7,7 +7,6 @@
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -18,20 +17,18 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, stop
 from harness.client import client as model_client
 from harness.client.client import Effort
 from harness.client.pricing import BATCH_RATE
-from harness.core.errors import MeasurementError
+from harness.core.errors import MeasurementError, log
 from harness.core.trial import Point, Reply, Trial
 from harness.providers.base import CURED_BY_WAITING, Failure, Kind
 from harness.providers.batch_services import BatchService, EndedBatch, is_queue_full, queue_limit
 from harness.runner.asker import Asker
-from harness.runner.batches.requests import BatchRequests, Request
+from harness.runner.batches.lines import BatchRequests, Request
 from harness.runner.plan import Round
 from harness.store.manifest import Submission
 
 T = TypeVar("T")
 
 _LONGEST_POLL_SECONDS = 60
-
-log = logging.getLogger(__name__)
 
 
 class Batches:
@@ -108,9 +105,8 @@ class Batches:
             await self._after_failed_submission(submission, failure)
         else:
             self._remember(submission, batch_id)
-            log.warning(
-                "Submitted batch %s, of %d requests. If you stop, the same command picks it up.", batch_id, len(points)
-            )
+            size = len(points)
+            log.warning(f"Submitted batch {batch_id}, of {size} requests. If you stop, the same command picks it up.")
         folder.submitting.unlink(missing_ok=True)
 
     async def _after_failed_submission(self, submission: Submission, failure: Failure) -> None:
@@ -155,23 +151,19 @@ class Batches:
 
     async def _collect_all(self) -> None:
         for submission in list(self._manifest.submissions):
-            assert submission.batch_id
+            batch_id = str(submission.batch_id)
             try:
-                ended = await self._wait_for(submission.batch_id)
+                ended = await self._wait_for(batch_id)
             except Failure as failure:
                 if failure.status != 404:
-                    raise MeasurementError(
-                        f"Cannot collect batch {submission.batch_id}. {failure.explanation}"
-                    ) from None
-                ended = EndedBatch(
-                    otherwise=Failure(Kind.TRANSIENT, f"The service has lost batch {submission.batch_id}.")
-                )
+                    raise MeasurementError(f"Cannot collect batch {batch_id}. {failure.explanation}") from None
+                ended = EndedBatch(otherwise=Failure(Kind.TRANSIENT, f"The service has lost batch {batch_id}."))
             if self._shrink_queue(submission, ended.otherwise):
                 self._waive(submission)
             else:
                 await self._conclude(submission, ended)
             self._manifest.submissions.remove(submission)
-            self._manifest.collected_batches.append(submission.batch_id)
+            self._manifest.collected_batches.append(batch_id)
             self._ledger.save_manifest()
         self._asker.find_ceilings()
 
@@ -191,9 +183,8 @@ class Batches:
     def _settle(self, point: Point, submission: Submission, ended: EndedBatch) -> tuple[Reply | Failure, Effort]:
         trial = self._as_submitted(point, submission)
         response = self._requests.result_for(trial, ended.results)
-        return self._requests.settle(
-            trial, ended.otherwise if response is None else response, _attempt(submission, point)
-        )
+        attempt = _attempt(submission, point)
+        return self._requests.settle(trial, ended.otherwise if response is None else response, attempt)
 
     def _as_submitted(self, point: Point, submission: Submission) -> Trial:
         trial = self._asker.window_for(point).with_output_cap(self._asker.experiment.build(point))
@@ -209,9 +200,7 @@ class Batches:
         # A batch within the stated limit was crowded out by others.
         smaller = stated if stated < tokens else tokens // 2
         self._knowledge.note_batch_queue(max(1, smaller))
-        log.warning(
-            "The service queues too few tokens for that batch, so it goes in parts of up to %s.", f"{smaller:,}"
-        )
+        log.warning(f"The service queues too few tokens for that batch, so it goes in parts of up to {smaller:,}.")
         return True
 
     def _waive(self, submission: Submission) -> None:

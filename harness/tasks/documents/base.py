@@ -1,20 +1,18 @@
 """The base of the tasks that ask a question about numbered documents."""
 
-import logging
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
+from harness.core.errors import log
 from harness.core.trial import CLOSED_BOOK, ORACLE, AnswerKey, Point, Span, Trial, Truth, Unit
 from harness.inputs.tokens import Tokenizer
 from harness.spec import Spec
 from harness.tasks.base import InDocuments, Task
 from harness.tasks.documents.questions import Passage, Question
 from harness.tasks.placement import Frame
-
-log = logging.getLogger(__name__)
 
 
 class DocumentTask(Task):

@@ -1,18 +1,16 @@
 """Which column of a file holds the question, the answers and the passage, and how a cell holds its answers."""
 
 import json
-import logging
 import math
 import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, log
 from harness.inputs.rows import read_printed
 from haystacks.text import well_formed
 
-log = logging.getLogger(__name__)
 _THOUSANDS_IN_BRACKETS = re.compile(r"\[\d{1,3}(?:,\d{3})*,000(?:,\d{3})*\]")
 # The fields of an object that hold answers: SQuAD's, TriviaQA's and DROP's.
 _ANSWER_FIELDS = ("text", "value", "aliases", "spans")
@@ -66,9 +64,8 @@ def aliases_for(columns: Collection[str], path: Path, needed: Collection[str]) -
                 f"Rename the right one to {meaning}, and remove the other."
             )
         if not usual and not others and meaning in needed:
-            raise InputError(
-                f"{path} has no {meaning}: its columns are {', '.join(columns)}. Rename the right one to {meaning}."
-            )
+            listed = ", ".join(columns)
+            raise InputError(f"{path} has no {meaning}: its columns are {listed}. Rename the right one to {meaning}.")
         aliases |= dict.fromkeys(usual or others, meaning)
     return aliases
 

@@ -155,5 +155,4 @@ def terms(text: str) -> list[str]:
 
 
 def _ranking(scores: Any) -> list[int]:
-    ranking: list[int] = (-scores).argsort(kind="stable").tolist()
-    return ranking
+    return list((-scores).argsort(kind="stable").tolist())

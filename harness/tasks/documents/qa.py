@@ -1,14 +1,13 @@
 """The user's own questions: the evidence for each moves among passages that do not hold its answer."""
 
 import hashlib
-import logging
 from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
 from itertools import cycle, islice
 from statistics import fmean, median
 from typing import ClassVar
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, log
 from harness.core.headings import DOCUMENTS
 from harness.core.trial import ORACLE, Point
 from harness.inputs.tokens import Tokenizer
@@ -28,8 +27,6 @@ _FEWEST_TO_JUDGE_BY = 5
 _QUESTIONS_CHECKED = 200
 _LONG_ANSWER_WORDS = 5
 _USE_A_JUDGE = "Matching cannot see an answer in other words: use --scorer judge --judge MODEL."
-
-log = logging.getLogger(__name__)
 
 
 class QuestionAnswering(DocumentTask):

@@ -1,30 +1,20 @@
 """The user's own needles, questions and passages, from a table or from JSON."""
 
-import logging
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, log
 from harness.inputs.delimited import PlacedRow, Row
 from harness.inputs.rows import WORKBOOK_KINDS, read_placed_rows, renamed
-from harness.tasks.documents.columns import (
-    COLUMNS,
-    QUESTION_NAMES,
-    USUAL_ALIASES,
-    aliases_for,
-    as_written,
-    read_answers,
-)
+from harness.tasks.documents import columns
 from harness.tasks.giveaways import fold, gives_away
 from haystacks.text import kind_of, well_formed
 
 _FILE_NAME = re.compile(r"[^\n]{1,200}\.(?:pdf|docx?|pptx?|epub|html?|md|txt)", re.IGNORECASE)
 _LABEL_WORDS = 8
 _LABEL_CHARACTERS = 200
-
-log = logging.getLogger(__name__)
 
 
 class Passage(NamedTuple):
@@ -69,23 +59,25 @@ def without_source_names(questions: list[Question], path: Path) -> list[Question
 
 
 def read_passages(path: Path, encoding: str | None) -> list[Passage]:
-    aliases = USUAL_ALIASES | {"content": "passage"}
-    rows = read_placed_rows(path, [*COLUMNS["passage"].usual, "content"], encoding, _unwrapped)
+    aliases = columns.USUAL_ALIASES | {"content": "passage"}
+    rows = read_placed_rows(path, [*columns.COLUMNS["passage"].usual, "content"], encoding, _unwrapped)
     return [_passage(renamed(row, aliases), place) for place, row in rows]
 
 
 def _rows(path: Path, encoding: str | None, needed: Collection[str]) -> list[PlacedRow]:
     """With each column that is used under the name of what it means."""
-    rows = read_placed_rows(path, QUESTION_NAMES, encoding, _unwrapped)
-    columns = dict.fromkeys(name for row in rows for name in row.cells)
-    aliases = aliases_for(columns, path, needed)
+    rows = read_placed_rows(path, columns.QUESTION_NAMES, encoding, _unwrapped)
+    names = dict.fromkeys(name for row in rows for name in row.cells)
+    aliases = columns.aliases_for(names, path, needed)
     # RAGAS and DeepEval have a list of passages where others have one.
-    holds_lists = not columns.keys() & COLUMNS["question"].usual or "reference_contexts" in aliases
+    holds_lists = not names.keys() & columns.COLUMNS["question"].usual or "reference_contexts" in aliases
     tidy = []
     for place, row in rows:
-        cells = renamed({name: value for name, value in row.items() if name in aliases or name not in COLUMNS}, aliases)
+        cells = renamed(
+            {name: value for name, value in row.items() if name in aliases or name not in columns.COLUMNS}, aliases
+        )
         if holds_lists and isinstance(cells.get("passage"), str):
-            cells["passage"] = as_written(cells["passage"])
+            cells["passage"] = columns.as_written(cells["passage"])
         tidy.append(PlacedRow(place, cells))
     return tidy
 
@@ -93,7 +85,7 @@ def _rows(path: Path, encoding: str | None, needed: Collection[str]) -> list[Pla
 def _unwrapped(document: Row) -> Iterator[Row]:
     """The rows inside SQuAD's JSON, or inside an answer of Hugging Face's rows service. Any other object is a row."""
     inner = document.get("data") or document.get("rows") or document.get("goldens")
-    if document.keys() & QUESTION_NAMES:
+    if document.keys() & columns.QUESTION_NAMES:
         yield document
     elif isinstance(inner, list):
         for entry in inner:
@@ -165,11 +157,11 @@ def _answers(row: Row, place: str, path: Path) -> list[str]:
             f"{place} has the answer {value:g}, which the sheet may show as {value * 100:g}%. "
             "Format the cell as text, and type it as a model would give it."
         )
-    return read_answers(value, place)
+    return columns.read_answers(value, place)
 
 
 def _as_list(value: object) -> list[object]:
     """A list as it is, or as a spreadsheet cell holds one: in brackets, or with | between the entries."""
     if isinstance(value, str):
-        value = as_written(value) if value.startswith("[") else value.split("|")
+        value = columns.as_written(value) if value.startswith("[") else value.split("|")
     return value if isinstance(value, list) else [value]

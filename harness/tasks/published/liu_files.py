@@ -21,8 +21,7 @@ ADDRESS = f"https://raw.githubusercontent.com/nelson-liu/lost-in-the-middle/{COM
 
 @cache
 def checksums() -> dict[str, str]:
-    published: dict[str, str] = json.loads((files("harness") / "data/liu-checksums.json").read_bytes())
-    return published
+    return dict(json.loads((files("harness") / "data/liu-checksums.json").read_bytes()))
 
 
 def blob_hash(data: bytes) -> str:
@@ -88,7 +87,6 @@ def _download(url: str) -> bytes:
                 bar.update(job, completed=response.num_bytes_downloaded)
     except httpx2.HTTPError as error:
         cause = str(error).partition("\n")[0]
-        raise MeasurementError(
-            f"Cannot download {url}: {cause}\nClone nelson-liu/lost-in-the-middle, and give its folder as --data."
-        ) from error
+        advice = "Clone nelson-liu/lost-in-the-middle, and give its folder as --data."
+        raise MeasurementError(f"Cannot download {url}: {cause}\n{advice}") from error
     return bytes(data)

@@ -39,9 +39,8 @@ class Mrcr(RowSet):
         counts = self.options.mrcr_needles or _PUBLISHED_NEEDLES
         if not set(counts) <= set(_PUBLISHED_NEEDLES):
             raise InputError("--mrcr-needles: the published rows have 2, 4 or 8.")
-        return data_files(
-            *_SOURCE, [f"{count}needle/{count}needle_{part}.parquet" for count in counts for part in (0, 1)]
-        )
+        names = [f"{count}needle/{count}needle_{part}.parquet" for count in counts for part in (0, 1)]
+        return data_files(*_SOURCE, names)
 
     def wanted_subsets(self) -> Collection[str]:
         return list(map(_subset, self.options.mrcr_needles or ()))

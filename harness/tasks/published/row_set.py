@@ -4,7 +4,6 @@ A cell is one subset at one length. Its items are its rows, in an order that the
 """
 
 import hashlib
-import logging
 import math
 from abc import abstractmethod
 from collections import Counter, defaultdict
@@ -13,7 +12,7 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from statistics import fmean
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, log
 from harness.core.trial import COUNT_ONLY, AnswerKey, Message, Point, Trial, Truth
 from harness.inputs.delimited import Row
 from harness.inputs.rows import LARGE_FILE_KINDS
@@ -29,8 +28,6 @@ _CONTROL_TOKENS = (40, *CONTROL_FILLER_TOKENS)
 _CONTROL_REQUEST = "\n\nThat text needs no answer. Reply with the word OK."
 _CONTROL_SLICES = 8
 _NEAR_A_BIN = 0.05
-
-log = logging.getLogger(__name__)
 
 
 class RowSet(Task):
@@ -61,9 +58,7 @@ class RowSet(Task):
             self.digests[f"the rows of {cell.condition} at {cell.length:,}"] = hashlib.sha256(content).hexdigest()
         self._subsets = sorted({listing.subset for listing in self.listings})
         chosen = self._chosen_cells()
-        self._cells = Counter(
-            {cell: min(len(self._rows[cell]), spec.trials or len(self._rows[cell])) for cell in chosen}
-        )
+        self._cells = Counter({cell: len(self._rows[cell][: spec.trials]) for cell in chosen})
         self.lengths = sorted({cell.length for cell in chosen})
         self.items = max(self._cells.values())
         self._example = lru_cache(maxsize=2)(Listing.read)
@@ -104,7 +99,7 @@ class RowSet(Task):
         return PublishedSet(
             title=self.title,
             grader=self.grader,
-            rows=PlannedCell.listed({cell: len(rows) for cell, rows in sorted(self._rows.items(), key=_by_place)}),
+            rows=PlannedCell.listed({cell: len(self._rows[cell]) for cell in sorted(self._rows)}),
             departures=[phrase for phrase, applies in self.departures().items() if applies],
             pooled_subsets=list(self.pooled_subsets),
             full_rows=self.full_rows,
@@ -169,9 +164,8 @@ class RowSet(Task):
         if not data.is_dir():
             return [data]
         visible = (file for file in data.rglob("*") if not any(part[0] == "." for part in file.relative_to(data).parts))
-        files = sorted(
-            file for file in visible if kind_of(file) in LARGE_FILE_KINDS and file.is_file() and self.is_data(file)
-        )
+        readable = (file for file in visible if kind_of(file) in LARGE_FILE_KINDS and file.is_file())
+        files = sorted(filter(self.is_data, readable))
         if not files:
             raise InputError(f"{data} has no Parquet, JSONL or CSV file of {self.title}.")
         return files
@@ -208,9 +202,7 @@ class RowSet(Task):
         wanted = self.wanted_subsets()
         if unknown := [subset for subset in wanted if subset not in self._subsets]:
             raise InputError(f"The data have no rows of {unknown[0]}. They have: {', '.join(self._subsets)}.")
-        cells = [
-            cell for cell, _ in sorted(self._rows.items(), key=_by_place) if not wanted or cell.condition in wanted
-        ]
+        cells = [cell for cell in sorted(self._rows) if not wanted or cell.condition in wanted]
         if not self.spec.is_given("lengths"):
             return cells
         bins = sorted({cell.length for cell in cells})
@@ -236,7 +228,3 @@ def _bin_near(length: int, bins: list[int]) -> int:
         listed = ", ".join(map(str, bins))
         raise InputError(f"--lengths: the data have no bin that ends near {length:,}. They have: {listed}.")
     return nearest
-
-
-def _by_place(entry: tuple[Point, object]) -> tuple[str, int]:
-    return str(entry[0].condition), entry[0].length

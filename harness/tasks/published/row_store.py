@@ -1,7 +1,6 @@
 """A published file's rows, counted once and kept in the cache, so that any one can be read without the others."""
 
 import hashlib
-import logging
 import os
 import sqlite3
 import zlib
@@ -13,7 +12,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, log
 from harness.core.trial import Message
 from harness.inputs.delimited import Row
 from harness.inputs.downloads import cache_path
@@ -21,8 +20,6 @@ from harness.inputs.rows import stream_rows
 from harness.store.lines import writing_to
 
 _LARGE_BYTES = 50_000_000
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

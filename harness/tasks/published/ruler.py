@@ -49,9 +49,8 @@ class Ruler(RowSet):
         return super().departures() | {phrase: self._is_templated and adds_a_template}
 
     def published_files(self) -> list[Path]:
-        raise InputError(
-            "ruler needs --data: the folder that NVIDIA/RULER's generator wrote for your model's tokenizer."
-        )
+        folder = "the folder that NVIDIA/RULER's generator wrote for your model's tokenizer"
+        raise InputError(f"ruler needs --data: {folder}.")
 
     def is_data(self, file: Path) -> bool:
         """RULER's own runs leave their predictions beside the data."""

@@ -5,7 +5,7 @@ from random import Random
 from harness.tasks.draw import Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 from haystacks.base import LINE_END, Generated, Haystack
-from haystacks.vocabulary import WORDS
+from haystacks.prose import WORDS
 
 MATCHES = 3
 

@@ -73,9 +73,8 @@ class Chat(PlantedTask):
         fact = FACTS[self.options.history]
         (hotel, number), *others = [(draw.name(), draw.number()) for _ in range(1 + self.decoys)]
         decoys = [Decoy(fact.format(*other), other[1]) for other in others]
-        return Puzzle(
-            f"Under what number is the hotel {hotel} booked?", fact.format(hotel, number), [number], (), decoys
-        )
+        question = f"Under what number is the hotel {hotel} booked?"
+        return Puzzle(question, fact.format(hotel, number), [number], decoys=decoys)
 
     def turns(self, text: str) -> list[Message]:
         # Blank lines occur only in the frame, so the exchanges are the one paragraph that has several lines.
