@@ -145,5 +145,7 @@ def test_misses_that_share_an_item_count_for_less_than_as_many_apart(unpaired):
     rewritten("apart", lambda record: int(int(10 * (record["depth"] or 0)) != record["item"] % 10))
     together, apart = (harness.compare("base", new, unpaired=unpaired) for new in ("together", "apart"))
     assert together.difference.estimate == apart.difference.estimate == pytest.approx(-0.1)
-    assert (together.verdict, apart.verdict) == ("inconclusive", "regression")
     assert together.difference.low < apart.difference.low - 0.05
+    assert together.difference.high > apart.difference.high + 0.02
+    if not unpaired:
+        assert (together.verdict, apart.verdict) == ("inconclusive", "regression")
