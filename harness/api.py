@@ -60,6 +60,7 @@ def run(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **
 
 
 async def run_async(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> Run:
+    """Do what `run` does, inside the caller's own event loop."""
     return await measuring.measure(_spec_of(spec, changes), observer or Observer())
 
 
@@ -74,7 +75,7 @@ def study(models: Location | Sequence[Any], *, observer: Observer | None = None,
 
 
 def forecast(spec: Spec | Sequence[Spec]) -> Forecast:
-    """The trials, tokens and cost that `run`, or a `study` of several specs, would still need. Nothing is sent."""
+    """Give the trials, tokens and cost that `run`, or a `study` of several specs, still needs. Nothing is sent."""
     if isinstance(spec, Spec):
         return _wait_for(measuring.forecast(spec))
     return _wait_for(studies.forecast(as_a_study(spec, RULER_THRESHOLD)))
@@ -106,13 +107,14 @@ def rescore(run: Location, scorer: str | None = None, **options: Any) -> int:
 
 
 def load(source: Location) -> "pd.DataFrame":
-    """One row for each trial of a run, controls included."""
+    """Give a DataFrame with one row for each trial of a run, controls included."""
     return _open(source).frame
 
 
 def fit(
     source: Results, *, threshold: float | str | None = None, pass_mark: float = 7, encoding: str | None = None
 ) -> "Fit":
+    """Work out what a run, a table or a DataFrame shows: its effective length, its curves and its findings."""
     from harness.results.fit.fit import fit_source
 
     level = values.parse(values.Share, threshold, "--threshold")
@@ -131,7 +133,7 @@ def compare(
     unpaired: bool = False,
     vary_prompt: bool = False,
 ) -> "Comparison":
-    """The margins are in percentage points: 5 and 20, or those of the gate that made the runs."""
+    """Say whether `new` is worse than `base`. The margins are in points: 5 and 20, or those of the runs' gate."""
     from harness.results.compare.comparison import compare_sources
 
     margins = _as_fractions(margin, slice_margin)
@@ -150,7 +152,7 @@ def gate(base: Any, new: Any, *, observer: Observer | None = None, **options: An
 
 
 def gate_forecast(base: Any, new: Any, **options: Any) -> "GateForecast":
-    """What `gate` would likely still need, for an equal model and for a worse one. Nothing is sent."""
+    """Give what `gate` would likely still need, for an equal model and for a worse one. Nothing is sent."""
     from harness.plans.gate import running as gating
 
     return _wait_for(gating.forecast(_gate_terms(base, new, **options)))
@@ -193,7 +195,7 @@ def write_report(*fits: "Fit | Ranking | Comparison", out: Location) -> Path:
 
 
 def effective_length(source: Results, *, threshold: float | str | None = None) -> "Estimate":
-    """Of a source with one model and task. To search for it, run a spec that has a `max_length`."""
+    """Give the effective length of a source with one model and task. To search, run a spec with `max_length`."""
     groups = fit(source, threshold=threshold).groups
     if len(groups) > 1:
         raise InputError("This source does not have exactly one model and task. See harness.fit(source).groups.")

@@ -2,4 +2,4 @@
 
 
 class InputError(ValueError):
-    """The user's options or files cannot be used. The message names the cause and the cure."""
+    """The error of options or files that cannot be used. The message names the cause and the cure."""

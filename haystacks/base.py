@@ -39,17 +39,19 @@ class Haystack(ABC):
 
     @abstractmethod
     def blocks(self, item: int) -> Iterator[str]:
-        """The item's arrangement of the blocks. It never ends, and depends only on the seed and the item."""
+        """Yield the blocks in an item's order, which never ends, and depends only on the seed and the item."""
 
 
 class Generated(Haystack):
+    """Filler whose blocks are written from a seed."""
+
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self._written: dict[int, str] = {}
 
     @abstractmethod
     def write(self, rng: Random) -> str:
-        """One block of about a thousand characters, ending in white space."""
+        """Write one block of about a thousand characters, ending in white space."""
 
     def blocks(self, item: int) -> Iterator[str]:
         rng = Random(f"{self._seed}/arrangement/{item}")
@@ -61,5 +63,7 @@ class Generated(Haystack):
 
 
 class Noise(Generated):
+    """Filler of a few short sentences, over and over."""
+
     def write(self, rng: Random) -> str:
         return " ".join(rng.choices(SENTENCES, k=54)) + "\n\n"

@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 
 class FileRead(NamedTuple):
+    """A file whose text was read."""
+
     path: Path
     characters: int
     sample: str
@@ -46,12 +48,14 @@ class FileRead(NamedTuple):
 
 @dataclass
 class Inventory:
+    """The files that were read for one option, and those that were skipped."""
+
     files: list[FileRead] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
     @property
     def was_once_read_differently(self) -> bool:
-        """The first release sent documents as their source, and left nothing out but hidden and binary files."""
+        """Whether the first release read these otherwise: as source, and with only hidden and binary files left out."""
         paths = [file.path for file in self.files] + [entry.path for entry in self.skipped]
         has_documents = any(kind_of(path) in MEDIA_TYPES for path in paths)
         return has_documents or any(entry.reason in (IGNORED, OURS) for entry in self.skipped)
@@ -60,7 +64,7 @@ class Inventory:
 def read_collection(
     path: Path, encoding: str | None = None, leave_out: Collection[Skipped] = ()
 ) -> tuple[list[str], Inventory]:
-    """The text of each file under `path`, or of each line of a JSONL file, in the order of their names."""
+    """Read the text of each file under `path`, or of each line of a JSONL file, in the order of their names."""
     files, skipped = list_files(path) if path.is_dir() else ([path], [])
     if unwanted := {entry.path.resolve(): entry.reason for entry in leave_out}:
         skipped += [Skipped(file, unwanted[file.resolve()]) for file in files if file.resolve() in unwanted]

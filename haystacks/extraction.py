@@ -33,7 +33,7 @@ _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
 
 def extract(path: Path, encoding: str | None) -> str:
-    """Raises NotTextError, with the reason in a few words, for a file that gives no text."""
+    """Give a document's text. Raises NotTextError, with the reason in a few words, if it has none."""
     status = path.stat()
     return _extract(path.resolve(), encoding, status.st_mtime_ns, status.st_size)
 
@@ -66,7 +66,7 @@ def _extract(path: Path, encoding: str | None, *_version: int) -> str:
 
 
 def check_unpacked_size(path: Path) -> None:
-    """Office files and e-books are zip archives, and a small one can hold a great deal."""
+    """Refuse an office file or an e-book that unpacks to more than the limit, as even a small one may."""
     if not zipfile.is_zipfile(path):
         return
     try:

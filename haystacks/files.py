@@ -14,7 +14,7 @@ BLOCK_CHARACTERS = 1200
 
 
 class Files(Haystack):
-    """The documents in order, as a ring. Each item enters the ring at a different block."""
+    """Filler of the user's documents in order, as a ring. Each item enters the ring at a different block."""
 
     def __init__(self, path: Path, seed: int, encoding: str | None = None) -> None:
         documents, self.inventory = read_collection(path, encoding)

@@ -18,6 +18,8 @@ _REPORT_FILES = ("report.html", "cells.csv")
 
 
 class Skipped(NamedTuple):
+    """A file or folder that is left out, and why."""
+
     path: Path
     reason: str
 
@@ -28,7 +30,7 @@ class _Rules(NamedTuple):
 
 
 def list_files(folder: Path) -> tuple[list[Path], list[Skipped]]:
-    """In the order of their names. A folder that is left out is listed once, and not entered."""
+    """List a folder's files by name, and what is skipped. A folder that is skipped is not entered."""
     files, skipped = [], []
     rules_of = {folder: _rules_from_above(folder)}
     for name, subfolders, filenames in os.walk(folder):

@@ -144,6 +144,8 @@ def _word(slot: str, rng: Random) -> str:
 
 
 class Prose(Generated):
+    """The default filler, whose sentences are drawn from templates."""
+
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         self._written = _written_with(seed)

@@ -19,15 +19,16 @@ log = logging.getLogger(__name__)
 
 
 class NotTextError(InputError):
-    """A file holds something other than text."""
+    """The error of a file that holds something other than text."""
 
 
 def is_gzipped(path: Path) -> bool:
+    """Say whether a file's name ends as a gzipped one's does."""
     return path.suffix.lower() in (".gz", ".tgz")
 
 
 def kind_of(path: Path) -> str:
-    """The lower-case extension, looking through a final .gz."""
+    """Give a file's extension in lower case, looking through a final .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -56,20 +57,24 @@ def check_size(paths: list[Path]) -> None:
 
 
 def too_large(path: Path) -> InputError:
+    """Make the error for input that passes the limit."""
     return InputError(f"The input passes the limit of 1 GB, unpacked, at {path}. Use a part of it.")
 
 
 def read_bytes(path: Path) -> bytes:
+    """Read a file that is within the limit, and unpack it if it is gzipped."""
     check_size([path])
     with reading(path):
         return gzip.decompress(path.read_bytes()) if is_gzipped(path) else path.read_bytes()
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    """Read a text file, as `decode` does its bytes."""
     return decode(read_bytes(path), str(path), encoding)
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
+    """Turn bytes into text with plain line ends. With no encoding, they are UTF-8, UTF-16 or Windows-1252."""
     # Left to itself, charset-normalizer takes French Windows-1252 for cp1250, and rejects text that looks messy.
     candidates = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
     matches = from_bytes(data, cp_isolation=candidates, threshold=100, preemptive_behaviour=False)
@@ -83,6 +88,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
 
 
 def json_lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
+    """Give the number and the value of each line that is not blank."""
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
@@ -92,5 +98,5 @@ def json_lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
 
 
 def well_formed(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot carry."""
+    """Replace any half of a surrogate pair, which JSON can spell and UTF-8 cannot carry."""
     return text.encode(errors="replace").decode()

@@ -35,9 +35,9 @@ MOST_NEEDED = {
 
 
 def make_app(arguments: list[str]) -> typer.Typer:
-    """Only a command that is named gets its flags, since loading the spec would double the time of `--help`."""
+    """Make the application. Only a command that is named gets its flags, since those double the time of `--help`."""
     app = typer.Typer(
-        cls=CommandGroup,
+        cls=_CommandGroup,
         help="How much of its context does this language model really use?",
         epilog=(
             "Start with `ucurve demo`. `ucurve COMMAND --help` lists a command's options.\n\n"
@@ -51,7 +51,7 @@ def make_app(arguments: list[str]) -> typer.Typer:
     for panel, commands in PANELS.items():
         for command in commands:
             function = command.function if isinstance(command, WithOptions) else command
-            register = app.command(function.__name__, cls=Command, help=function.__doc__, rich_help_panel=panel)
+            register = app.command(function.__name__, cls=_Command, help=function.__doc__, rich_help_panel=panel)
             register(_with_flags(command, arguments) if isinstance(command, WithOptions) else function)
     return app
 
@@ -65,6 +65,7 @@ def _with_flags(command: WithOptions, arguments: list[str]) -> Callable[..., Non
 
 
 def main() -> None:
+    """Run the `ucurve` command, and exit with its code."""
     # The SDKs and pandas import a million lasting objects, which the collector would otherwise walk again and again.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
@@ -100,7 +101,7 @@ def _run(arguments: list[str]) -> None:
         complain(f"Unforeseen error. {cause}\nSet UCURVE_TRACEBACK=1 to see where it arose.", Exit.INCOMPLETE)
 
 
-class Command(TyperCommand):
+class _Command(TyperCommand):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         by_name = {option.name: option for option in self.params if isinstance(option, TyperOption)}
         first = [by_name[name] for name in MOST_NEEDED.get(self.name or "", ())]
@@ -111,7 +112,7 @@ class Command(TyperCommand):
         super().format_help(ctx, formatter)
 
 
-class CommandGroup(TyperGroup):
+class _CommandGroup(TyperGroup):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _show_no_type_for_switches(self.get_params(ctx))
         super().format_help(ctx, formatter)

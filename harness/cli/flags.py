@@ -22,6 +22,7 @@ from harness.store.folder import RunFolder
 
 
 def with_flags(command: WithOptions, arguments: list[str]) -> Callable[..., None]:
+    """Give the command as a function whose parameters are its flags, for Typer to read."""
     options = _options_of(command, arguments)
     own = inspect.signature(command.function).parameters
     switches = [switch for switch in fields(Switches) if "switches" in own and switch.name not in command.without]

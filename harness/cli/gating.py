@@ -17,6 +17,7 @@ from harness.stats.projections import USUAL_FLIPS
 def carry_out_a_gate(
     base: Any, new: Any, *, terms: dict[str, Any], switches: Switches, markdown: bool, fresh: bool
 ) -> NoReturn:
+    """Run or forecast a gate, print its review, and exit by its verdict."""
     if switches.dry_run:
         _print_forecast(harness.gate_forecast(base, new, **terms), switches)
         sys.exit(Exit.DONE)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Exit(IntEnum):
+    """The exit codes."""
+
     DONE = 0
     MISSED = 1
     BAD_INPUT = 2
@@ -35,20 +37,23 @@ EXIT_OF_VERDICT: dict[str | None, Exit] = {
 
 @cache
 def side_console() -> Console:
-    """One console, so that notes print above the progress bar and not through it."""
+    """Give the one console of standard error, so that notes print above the progress bar and not through it."""
     return make_console(stderr=True)
 
 
 def tell(text: str, style: str = "") -> None:
+    """Print a line on standard error."""
     say(side_console(), text, style)
 
 
 def complain(text: str, code: Exit) -> NoReturn:
+    """Print an error, and exit with the code."""
     tell(text, "red")
     raise SystemExit(code)
 
 
 def print_json(document: object) -> None:
+    """Print a document on standard output, as strict JSON."""
     print(json.dumps(document, indent=1, allow_nan=False))
 
 
@@ -71,6 +76,8 @@ def tell_the_verdict(review: "Review", opening: str = "") -> None:
 
 
 class Notes(logging.Handler):
+    """A log handler that shows each note on standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         tell(record.getMessage(), "yellow")
 
@@ -86,6 +93,7 @@ class _Pipe(io.FileIO):
 
 
 def survive_closed_pipes() -> None:
+    """Make both output streams outlast a reader that has gone, and a console that lacks some character."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:

@@ -25,6 +25,7 @@ LOG_EVERY_SECONDS = 30
 
 
 def describe_forecast(forecast: Forecast) -> str:
+    """Put a forecast's trials, tokens and cost into words."""
     text = f"{forecast.trials:,} trials and {forecast.controls} controls, {forecast.input_tokens:,} input tokens"
     if forecast.scorer_tokens:
         cost = "at an unknown price" if forecast.scorer_cost is None else dollars(forecast.scorer_cost)
@@ -55,6 +56,8 @@ def _agrees() -> bool:
 
 
 class ProgressBar(Observer):
+    """The command line's observer. It asks before a dear run, and draws a bar or writes lines for a log."""
+
     def __init__(self, *, may_ask: bool) -> None:
         self.path: Path | None = None
         self._may_ask = may_ask and sys.stdin is not None and sys.stdin.isatty()

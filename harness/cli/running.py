@@ -27,6 +27,7 @@ _RESUME = "Once the cause is mended, the same command asks again for what is mis
 
 
 def carry_out(specs: list[Spec], switches: Switches) -> NoReturn:
+    """Run or forecast a spec, or a study of several. Print the results, and exit by their verdict."""
     least_accuracy = values.parse(values.Share, switches.min_accuracy, "--min-accuracy")
     if switches.dry_run:
         _print_forecast(harness.forecast(specs[0] if len(specs) == 1 else specs), switches)
@@ -125,6 +126,7 @@ def _print_forecast(forecast: Forecast, switches: Switches) -> None:
 
 
 def print_inputs(console: Console, forecast: Forecast) -> None:
+    """Print which of the user's files would be sent, and which were skipped."""
     for given in forecast.inputs:
         say(console, f"From {given.option}, this would be sent:", "bold")
         for kind in given.kinds:
@@ -142,6 +144,7 @@ def _some_of(names: list[str]) -> str:
 
 @contextmanager
 def progress_bar(switches: Switches, fresh: bool) -> Iterator[ProgressBar]:
+    """Show a bar while the block runs, and turn Ctrl-C into advice on how to resume."""
     bar = ProgressBar(may_ask=not switches.yes)
     try:
         yield bar
@@ -175,6 +178,7 @@ def _would_gain_by_a_resume(run: Run) -> bool:
 
 
 def say_if_nothing_was_asked(console: Console, runs: list[Run]) -> None:
+    """Print the date of the results, if all of them were stored already."""
     times = [datetime.fromisoformat(run.answered_at) for run in runs if run.answered_at]
     if any(run.asked for run in runs) or not times:
         return

@@ -19,6 +19,7 @@ _BRIEF_CHARACTERS = 100
 
 
 def show_trials(path: Path, trial_id: str | None, outcomes: list[str], folder: Path | None, as_json: bool) -> None:
+    """Print one trial whole or list several, and export their requests if a folder is given."""
     if trial_id and outcomes:
         raise InputError("Give either a trial's id or --outcome, and not both.")
     wanted = [_outcome(str(name)) for names in outcomes for name in values.entries(names)]

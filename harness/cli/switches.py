@@ -29,7 +29,7 @@ def _switch(name: str, text: str, metavar: str | None = None) -> Any:
 
 @dataclass(frozen=True)
 class Switches:
-    """What to do around a run."""
+    """The flags that say what to do around a run, and are no part of its spec."""
 
     like: Annotated[Path | None, _switch("--like", "Take the spec from a stored run. Flags win", "RUN")] = None
     dry_run: Annotated[bool, _switch("--dry-run", "Print the trials, tokens and cost, and send nothing")] = False
@@ -42,6 +42,8 @@ class Switches:
 
 @dataclass(frozen=True)
 class WithOptions:
+    """A command, with the options of the spec that it takes as flags."""
+
     function: Callable[..., None]
     """It takes `options`, perhaps `switches`, and may have arguments of its own."""
     headings: Collection[str]
@@ -53,5 +55,5 @@ class WithOptions:
 def with_options(
     *headings: str, also: Collection[str] = (), without: Collection[str] = ()
 ) -> Callable[[Callable[..., None]], WithOptions]:
-    """The command gets a flag for each option under the headings, and for each option of a plug-in that it names."""
+    """Give a command a flag for each option under the headings, and for each option of a plug-in that it names."""
     return lambda function: WithOptions(function, headings, also, without)

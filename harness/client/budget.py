@@ -20,7 +20,7 @@ _CHARACTERS_A_TOKEN = 3
 
 
 class BudgetError(MeasurementError):
-    """The next request could pass a cap."""
+    """The error that stops a run whose next request could pass a cap."""
 
     def __init__(self, message: str, option: Literal["max_cost", "max_input_tokens"]) -> None:
         super().__init__(message)
@@ -28,6 +28,8 @@ class BudgetError(MeasurementError):
 
 
 class Budget:
+    """A run's caps on tokens and dollars, with what has been spent and reserved against them."""
+
     def __init__(self, spec: Spec, spending: Spending, elsewhere: Callable[[], Total] = Total) -> None:
         """`elsewhere` gives what other runs have used of the same caps."""
         self.spending = spending
@@ -40,11 +42,11 @@ class Budget:
         self._numbers = count(1)
 
     def new_name(self) -> str:
-        """For an attempt or a batch. No other process will use it, so that folders can be merged."""
+        """Make a name for an attempt or a batch. No other process will use it, so that folders can be merged."""
         return f"{self._process}-{next(self._numbers)}"
 
     def refusal(self, tokens: int, cost: float) -> BudgetError | None:
-        """Why so much more cannot be reserved, if it cannot."""
+        """Give the reason why so much more cannot be reserved, or None if it can."""
         total = Total.of([self.spending.total, self._elsewhere()])
         if total.input_tokens + total.reserved_tokens + tokens > self._max_tokens:
             return BudgetError(_explanation(f"--max-input-tokens {self._max_tokens:,}", total), "max_input_tokens")
@@ -53,7 +55,7 @@ class Budget:
         return None
 
     async def wait_for_room(self, tokens: int, cost: float) -> bool:
-        """True if there is room now. False after a request in flight has landed, which may have made some."""
+        """Give True if there is room now, or else False once a request has landed, which may have made some."""
         refusal = self.refusal(tokens, cost)
         if refusal is None:
             return True
@@ -81,6 +83,8 @@ def _explanation(cap: str, total: Total) -> str:
 
 @dataclass
 class Account:
+    """One payer's dealings with the budget: a reserve before each attempt, and a bill after it."""
+
     payer: str
     provider: Provider
     knowledge: ServerKnowledge
@@ -88,7 +92,7 @@ class Account:
     budget: Budget
 
     def reserve_for(self, trial: Trial, attempt: str, rate: float = 1.0) -> Charge:
-        """The most that one attempt can cost. It is not yet written."""
+        """Give the most that one attempt can cost, as a charge that is not yet written."""
         read, output = self.knowledge.most_tokens(trial), self.provider.most_output(trial)
         cost = rate * self.prices.most(read, output) if self.prices.known else None
         return Charge(attempt, trial.point.id, self.payer, "reserved", read, output, rate=rate, cost=cost)
@@ -129,6 +133,7 @@ class Account:
 
 
 def price_of(charge: Charge, prices: Prices) -> float:
+    """Give a charge's cost in USD. That of a reserve is the most that it can come to."""
     read, output = charge.input_tokens, charge.output_tokens
     if charge.state == "reserved":
         return charge.rate * prices.most(read, output)

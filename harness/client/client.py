@@ -24,7 +24,7 @@ _LONGEST_PAUSE_SECONDS = 15
 
 
 class Pacer:
-    """Concurrency halves when the server throttles, and creeps back with every success."""
+    """The turnstile of one model's requests. Concurrency halves when the server throttles, and then creeps back."""
 
     def __init__(self, concurrency: int, rpm: float | None, tpm: int | None) -> None:
         self.in_flight = 0
@@ -80,7 +80,7 @@ class Effort:
 
 
 class ModelClient:
-    """Sends one model's requests."""
+    """The sender of one model's requests. It paces them, pays for them and retries them."""
 
     def __init__(self, provider: Provider, knowledge: ServerKnowledge, account: Account) -> None:
         spec = provider.spec
@@ -104,7 +104,7 @@ class ModelClient:
         self._stopping.set()
 
     async def ask(self, trial: Trial, effort: Effort | None = None) -> Reply | Failure:
-        """The reply, or the last failure. Raises MeasurementError if the whole run must stop."""
+        """Give a trial's reply, or its last failure. Raises MeasurementError if the whole run must stop."""
         retrying = AsyncRetrying(
             retry=retry_if_result(lambda result: isinstance(result, Failure) and result.kind in WORTH_RETRYING),
             stop=self._new_patience(),

@@ -16,18 +16,20 @@ _SAMPLE_TOKENS = 900
 
 
 def could_be_a_count(ours: int, theirs: int) -> bool:
-    """Some servers report a few tokens whatever the prompt."""
+    """Say whether a server's figure may be a real count. Some report a few tokens whatever the prompt."""
     return theirs > min(TOO_FEW_FOR_A_PROMPT, ours // 4)
 
 
 class CountPair(NamedTuple):
+    """One prompt's size in our tokens and in the server's."""
+
     ours: int
     theirs: int
 
 
 @dataclass(frozen=True)
 class CountScale:
-    """theirs = overhead + ratio × ours. The overhead is the chat template."""
+    """The line from our count to the server's: theirs = overhead + ratio × ours. The overhead is the template."""
 
     ratio: float = 1.0
     overhead: float = 0.0
@@ -57,7 +59,7 @@ class CountScale:
         return cls(ratio, base.theirs - ratio * base.ours, exact, learned=True)
 
     def on_sample(self, sample: CountPair) -> "CountScale":
-        """The scale for a text of which this is a sample."""
+        """Give the scale for a text of which this is a sample."""
         if self.exact and abs(sample.theirs - self.expected(sample.ours)) <= 4:
             return self
         ratio = max(0, sample.theirs - self.overhead) / sample.ours
@@ -75,7 +77,7 @@ class CountScale:
         return round(self.expected(ours) * (1 + self._tolerance)) + _TEMPLATE_TOKENS
 
     def ours_for(self, theirs: int) -> int:
-        """A size in our tokens that the server should count as just under `theirs`."""
+        """Give a size in our tokens that the server should count as just under `theirs`."""
         aim = theirs * (0.998 if self.exact else 0.985)
         return int((aim - self.overhead) / self.ratio)
 
@@ -87,7 +89,7 @@ class CountScale:
 
 
 def fixed_count(readings: list[CountPair]) -> int | None:
-    """The count that a server gives whatever the prompt, if the controls show that it does."""
+    """Give the count that a server reports whatever the prompt, if the controls show that it does so."""
     counts = {reading.theirs for reading in readings}
     if not counts:
         return None
@@ -100,7 +102,7 @@ def fixed_count(readings: list[CountPair]) -> int | None:
 
 
 def sample_of(text: str, tokens: int) -> str:
-    """Evenly spaced slices: short enough not to be cut, and as dense in tokens as the whole."""
+    """Give evenly spaced slices of a text: short enough not to be cut, and as dense in tokens as the whole."""
     step = max(1, len(text) // _SLICES)
     width = max(1, round(step * min(0.5, _SAMPLE_TOKENS / tokens)))
     return "".join(text[start : start + width] for start in range(0, len(text), step))

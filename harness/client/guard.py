@@ -15,6 +15,8 @@ from haystacks.text import well_formed
 
 
 class Guard:
+    """The wrapper around a provider, which makes each attempt end in a clean reply or a failure."""
+
     def __init__(self, provider: Provider, knowledge: ServerKnowledge) -> None:
         self._provider = provider
         self._knowledge = knowledge
@@ -57,7 +59,7 @@ class Guard:
                 return reply
 
     def vet(self, result: Reply | Failure) -> Reply | Failure:
-        """The result, fit to be stored. A reply that is not known to have finished becomes a failure that holds it."""
+        """Make a result fit to be stored. A reply that is not known to have finished becomes a failure."""
         if isinstance(result, Failure):
             return self.redacted(result)
         text = result.text if isinstance(result, Reply) else result

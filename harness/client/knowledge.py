@@ -96,7 +96,7 @@ class ServerKnowledge:
         return token_bound.most_tokens(trial, self.learned, self._has_had_a_reply)
 
     def note_count(self, trial: Trial, counted: int | None, reserved: int) -> None:
-        """Any reply may widen the bound on counts. Only the first narrows it, since a later one may have been cut."""
+        """Take in a count. Any may widen the bound, but only the first narrows it, as a later one may be cut."""
         self._has_had_a_reply = True
         if counted is None:
             return

@@ -15,7 +15,7 @@ _DEARER_SERVICES = {"service_tier": ("priority", "scale"), "speed": ("fast",), "
 
 @dataclass(frozen=True)
 class Rates:
-    """USD a million tokens."""
+    """A price that the user gave, in USD a million tokens."""
 
     input: float
     output: float
@@ -31,7 +31,7 @@ class Rates:
 
 
 class Prices:
-    """The user's price if there is one, else the vendor's list price if that is known."""
+    """A model's prices: the user's if there are any, and else the vendor's list prices if those are known."""
 
     def __init__(self, provider: Provider) -> None:
         spec = provider.spec
@@ -46,7 +46,7 @@ class Prices:
             raise InputError(f"--max-cost needs a price, and that of {spec.model} is unknown. Give --price IN,OUT.")
 
     def cost(self, read: int, output: int, cached: int = 0, written: int = 0) -> float:
-        """`read` includes the tokens read from the cache and those written to it. An unknown price gives 0."""
+        """Give a request's USD, or 0 if unknown. `read` includes the tokens read from and written to the cache."""
         cached = min(cached, read)
         written = min(written, read - cached)
         if self._rates:
@@ -59,7 +59,7 @@ class Prices:
         return 0.0
 
     def most(self, read: int, output: int) -> float:
-        """The most that a request can cost, whatever the cache does with it."""
+        """Give the most that a request can cost, whatever the cache does with it."""
         costs = [self.cost(read, output), self.cost(read, output, written=read)]
         if self._rates:
             costs.append(self.cost(read, output, cached=read))

@@ -44,5 +44,6 @@ def _scaled(known: CountedPrompt, trial: Trial, template_at_most: int) -> float:
 
 
 def byte_bound(makeup: Makeup) -> int:
+    """Give a count that no tokenizer passes: one token a byte, with room for a chat template."""
     size = makeup.letters + makeup.digits + makeup.symbols + makeup.non_ascii
     return size + makeup.messages * _WORST_RATES.messages // 3 + _TEMPLATE_ALLOWANCE

@@ -20,6 +20,7 @@ _WINDOW_SETTINGS = {
 
 
 def window_advice(engine: str | None) -> str:
+    """Say which setting of an engine gives it more room."""
     if engine == "mistralrs":  # It runs in this process, and has no such setting.
         return "Use shorter lengths."
     setting = _WINDOW_SETTINGS.get(engine or "", "OLLAMA_CONTEXT_LENGTH or num_ctx, -c, --max-model-len")
@@ -27,7 +28,7 @@ def window_advice(engine: str | None) -> str:
 
 
 class Window:
-    """One for each kind of text, since the ratio between two tokenizers depends on that."""
+    """How much of one kind of text a server can read. The ratio between two tokenizers depends on the kind."""
 
     def __init__(self, knowledge: ServerKnowledge, output_cap: int, longest_read: int) -> None:
         self.output_cap = output_cap
@@ -62,7 +63,7 @@ class Window:
         return Failure(Kind.OVERFLOW, f"Not sent: {cause}.", advice=advice)
 
     def with_room_for_output(self, trial: Trial, result: Reply | Failure) -> Trial | None:
-        """Some servers want room for the whole output cap. Gives the trial to try again, if its prompt alone fits."""
+        """Give the trial with a lower output cap, if the server refused it only for lack of room for the reply."""
         if not isinstance(result, Failure) or result.kind is not Kind.OVERFLOW:
             return None
         if result.window:
@@ -84,7 +85,7 @@ class Window:
         self._shortest_overflow = math.inf
 
     def refused_for_their_length(self) -> list[Record]:
-        """Refusals in unknown words that began at some length, as the overflows that they are."""
+        """Give the refusals in unknown words that began at some length, as the overflows that they are."""
         if not self._longest_read:
             return []
         beyond = [record for record in self._refused if record.prompt_tokens > 1.02 * self._longest_read]

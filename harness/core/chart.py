@@ -14,19 +14,23 @@ _DASHES: tuple[Dashes, ...] = ("solid", "dashed", "dashdot")
 
 @dataclass(frozen=True)
 class Style:
+    """How a line is drawn."""
+
     colour: str = "#000000"
     marker: Marker = "none"
     dashes: Dashes = "solid"
 
     @classmethod
     def numbered(cls, number: int) -> "Style":
-        """The numbers of colours and of markers have no common factor, so 56 pairs go by before one repeats."""
+        """Give the n-th style. 56 pairs of a colour and a marker go by before one repeats."""
         dashes = _DASHES[number // len(_COLOURS) % len(_DASHES)]
         return cls(_COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)], dashes)
 
 
 @dataclass(frozen=True)
 class Line:
+    """A named series of points, with their intervals if they have any."""
+
     name: str
     style: Style
     x: list[float]
@@ -47,6 +51,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Axis:
+    """A panel's horizontal axis."""
+
     label: str
     start: float
     end: float
@@ -54,7 +60,7 @@ class Axis:
     is_log: bool = False
 
     def spread_out(self, lines: list[Line]) -> list[Line]:
-        """Each is moved a little to one side, so that their intervals do not hide one another."""
+        """Move each line a little to one side, so that their intervals do not hide one another."""
         step = min(0.012, 0.06 / max(1, len(lines)))
         moved = []
         for number, line in enumerate(lines):
@@ -72,6 +78,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Panel:
+    """One plot of a chart. Its vertical axis is a share."""
+
     title: str
     axis: Axis
     lines: list[Line]
@@ -84,6 +92,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Chart:
+    """A titled set of panels with one legend."""
+
     title: str
     panels: list[Panel]
     measure: str = "Accuracy"

@@ -12,10 +12,11 @@ log = logging.getLogger("harness")
 
 
 class MeasurementError(RuntimeError):
-    """The input was fine, but the model could not be measured: a rejected key, a spent budget, a full disk."""
+    """The error of a model that could not be measured, on good input: a rejected key, a spent budget."""
 
 
 def from_extra(module: str, extra: str) -> Any:
+    """Import an optional module, or say which extra installs it."""
     try:
         return importlib.import_module(module)
     except ImportError:

@@ -13,7 +13,7 @@ Evidence = ParamSpec("Evidence")
 
 
 class Stage(StrEnum):
-    """In the order in which they are shown."""
+    """The part that a finding plays in a review. They are shown in this order."""
 
     SPOILER = "spoiler"
     """It spoils the measurement."""
@@ -24,6 +24,8 @@ class Stage(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """A sentence about a run, with the evidence that it was made from."""
+
     kind: str
     stage: Stage
     text: str
@@ -33,7 +35,7 @@ class Finding:
 
     @property
     def lead(self) -> str:
-        """Its text without the command that a next step ends in."""
+        """The text without the command that a next step ends in."""
         return self.text.removesuffix(self.evidence.get("command", "")).strip()
 
     def of(self, subject: str) -> "Finding":
@@ -66,7 +68,7 @@ def next_step(kind: str, advice: str, command: str) -> Finding:
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    """By stage, and with only the first of the next steps."""
+    """Sort findings by their stage, and keep only the first of the next steps."""
     given = list(findings)
     by_stage = {stage: [found for found in given if found.stage is stage] for stage in Stage}
     del by_stage[Stage.NEXT_STEP][1:]

@@ -25,6 +25,8 @@ CutOff = Literal["answer", "thinking", "window"]
 
 
 class Outcome(StrEnum):
+    """How a trial ended. The first five have a score."""
+
     HIT = "hit"
     MISS = "miss"
     DECOY = "decoy"
@@ -43,7 +45,7 @@ SCORED = (Outcome.HIT, *FAILED_ANSWERS)
 
 @dataclass
 class Record:
-    """One line of trials.jsonl. docs/run-format.md describes the fields."""
+    """A trial and what became of it: one line of trials.jsonl. docs/run-format.md describes the fields."""
 
     id: str
     task: str

@@ -37,6 +37,8 @@ class Premise:
 
 
 class Table(NamedTuple):
+    """A titled table of text."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -58,7 +60,7 @@ class Table(NamedTuple):
 
 
 def in_two_lines(text: str) -> str:
-    """An estimate over its interval."""
+    """Put an estimate's interval on a line of its own, for a table's cell."""
     return text.replace(" (", "\n(", 1)
 
 

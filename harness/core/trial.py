@@ -29,7 +29,7 @@ MIN_COVERAGE = 0.95
 
 
 def is_covered(scored: Any, planned: Any) -> Any:
-    """Whether enough were scored. It takes numbers, or columns of them."""
+    """Say whether enough trials were scored. It takes numbers, or columns of them."""
     return scored >= MIN_COVERAGE * planned
 
 
@@ -41,6 +41,7 @@ _TOKENS_OF_A_TAG = 5
 
 
 def new_tag() -> str:
+    """Draw a number to open a prompt with, so that no cache has seen the prompt."""
     return str(10**11 + secrets.randbelow(9 * 10**11))
 
 
@@ -65,6 +66,8 @@ class Point(NamedTuple):
 
 
 class Message(NamedTuple):
+    """One turn of a prompt."""
+
     role: Literal["system", "user", "assistant"]
     content: str
     tool: bool = False
@@ -72,6 +75,8 @@ class Message(NamedTuple):
 
 
 class Span(NamedTuple):
+    """A stretch of a prompt, by its offsets."""
+
     start: int
     end: int
 
@@ -89,6 +94,8 @@ class Makeup(NamedTuple):
 
 
 class AnswerKey(NamedTuple):
+    """A question with its right answers, as a scorer checks them beforehand."""
+
     question: str
     answers: Sequence[str]
     wants_all: bool = False
@@ -96,7 +103,7 @@ class AnswerKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Truth:
-    """What only the scorer and the simulator may see."""
+    """A trial's answer and its evidence, which only the scorer and the simulator may see."""
 
     answers: tuple[str, ...]
     """Alternative answers, of which one is enough, unless `answer_depths` is set."""
@@ -170,7 +177,7 @@ class Trial:
         return replace(self, concessions=concessions, cache_marks=marks)
 
     def with_tag(self, tag: str | None) -> "Trial":
-        """In place of the one that it has, if any."""
+        """Give the trial with this tag, in place of any that it has."""
         if tag == self.tag:
             return self
         old, new = _tag_line(self.tag), _tag_line(tag)
@@ -196,7 +203,7 @@ class Trial:
 
     @cached_property
     def makeup(self) -> Makeup:
-        """That of a long prompt is estimated from evenly spaced characters."""
+        """What the prompt consists of. For a long one it is estimated from evenly spaced characters."""
         step = (len(self.text) // _SAMPLED_CHARACTERS) | 1  # An odd step does not keep time with a table's columns.
         sample = self.text[::step].encode()
         no_letters = sample.translate(None, _LETTERS)
@@ -231,6 +238,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Reply:
+    """What a model gave back for one prompt. Only the text is needed."""
+
     text: str
     stop_reason: str | None = None
     hit_output_cap: bool = False

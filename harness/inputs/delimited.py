@@ -18,6 +18,8 @@ Row = dict[str, Any]
 
 
 class PlacedRow(NamedTuple):
+    """A row of a file, with the words that lead the user to it."""
+
     place: str
     """Where the user will find it, such as "Row 7 of questions.xlsx"."""
     cells: Row
@@ -75,20 +77,24 @@ def _closes_its_quotes(lines: list[str], separator: str) -> bool:
 
 
 def column_name(name: object) -> str:
+    """Give a column's name in lower case, with underscores between its words."""
     return re.sub(r"[\W_]+", "_", str(name).lower().replace("%", " percent")).strip("_")
 
 
 def is_header(cells: Sequence[object], keys: Collection[str]) -> bool:
+    """Say whether a row has several cells, one of which names a column that is sought."""
     return len(cells) > 1 and any(column_name(name) in keys for name in cells)
 
 
 def note_repeated_columns(header: Sequence[object], path: Path) -> None:
+    """Warn of each name that a header has more than once."""
     for name, count in Counter(map(column_name, header)).items():
         if name and count > 1:
             log.warning("%s has %d columns named %s. Only the last is read.", path, count, name)
 
 
 def no_header(path: Path, keys: Sequence[str], first_rows: Iterable[Sequence[object]]) -> InputError:
+    """Make the error for a file whose first rows hold no header with one of the keys."""
     widest = max(([str(cell)[:40] for cell in row if cell != ""] for row in first_rows), key=len, default=[])
     seen = f" Its columns seem to be: {', '.join(widest[:20])}." if len(widest) > 1 else ""
     return InputError(f"{path} has no header with a {keys[0]!r} column and at least one more.{seen}")

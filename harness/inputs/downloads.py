@@ -10,11 +10,12 @@ from harness.core.errors import InputError, MeasurementError, log
 
 
 def cache_path(*parts: str) -> Path:
+    """Give a path in ucurve's own cache."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ucurve", *parts)
 
 
 def model_file(name: str, file: str) -> Path:
-    """A file from the hub lies in a folder that is named after its commit."""
+    """Give one of a model's files. One from the hub lies in a folder that is named after its commit."""
     if folder := _own_folder(name):
         return folder / file
 
@@ -25,7 +26,7 @@ def model_file(name: str, file: str) -> Path:
 
 
 def model_folder(name: str, patterns: list[str]) -> Path:
-    """From the hub, it has the repository's top-level files that match."""
+    """Give a model's folder. From the hub, only the top-level files that match are fetched."""
     if folder := _own_folder(name):
         return folder
 
@@ -38,7 +39,7 @@ def model_folder(name: str, patterns: list[str]) -> Path:
 
 
 def data_files(name: str, revision: str, files: list[str]) -> list[Path]:
-    """Of a data set on the hub. Their size is said before any is fetched."""
+    """Give some files of a data set on the hub. Their size is said before any is fetched."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     place: dict[str, Any] = {"repo_type": "dataset", "revision": revision}

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class PlugInError(InputError):
-    """The user's code cannot be loaded, or is not what it should be."""
+    """The error of a user's code that cannot be loaded, or is not what it should be."""
 
 
 class _Import(NamedTuple):
@@ -32,7 +32,7 @@ _imports: dict[str, _Import] = {}
 
 
 def load_callable(reference: str) -> Any:
-    """MODULE:NAME, where the module is installed or lies in the current folder."""
+    """Give the function or class MODULE:NAME, where the module is installed or lies in the current folder."""
     module, name = _split(reference)
     try:
         found = getattr(_import(module).module, name)
@@ -44,7 +44,7 @@ def load_callable(reference: str) -> Any:
 
 
 def revision_of(reference: str) -> str:
-    """A hash of the source of MODULE:NAME, and of the user's other modules that it imports."""
+    """Hash the source of MODULE:NAME, and of the user's other modules that it imports."""
     function = load_callable(reference)
     module, _ = _split(reference)
     loaded = _imports[module]
@@ -53,7 +53,7 @@ def revision_of(reference: str) -> str:
 
 
 def reference_to(function: object) -> str:
-    """What a function that was given as an object is called in the run folder."""
+    """Give the name under which a function that was given as an object is stored."""
     named: Any = function if hasattr(function, "__qualname__") else type(function)
     return f"{PREFIX}{named.__module__}:{named.__qualname__}"
 
@@ -90,7 +90,7 @@ def _forget(files: list[Path]) -> None:
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Unlike asyncio.to_thread, this has no cap on concurrency, and Ctrl-C does not wait for the work to end."""
+    """Run work in a thread. Unlike asyncio.to_thread, there is no cap, and Ctrl-C does not wait for the work."""
     result: Future[T] = Future()
 
     def run() -> None:
@@ -108,5 +108,6 @@ async def in_thread(work: Callable[[], T]) -> T:
 
 
 async def call_sync_or_async(work: Callable[[], Any]) -> Any:
+    """Call the user's function in a thread, and await its result if that can be awaited."""
     result = await in_thread(work)
     return await result if inspect.isawaitable(result) else result

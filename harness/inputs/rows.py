@@ -27,7 +27,7 @@ _ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
 
 
 def read_rows(path: Path, keys: Sequence[str], aliases: Mapping[str, str], encoding: str | None = None) -> list[Row]:
-    """The file's rows, with each column under its own name or its alias's."""
+    """Read a file's rows, with each column under its own name or its alias's."""
     names = [*keys, *(alias for alias, name in aliases.items() if name in keys)]
     return [renamed(row.cells, aliases) for row in read_placed_rows(path, names, encoding)]
 
@@ -38,7 +38,7 @@ def read_placed_rows(
     encoding: str | None = None,
     unwrap: Callable[[Row], Iterable[Row]] = lambda row: [row],
 ) -> list[PlacedRow]:
-    """With tidy column names and no blank cells. The header is the first with one of `keys`.
+    """Read a file's rows, with tidy column names and no blank cells. The header is the first with one of `keys`.
 
     `unwrap` gives the rows that a JSON object stands for.
     """
@@ -50,7 +50,7 @@ def read_placed_rows(
     else:
         lines = (line + "\n" for line in read_text(path, encoding).split("\n"))
         rows = list(delimited_rows(lines, path, keys))
-    tidy = (PlacedRow(place, tidied(cells)) for place, cells in rows)
+    tidy = (PlacedRow(place, _tidied(cells)) for place, cells in rows)
     rows = [row for row in tidy if row.cells]
     if not rows:
         raise InputError(f"{path} has no rows.")
@@ -58,11 +58,12 @@ def read_placed_rows(
 
 
 def renamed(row: Row, aliases: Mapping[str, str]) -> Row:
+    """Give the row with each aliased column under its usual name."""
     return {aliases.get(name, name): value for name, value in row.items()}
 
 
 def json_objects(text: str, name: str) -> list[Row]:
-    """From a JSON list, a lone object, or JSON lines."""
+    """Read the objects of a JSON list, of a lone object, or of JSON lines."""
     try:
         document = json.loads(text)
     except ValueError as error:
@@ -75,7 +76,7 @@ def json_objects(text: str, name: str) -> list[Row]:
     return objects
 
 
-def tidied(row: Row) -> Row:
+def _tidied(row: Row) -> Row:
     return {column_name(name): value for name, value in row.items() if value not in ("", None)}
 
 
@@ -121,6 +122,7 @@ def _cell_value(value: Any) -> Any:
 
 
 def stream_rows(path: Path, encoding: str | None) -> Iterator[Row]:
+    """Read the rows of a Parquet, JSONL or CSV file one at a time, since it may not fit in memory."""
     kind = kind_of(path)
     if kind not in LARGE_FILE_KINDS:
         raise InputError(f"{path} is not a Parquet, JSONL or CSV file, going by its name.")
@@ -131,7 +133,7 @@ def stream_rows(path: Path, encoding: str | None) -> Iterator[Row]:
         try:
             with _opened(path, encoding) as lines:
                 if kind in (".csv", ".tsv"):
-                    yield from (tidied(row.cells) for row in delimited_rows(lines, path))
+                    yield from (_tidied(row.cells) for row in delimited_rows(lines, path))
                 else:
                     yield from _json_rows(lines, path)
         except UnicodeError:
@@ -141,7 +143,7 @@ def stream_rows(path: Path, encoding: str | None) -> Iterator[Row]:
 
 
 def as_a_list(value: Any) -> list[Any]:
-    """A CSV cell holds a list as JSON, or as Python or numpy prints it."""
+    """Give the list in a cell, which a CSV file holds as JSON, or as Python or numpy prints it."""
     if isinstance(value, str):
         try:
             value = json.loads(value)
@@ -153,7 +155,7 @@ def as_a_list(value: Any) -> list[Any]:
 
 
 def whole_number(value: Any) -> int:
-    """A spreadsheet may have written 4096 as 4096.0."""
+    """Give the integer in a cell. A spreadsheet may have written 4096 as 4096.0."""
     return round(float(value))
 
 
@@ -184,7 +186,7 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
 
 
 def read_printed(text: str) -> Any:
-    """It raises what `ast.literal_eval` raises."""
+    """Read a value as Python or numpy prints it. It raises what `ast.literal_eval` raises."""
     without_arrays = _ARRAY.sub(r"\1", text.strip())
     with_commas = _STRINGS_WITH_NO_COMMA.sub(lambda text: text[1] + ("" if text[2] is None else ", "), without_arrays)
     return ast.literal_eval(with_commas)

@@ -23,12 +23,14 @@ _HARMLESS_NAME = re.compile(r"(?:cache|idempotency)_key$|(?:^|_)(?:bos|eos|pad|u
 
 
 def keys_in_environment() -> list[str]:
-    """What a user's own code may have read, and may repeat in an error."""
+    """Give the keys that a user's own code may have read, and may repeat in an error."""
     values = (value.strip() for name, value in os.environ.items() if _SECRET_VARIABLE.search(name))
     return [value for value in values if len(value) >= 16]
 
 
 class Redactor:
+    """The mask for some keys, in whatever way a reply or an error spells them."""
+
     def __init__(self, keys: Iterable[str]) -> None:
         longest_first = sorted(set(filter(None, keys)), key=len, reverse=True)
         real = [_spellings(key) for key in longest_first if len(key) >= _LEAST_REAL_KEY]
@@ -40,7 +42,7 @@ class Redactor:
         return self._in_replies.sub(MASK, text) if self._in_replies else text
 
     def error(self, text: str) -> str:
-        """On one line, and cut only after the masking, since half a key would not be recognised."""
+        """Mask an error, and put it on one line. It is cut only afterwards, since half a key would not be seen."""
         masked = self._in_errors.sub(MASK, text) if self._in_errors else text
         return " ".join(masked.split())[:MAX_ERROR_CHARACTERS]
 
@@ -58,6 +60,7 @@ def _spellings_of_character(character: str) -> str:
 
 
 def from_environment(variable: str, option: str) -> str:
+    """Give the value of the variable that an option names, which must be set."""
     value = os.environ.get(variable, "").strip()
     if not value:
         # A name in mixed case may be the key itself, given by mistake.
@@ -67,7 +70,7 @@ def from_environment(variable: str, option: str) -> str:
 
 
 def refuse_secrets(parameters: object) -> None:
-    """Parameters are stored and shown, so none may look like a key, at any depth."""
+    """Refuse parameters that look like a key at any depth, since parameters are stored and shown."""
     if isinstance(parameters, list | tuple):
         for entry in parameters:
             refuse_secrets(entry)
@@ -84,14 +87,14 @@ def refuse_secrets(parameters: object) -> None:
 
 
 def header_values(variable: str) -> list[str]:
-    """From one of the SDKs' variables, which have a line of NAME: VALUE for each header."""
+    """Give the values in one of the SDKs' variables, which have a line of NAME: VALUE for each header."""
     lines = os.environ.get(variable, "").splitlines()
     return [line.partition(":")[2].strip() for line in lines]
 
 
 @contextmanager
 def hidden(variables: Iterable[str]) -> Iterator[None]:
-    """The SDKs read these when a client is made, and have no argument that says not to."""
+    """Unset variables while a client is made. The SDKs read them, and have no argument that says not to."""
     values = {name: os.environ.pop(name) for name in variables if name in os.environ}
     try:
         yield

@@ -18,7 +18,7 @@ _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
 def files_digest(paths: Iterable[Path]) -> str:
-    """Of the files' content alone, so that they may move."""
+    """Hash the files' content alone, so that they may move."""
     whole = hashlib.sha256()
     for path in paths:
         with path.open("rb") as file:
@@ -44,7 +44,7 @@ def function_digest(function: Any) -> str:
 
 
 def files_of(module: ModuleType) -> list[Path]:
-    """The module's file, and those of the user's other modules that it imports, directly or through others."""
+    """Give a module's file, and those of the user's other modules that it imports, directly or through others."""
     file = getattr(module, "__file__", None)
     if not file or not Path(file).is_file():
         return []
@@ -57,6 +57,7 @@ def files_of(module: ModuleType) -> list[Path]:
 
 
 def modules_from(files: Iterable[Path]) -> dict[str, ModuleType]:
+    """Give the imported modules that came from these files, by name."""
     paths = set(map(str, files))
     return {
         name: module
@@ -66,7 +67,7 @@ def modules_from(files: Iterable[Path]) -> dict[str, ModuleType]:
 
 
 def were_edited_since_import(files: Iterable[Path]) -> bool:
-    """Whether a function in memory is no longer what its file says, as happens in a notebook."""
+    """Say whether a function in memory is no longer what its file says, as happens in a notebook."""
     return any(map(_differs_from_its_file, modules_from(files).values()))
 
 

@@ -42,6 +42,8 @@ class Piece(NamedTuple):
 
 
 class Tokenizer:
+    """A counter of tokens, which can add up the counts of pieces without counting their text again."""
+
     def __init__(self, count: Callable[[str], int], digest: str) -> None:
         self.count = count
         self.digest = digest
@@ -56,11 +58,11 @@ class Tokenizer:
         return Piece(text, self.count(text), head, tail)
 
     def seam(self, left: Piece, right: Piece) -> int:
-        """How many more tokens two pieces have when joined than apart."""
+        """Count how many more tokens two pieces have when joined than apart."""
         return self._seam(left.tail, right.head)
 
     def total(self, pieces: Sequence[Piece]) -> int:
-        """The count of the pieces' joined text."""
+        """Count the tokens of the pieces' joined text."""
         seams = map(self._seam, map(attrgetter("tail"), pieces), map(attrgetter("head"), pieces[1:]))
         return sum(map(attrgetter("tokens"), pieces)) + sum(seams)
 
@@ -69,7 +71,7 @@ class Tokenizer:
 
 
 def load_tokenizer(name: str) -> Tokenizer:
-    """A tiktoken name, `hf:REPO`, or the path of a tokenizer.json."""
+    """Load a tokenizer by its tiktoken name, `hf:REPO`, or the path of a tokenizer.json."""
     if name.startswith("hf:"):
         return _from_file(model_file(name.removeprefix("hf:"), "tokenizer.json"))
     if name.lower().endswith(".json"):

@@ -10,7 +10,7 @@ from harness.store.progress import Progress
 
 
 class Grid(Plan):
-    """Item by item, so that a run that stops early has still covered every cell evenly."""
+    """The plan that asks every cell, item by item, so that a run which stops early has covered them evenly."""
 
     name = "grid"
     knows_its_trials = True

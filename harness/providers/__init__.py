@@ -9,7 +9,7 @@ __all__ = ["Failure", "Kind", "Provider", "Server", "make_provider"]
 
 
 def make_provider(spec: Spec) -> Provider:
-    """Nothing is contacted or loaded yet."""
+    """Make the provider that --model names. Nothing is contacted or loaded yet."""
     prefix, _, name = spec.model.partition(":")
     is_known = prefix in catalogue.PROVIDERS or catalogue.provider_name(spec.model) != prefix
     if not is_known or (not name and spec.provider_class().needs_name):

@@ -14,6 +14,8 @@ _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 
 
 class AnthropicMessages(Remote):
+    """The provider of `anthropic:`, and of any server that speaks the Messages protocol."""
+
     sdk_name = "anthropic"
     route = "/v1/messages"
     hosted_address = "https://api.anthropic.com"
@@ -45,7 +47,7 @@ class AnthropicMessages(Remote):
 
     @cached_property
     def protocol_version(self) -> str:
-        """The one that the SDK speaks."""
+        """The version of the protocol that the SDK speaks."""
         with self.sdk.Anthropic(base_url=self.address, api_key="unused") as client:
             return str(client.default_headers["anthropic-version"])
 

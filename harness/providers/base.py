@@ -19,7 +19,7 @@ _MAX_COUNT = 10**9
 
 
 class Kind(Enum):
-    """What can be done about a failure."""
+    """The kind of a failure, by what can be done about it."""
 
     TRANSIENT = auto()  # Try again.
     TIMEOUT = auto()  # Try again, but do not take it for an outage that waiting will end.
@@ -42,6 +42,8 @@ _USUALLY_FREE = (Kind.UNREACHABLE, Kind.THROTTLED, Kind.OVERFLOW, Kind.FILTERED,
 
 
 class Failure(Exception):
+    """An attempt that gave no usable reply. A provider raises it."""
+
     def __init__(
         self,
         kind: Kind,
@@ -85,7 +87,7 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Server:
-    """What could be learned without sending a prompt."""
+    """What could be learned of a server without sending it a prompt."""
 
     engine: str | None = None
     window: int | None = None
@@ -95,6 +97,8 @@ class Server:
 
 
 class Provider(Part, ABC):
+    """A way to reach a model. It makes one attempt at a trial, and the client does the pacing and the retries."""
+
     usual_role = Role.MODEL
     usual_heading = MODEL
 
@@ -126,14 +130,14 @@ class Provider(Part, ABC):
 
     @classmethod
     def takes_plain_text(cls, spec: Spec) -> bool:
-        """Whether the prompt reaches the model as it is, with no chat template around it."""
+        """Say whether the prompt reaches the model as it is, with no chat template around it."""
         return False
 
     def check(self) -> None:
         """Refuse, before a run folder is made, a model that plainly cannot be asked."""
 
     async def identify(self) -> dict[str, str]:
-        """What can be learned for free of the model behind the name. If one of these changes, it is another model."""
+        """Give what can be learned for free of the model. If one of these facts changes, it is another model."""
         return {"the model's source": revision_of(self.spec.model)} if self.spec.model.startswith(PREFIX) else {}
 
     async def open(self) -> Server:
@@ -142,7 +146,7 @@ class Provider(Part, ABC):
 
     @abstractmethod
     async def ask(self, trial: Trial) -> Reply:
-        """One attempt. Raises Failure."""
+        """Make one attempt at a trial. Raises Failure."""
 
     async def close(self) -> None:
         """Let go of what `open` took."""
@@ -152,16 +156,16 @@ class Provider(Part, ABC):
         return earlier
 
     def secrets(self) -> list[str]:
-        """What must never be stored or shown, should the model repeat it."""
+        """Give what must never be stored or shown, should the model repeat it."""
         return []
 
     def most_output(self, trial: Trial) -> int:
-        """The most output tokens for which one attempt can be billed."""
+        """Give the most output tokens for which one attempt can be billed."""
         return trial.max_output_tokens
 
 
 def as_count(value: Any) -> int:
-    """A number of tokens, or 0 for whatever cannot be one."""
+    """Give a number of tokens, or 0 for whatever cannot be one."""
     try:
         number = float(value or 0)
     except (TypeError, ValueError, OverflowError):
@@ -170,7 +174,7 @@ def as_count(value: Any) -> int:
 
 
 class Function(Provider):
-    """The function takes the prompt's text or, if its first parameter is named `messages`, the list of messages."""
+    """The provider of a user's function. It gets the prompt's text, or the `messages` if it asks for those."""
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)

@@ -24,12 +24,16 @@ _QUEUE_LIMIT = re.compile(r"Limit: ([\d,]{1,15})")
 
 @dataclass
 class EndedBatch:
+    """The results of a batch that the service has finished with."""
+
     results: Results = field(default_factory=dict)
     otherwise: Failure = field(default_factory=lambda: Failure(Kind.TRANSIENT, "The batch has no result for it."))
     """The fate of a request that has no result."""
 
 
 class BatchService(ABC):
+    """A vendor's service for batches: how to write a request, submit many, and collect their results."""
+
     max_requests: int
     max_bytes: int
     has_a_file_format = False
@@ -41,10 +45,11 @@ class BatchService(ABC):
         self.provider = provider
 
     @abstractmethod
-    def request(self, custom_id: str, body: Json) -> Json: ...
+    def request(self, custom_id: str, body: Json) -> Json:
+        """Wrap a request's body as one line of a batch."""
 
     async def upload(self, lines: list[bytes]) -> str | None:
-        """For a service that takes the requests as a file first. It costs nothing."""
+        """Upload the requests, if the service takes them as a file first. It costs nothing."""
         return None
 
     @abstractmethod
@@ -53,23 +58,27 @@ class BatchService(ABC):
 
     @abstractmethod
     async def candidates(self, submission: Submission) -> list[str]:
-        """The batches on the service that may be this submission, whose answer was lost."""
+        """List the batches on the service that may be this submission, whose answer was lost."""
 
     @abstractmethod
     async def collect(self, batch_id: str) -> EndedBatch | None:
-        """None until the batch has ended."""
+        """Give a batch's results, or None until it has ended."""
 
 
 def is_queue_full(failure: Failure) -> bool:
+    """Say whether a batch was refused because the account's queue has no room for its tokens."""
     return _QUEUE_IS_FULL.search(str(failure)) is not None
 
 
 def queue_limit(failure: Failure) -> int | None:
+    """Give the tokens that the account's queue holds, if the refusal says."""
     limit = _QUEUE_LIMIT.search(str(failure))
     return int(limit[1].replace(",", "") or 0) if limit else None
 
 
 class OpenAIBatches(BatchService):
+    """OpenAI's Batch API."""
+
     max_requests, max_bytes = 50_000, 200_000_000
     has_a_file_format = True
     tags_batches = True
@@ -120,6 +129,8 @@ class OpenAIBatches(BatchService):
 
 
 class AnthropicBatches(BatchService):
+    """Anthropic's Message Batches."""
+
     max_requests, max_bytes = 100_000, 250_000_000
 
     def request(self, custom_id: str, body: Json) -> Json:
@@ -130,7 +141,7 @@ class AnthropicBatches(BatchService):
         return _identifier(await self.provider.client.messages.batches.create(requests=requests))
 
     async def candidates(self, submission: Submission) -> list[str]:
-        """This service has nothing to tag a batch with, so its age and its size must do."""
+        """List the batches of the right age and size, since this service has nothing to tag one with."""
         found = []
         async for batch in self.provider.client.messages.batches.list(limit=100):  # Newest first.
             if batch.created_at and batch.created_at.timestamp() < submission.time - _CLOCK_SLACK_SECONDS:
@@ -159,7 +170,7 @@ def batch_service_of(provider: Provider) -> BatchService:
 
 
 def whole_rows(content: bytes) -> list[Json]:
-    """A torn line costs only its own trial."""
+    """Read the lines of a batch's results that are whole, so that a torn one costs only its own trial."""
     rows = []
     for line in content.splitlines():
         try:
@@ -170,7 +181,7 @@ def whole_rows(content: bytes) -> list[Json]:
 
 
 def read_results(rows: Iterable[Json], read: Callable[[Json], Json | Failure]) -> Results:
-    """Where an id comes up twice, a reply wins over an error."""
+    """Give the result for each custom id. Where an id comes up twice, a reply wins over an error."""
     results: Results = {}
     for row in rows:
         if not isinstance(results.get(row["custom_id"]), dict):
@@ -179,6 +190,7 @@ def read_results(rows: Iterable[Json], read: Callable[[Json], Json | Failure]) -
 
 
 def openai_result(row: Json) -> Json | Failure:
+    """Give the response or the failure in one line of OpenAI's batch results."""
     response = _fields(row.get("response"))
     status, body = response.get("status_code"), response.get("body")
     if isinstance(status, int) and status != 200:

@@ -21,6 +21,8 @@ _FILES = ["*.safetensors", "*.json", "*.jinja"]
 
 
 class Checkpoint(Provider, ABC):
+    """The base of the providers that load a checkpoint's weights into this process."""
+
     max_output_tokens = 256  # Decoding on a CPU is slow.
     max_concurrency = 1
     is_in_plain_sight = True
@@ -41,12 +43,14 @@ class Checkpoint(Provider, ABC):
 
 
 def alternating_turns(trial: Trial) -> list[dict[str, str]]:
-    """Chat templates want the roles to alternate."""
+    """Give the messages with neighbours of one role joined, since chat templates want the roles to alternate."""
     turns = groupby(trial.messages, key=lambda message: message.role)
     return [{"role": role, "content": "\n".join(part.content for part in parts)} for role, parts in turns]
 
 
 class Local(Checkpoint):
+    """The provider of `local:`, which runs a checkpoint with mistralrs."""
+
     async def open(self) -> Server:
         os.environ.setdefault("RUST_LOG", "error")
         try:

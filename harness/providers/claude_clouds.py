@@ -22,7 +22,7 @@ _VERTEX_HOSTS = {
 
 
 class Cloud(AnthropicMessages):
-    """A key in the environment is used if there is one, and the cloud's own chain of credentials otherwise."""
+    """The base of the clouds. It uses a key in the environment, or else the cloud's own chain of credentials."""
 
     hosted_address = ""
     batch_protocol = None
@@ -34,7 +34,8 @@ class Cloud(AnthropicMessages):
         self.defaults.clear()
 
     @abstractmethod
-    def regional_address(self) -> str: ...
+    def regional_address(self) -> str:
+        """Give the address of the service in the user's region."""
 
     @cached_property
     def key(self) -> str:
@@ -47,12 +48,14 @@ class Cloud(AnthropicMessages):
         return {}
 
     def in_the_clouds_form(self, body: Json, without: tuple[str, ...]) -> Json:
-        """The model is named in the address, and the protocol's version in the body."""
+        """Give the body with the protocol's version in it, and without what the address already says."""
         kept = {name: value for name, value in body.items() if name not in without}
         return {"anthropic_version": self.protocol_version} | kept
 
 
 class Bedrock(Cloud):
+    """The provider of `bedrock:`."""
+
     address_variable = "ANTHROPIC_BEDROCK_BASE_URL"
     key_variables = ("AWS_BEARER_TOKEN_BEDROCK",)
     vendor = "aws"
@@ -108,6 +111,8 @@ class Bedrock(Cloud):
 
 
 class Vertex(Cloud):
+    """The provider of `vertex:`."""
+
     address_variable = "ANTHROPIC_VERTEX_BASE_URL"
     key_variables = ("CLOUDSDK_AUTH_ACCESS_TOKEN",)
     vendor = "google"

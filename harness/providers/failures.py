@@ -23,6 +23,8 @@ _A_VERY_LONG_WAIT = 1e9
 
 
 class Rule(NamedTuple):
+    """The statuses and words by which one kind of error is known."""
+
     kind: Kind
     statuses: Container[int]
     words: str
@@ -101,6 +103,7 @@ _DELAY_IN_BODY = re.compile(
 
 
 def classify(status: int, body: str, headers: Mapping[str, str] | None = None) -> Failure:
+    """Turn an HTTP error into a failure, by the first rule that matches it."""
     wait = _delay_in_headers(headers or {})
     if status == 402 and wait is not None:  # OpenRouter's cap on what may be in flight.
         status = 429
@@ -122,7 +125,7 @@ def classify(status: int, body: str, headers: Mapping[str, str] | None = None) -
 
 
 def classify_embedded(error: object, *, may_be_billed: bool = False) -> Failure:
-    """An error that came with status 200, in the body or in a stream."""
+    """Turn an error that came with status 200, in the body or in a stream, into a failure."""
     fields = error if isinstance(error, dict) else {}
     if isinstance(fields.get("error"), dict):
         fields = fields["error"]
@@ -155,6 +158,8 @@ def _delay_in_body(body: str) -> float | None:
 
 
 class Refusal(NamedTuple):
+    """A server's complaint about a request, with what ucurve could change in that request."""
+
     complaint: str
     our_settings: Collection[str]
     cap_field: str
@@ -189,6 +194,7 @@ HABITS: list[tuple[str, Callable[[Refusal], dict[str, Any]]]] = [
 
 
 def conceding(refusal: Refusal) -> Concessions:
+    """Give the concessions that may meet a server's complaint."""
     changes: dict[str, Any] = {}
     for words, concede in HABITS:
         if re.search(words, refusal.complaint, re.IGNORECASE):
@@ -197,6 +203,8 @@ def conceding(refusal: Refusal) -> Concessions:
 
 
 class Ending(Enum):
+    """How a reply ended."""
+
     FINISHED = auto()
     CAPPED = auto()
     WINDOW_FULL = auto()
@@ -219,6 +227,7 @@ REASONS = [
 
 
 def ending_of(reply: Reply) -> Ending:
+    """Tell how a reply ended, from its stop reason."""
     stated = _by_reason(reply.stop_reason) if reply.stop_reason else Ending.UNSTATED
     if reply.hit_output_cap and stated in (Ending.FINISHED, Ending.UNSTATED, Ending.UNKNOWN):
         return Ending.CAPPED

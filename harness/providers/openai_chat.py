@@ -25,6 +25,8 @@ _TOKEN_VARIABLE = "AZURE_OPENAI_AD_TOKEN"
 
 
 class OpenAIChat(Remote):
+    """The provider of `openai:`, and of any server that speaks Chat Completions."""
+
     sdk_name = "openai"
     route = "/chat/completions"
     hosted_address = "https://api.openai.com/v1"
@@ -70,7 +72,7 @@ class OpenAIChat(Remote):
         return fields | self.cache_options(trial.concessions)
 
     def cache_options(self, concessions: Concessions) -> Json:
-        """Without them every prompt is written to the cache, at a quarter more."""
+        """Give the fields without which every prompt is written to the cache, at a quarter more."""
         is_marked = self.marks_cache and not concessions.no_cache_marks
         return {"prompt_cache_options": {"mode": "explicit"}} if is_marked else {}
 
@@ -142,6 +144,8 @@ def _texts(message: Json) -> tuple[str, str]:
 
 
 class Completions(OpenAIChat):
+    """The provider of `completions:`, which sends plain text with no chat template."""
+
     unused_options = ("cache_marks",)
     route = "/completions"
     max_output_tokens = 64
@@ -160,6 +164,8 @@ class Completions(OpenAIChat):
 
 
 class Gemini(OpenAIChat):
+    """The provider of `gemini:`, through Google's route for OpenAI's clients."""
+
     hosted_address = "https://generativelanguage.googleapis.com/v1beta/openai"
     address_variable = "GEMINI_BASE_URL"
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
@@ -175,13 +181,15 @@ class Gemini(OpenAIChat):
         return Probe(Server(), {})
 
     def read(self, response: Json) -> Reply:
-        """Its thinking shows only as output that is billed and not counted as the completion's."""
+        """Read a reply. Its thinking shows only as output that is billed and not counted as the completion's."""
         reply = super().read(response)
         has_hidden_output = (reply.output_tokens or 0) > tokens_at(response.get("usage"), "completion_tokens")
         return replace(reply, thought=reply.thought or has_hidden_output)
 
 
 class AzureChat(OpenAIChat):
+    """The provider of `azure:`, whose name is that of a deployment."""
+
     address_variable = "AZURE_OPENAI_ENDPOINT"
     key_variables = ("AZURE_OPENAI_API_KEY", _TOKEN_VARIABLE)
     vendor = "azure"

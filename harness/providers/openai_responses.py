@@ -15,6 +15,8 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class OpenAIResponses(OpenAIChat):
+    """The provider of `responses:`."""
+
     route = "/responses"
     carries_output = Remote.carries_output
 
@@ -66,7 +68,7 @@ class OpenAIResponses(OpenAIChat):
         )
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json:
-        """The last event holds the whole response."""
+        """Give the whole response, which the stream's last event holds."""
         response: Json = {}
         async for event in events:
             if event["type"] in _LAST_EVENTS:

@@ -20,13 +20,15 @@ _ROUTES = {
 
 
 class Probe(NamedTuple):
+    """What a server says of itself and of one model."""
+
     server: Server
     loaded: dict[str, str]
     """What the server says of the weights behind the model's name."""
 
 
 async def probe(address: str, model: str, headers: dict[str, str], timeout: float) -> Probe:
-    """Every route is optional. OpenAI and Anthropic are asked only for their list of models."""
+    """Ask a server about itself. Every route is optional, and the two vendors are asked only for their models."""
     import httpx2
 
     root = address.removesuffix("/v1")

@@ -31,7 +31,7 @@ TOOL_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "r
 
 
 class Remote(Provider):
-    """Requests go through the vendor's SDK as plain JSON, so that live and batched calls share one body and parser."""
+    """The base of the providers that speak HTTP. Live and batched calls share one JSON body and one parser."""
 
     class Options(Provider.Options):
         base_url: values.Address | None = option(
@@ -78,21 +78,22 @@ class Remote(Provider):
 
     @abstractmethod
     def connect(self) -> Any:
-        """The SDK's client, made with `client_options()`."""
+        """Make the SDK's client, with `client_options()`."""
 
     @abstractmethod
     def prompt(self, trial: Trial) -> Json:
-        """The fields of the request that carry the prompt."""
+        """Give the fields of the request that carry the prompt."""
 
     @abstractmethod
-    def read(self, response: Json) -> Reply: ...
+    def read(self, response: Json) -> Reply:
+        """Read the reply in a response."""
 
     @abstractmethod
     async def assemble(self, events: AsyncIterator[Json]) -> Json:
-        """A stream's events, as the response that they stand for."""
+        """Join a stream's events into the response that they stand for."""
 
     def carries_output(self, event: Json) -> bool:
-        """Whether a stream's event shows that the model has begun to write."""
+        """Say whether a stream's event shows that the model has begun to write."""
         return str(event["type"]).endswith("delta")
 
     @cached_property
@@ -130,12 +131,12 @@ class Remote(Provider):
                 raise InputError("The key holds characters that no key has. Copy it again.")
 
     def client_options(self) -> Json:
-        """The SDK's own retries and timeout are off, because ours take their place."""
+        """Give the keywords of the SDK's client. Its retries and timeout are off, since ours take their place."""
         return {"api_key": self.key, "max_retries": 0, "default_headers": self.headers, **wire.transport(self.sdk)}
 
     @property
     def client(self) -> Any:
-        """Clients take turns, because a connection pool's bookkeeping for each request grows with the pool."""
+        """The SDK's client whose turn it is. A pool's bookkeeping for each request grows with the pool."""
         if len(self._clients) * _CONNECTIONS_A_CLIENT < (self.spec.concurrency or 1):
             is_the_sdks_vendor = self._is_vendors and not self.borrows_its_sdk
             not_theirs = () if is_the_sdks_vendor else (self.headers_variable, *self.account_variables)
@@ -179,11 +180,11 @@ class Remote(Provider):
         return {"model": self.name, **self.settings(trial), **self.prompt(trial)}
 
     def addressed(self, body: Json) -> tuple[str, Json]:
-        """The route that takes this request, and the body as that route wants it."""
+        """Give the route that takes this request, and the body as that route wants it."""
         return self.route, body
 
     def request_as_sent(self, trial: Trial, sent: Json) -> tuple[str, Json]:
-        """Its URL and its body. `sent` are the settings that a record holds. A trial that got no reply has none."""
+        """Give a request's URL and body. `sent` are the settings that its record holds, if it got a reply."""
         body = self.body(trial)
         if sent:
             today = self.settings(trial)
@@ -197,11 +198,11 @@ class Remote(Provider):
         return self.address.rstrip("/") + route
 
     def protocol_headers(self) -> dict[str, str]:
-        """Those that the SDK adds by itself, and that a request made without it needs too."""
+        """Give the headers that the SDK adds by itself, and that a request made without it needs too."""
         return {}
 
     def secret_headers(self) -> dict[str, str]:
-        """The start of each header that ends in a secret, with the variable that holds the secret."""
+        """Give the start of each header that ends in a secret, with the variable that holds the secret."""
         own = {f"{name}: ": variable for name, variable in self.options.header.items()}
         variable = self.key_variable or (self.key_variables[0] if self.is_hosted else None)
         return {self.start_of_key_header(): variable} | own if variable else own
@@ -252,7 +253,7 @@ class Remote(Provider):
 
 
 def marked_messages(trial: Trial, mark: Json) -> Iterator[tuple[Message, str | list[Json]]]:
-    """Each message with its content: plain text or, where a shared prefix ends in it, parts that carry `mark`."""
+    """Give each message with its content: plain text or, where a shared prefix ends in it, parts with `mark`."""
     start = 0
     for message in trial.messages:
         text = message.content
@@ -271,7 +272,7 @@ def _marked_parts(text: str, cuts: list[int], mark: Json) -> str | list[Json]:
 
 
 def tokens_at(usage: object, *path: str) -> int:
-    """The number of tokens at a path in a reply's usage, or 0."""
+    """Give the number of tokens at a path in a reply's usage, or 0."""
     for name in path:
         usage = usage.get(name) if isinstance(usage, dict) else None
     return as_count(usage)

@@ -16,6 +16,8 @@ _NORMAL = NormalDist()
 
 
 class Simulator(Provider):
+    """The provider of `sim`. What follows the colon chooses its curve."""
+
     class Options(Provider.Options):
         chunk_tokens: values.Size = option(
             1000, "Tokens in one of the simulator's chunks", heading=GRID, metavar="N", ge=1

@@ -29,7 +29,7 @@ _UNTRUSTED = "If you trust it, name its certificate authority's file in SSL_CERT
 
 @cache
 def trust() -> ssl.SSLContext:
-    """Slow enough to be worth sharing."""
+    """Give the one TLS context, which is slow enough to make to be worth sharing."""
     import httpx2
 
     return httpx2.create_ssl_context()
@@ -37,7 +37,7 @@ def trust() -> ssl.SSLContext:
 
 @contextmanager
 def reading_the_environment() -> Iterator[None]:
-    """Around the making of an HTTP client, which reads the variables for proxies and certificates."""
+    """Explain a bad variable for proxies or certificates, which making an HTTP client reads."""
     import httpx2
 
     try:
@@ -51,6 +51,7 @@ def reading_the_environment() -> Iterator[None]:
 
 
 def transport(sdk: Any) -> Json:
+    """Give an SDK client's keywords for its timeout and its HTTP client."""
     import httpx2
 
     with reading_the_environment():
@@ -58,6 +59,7 @@ def transport(sdk: Any) -> Json:
 
 
 async def post(client: Any, route: str, body: Json, assemble: Callable[[AsyncIterator[Json]], Awaitable[Json]]) -> Json:
+    """Send a body, and give the response. If that is a stream, `assemble` joins its events."""
     import httpx2
 
     # to_json is several times faster than the SDKs' encoder. stream=True lets us cut off an endless reply.
@@ -114,12 +116,14 @@ async def _amazons_events(response: Any) -> AsyncIterator[Json]:
 
 
 def errors(sdk: Any) -> tuple[type[Exception], ...]:
+    """Give the exceptions that a call through an SDK may raise."""
     import httpx2
 
     return sdk.APIError, httpx2.HTTPError, *_MALFORMED
 
 
 def as_failure(error: Any, sdk: Any, address: str) -> Failure:
+    """Turn one of those exceptions into a failure."""
     import httpx2
 
     if isinstance(error, sdk.APIStatusError) and error.status_code != 200:

@@ -42,7 +42,7 @@ class Series(NamedTuple):
 
 
 def depth_curves(title: str, group: GroupFit) -> Chart:
-    """The measured points over the fitted curves, in a panel for each length."""
+    """Chart the measured points over the fitted curves, in a panel for each length."""
     cells_at, curves = by_length(group.cells), group.covered_curves
     lengths = evenly_spread(list(cells_at), _MOST_PANELS)
     if len(lengths) < len(cells_at):
@@ -61,7 +61,7 @@ def depth_curves(title: str, group: GroupFit) -> Chart:
 
 
 def together(all_series: Sequence[Series]) -> Chart:
-    """A panel for each task, with each model at the longest length that has a verdict for them all."""
+    """Chart each model by depth, in a panel for each task, at the longest length with a verdict for them all."""
     panels = []
     on_a_grid = [series for series in all_series if not series.fit.source.reading.picks_its_lengths]
     for task, own in _by_task(on_a_grid).items():
@@ -80,7 +80,7 @@ def together(all_series: Sequence[Series]) -> Chart:
 
 
 def length_curves(all_series: Sequence[Series], threshold: float | None) -> Chart:
-    """A panel for each task. The series share a unit."""
+    """Chart accuracy by length, in a panel for each task. The series share a unit."""
     panels = []
     for task, own in _by_task(all_series).items():
         accuracies = [_accuracy_by_length(series) for series in own]
@@ -97,6 +97,7 @@ def length_curves(all_series: Sequence[Series], threshold: float | None) -> Char
 
 
 def against_cost(ranking: Ranking) -> Chart:
+    """Chart each model's accuracy by its cost a call, if at least two have a price."""
     costs = {row.name: row.cost_per_call for row in ranking.standings if row.cost_per_call is not None}
     if len(costs) < 2 or ranking.is_by_length:
         return Chart("", [])
@@ -112,6 +113,7 @@ def against_cost(ranking: Ranking) -> Chart:
 
 
 def against_paper(title: str, fit: Figures, group: GroupFit) -> Chart:
+    """Chart the measured curves over those that Liu et al. published."""
     axis, paper = Axis.of_depths(), published_curves().cells
     paper = paper[paper["task"] == fit.source.traits(group.group.task).published_curves]
     lines = []
@@ -128,6 +130,7 @@ def against_paper(title: str, fit: Figures, group: GroupFit) -> Chart:
 
 
 def retrieval(title: str, study: RetrievalStudy) -> Chart:
+    """Chart the retriever's recall, and each arrangement's accuracy, by the number of passages."""
     recall = {arm.documents: arm.recall for arm in study.arms if arm.arrangement not in (RERANKED, COMPRESSED)}
     lines = [_line_through("retriever recall@k", Style(marker="circle", dashes="dotted"), list(recall.items()))]
     for number, arrangement in enumerate(sorted({arm.arrangement for arm in study.arms})):
@@ -138,6 +141,7 @@ def retrieval(title: str, study: RetrievalStudy) -> Chart:
 
 
 def attention_beside_recall(title: str, attention: Attention, curve: Curve) -> Chart:
+    """Chart recall by depth, beside the attention that the needle got there."""
     axis, size = Axis.of_depths(), phrases.size(attention.length, attention.unit)
     kinds = [
         (f"the needle's {attention.part}, in hits", Style("#0072B2", "up", "none"), attention.hits.by_depth),

@@ -17,7 +17,7 @@ from harness.results.rank.ranking import Ranking
 
 @dataclass(frozen=True)
 class Section:
-    """One model on one task."""
+    """The pictures of one model on one task."""
 
     title: str
     fit: Figures
@@ -28,6 +28,7 @@ class Section:
 
 
 def sections_of(model: RankedModel) -> Iterator[Section]:
+    """Give a model's sections, one for each task and condition."""
     name = f"{model.name} (simulated)" if model.is_simulated else model.name
     for fit in (each for whole in model.fits for each in (whole, whole.by_depth) if each):
         source = fit.source
@@ -44,7 +45,7 @@ def sections_of(model: RankedModel) -> Iterator[Section]:
 
 
 def overview_of(models: Sequence[RankedModel], ranking: Ranking | None) -> dict[str, Chart]:
-    """The charts that go across lengths, tasks and models."""
+    """Give the charts that go across lengths, tasks and models."""
     all_series = []
     for number, model in enumerate(models):
         style = Style.numbered(number)
@@ -63,6 +64,7 @@ def overview_of(models: Sequence[RankedModel], ranking: Ranking | None) -> dict[
 
 
 def png_files(sections: Sequence[Section], overview: dict[str, Chart]) -> dict[str, bytes]:
+    """Draw every picture, and give each under the name of its file."""
     files = {f"{name}.png": chart_png(chart) for name, chart in overview.items()}
     for number, section in enumerate(sections, 1):
         suffix = f"-{number}" if len(sections) > 1 else ""

@@ -27,6 +27,8 @@ _COUNTS = ["planned", "recorded", "scored", "accuracy", "low", "high", "accuracy
 
 @dataclass(frozen=True)
 class HeatMap:
+    """The cells of one model on one task, with the trials behind them."""
+
     source: Source
     unit: str
     row_name: str
@@ -85,6 +87,7 @@ class HeatMap:
 
 
 def colour_scale() -> list[str]:
+    """Give the colour of each percentage from 0 to 100."""
     return [to_hex(colormaps["viridis"](percent / 100)) for percent in range(101)]
 
 

@@ -63,13 +63,14 @@ def write_page(results: Ranking, folder: Path, opening: Review | None = None) ->
     files = png_files(every_section, overview | {f"plan-{n}": chart for n, chart in enumerate(opening.charts, 1)})
     files["cells.csv"] = inert(cells_csv(fits)).encode()
     files["report.html"] = inert(page).encode()
-    replace_report(folder, files, [fit.source.path for fit in fits if fit.source.path])
+    _replace_report(folder, files, [fit.source.path for fit in fits if fit.source.path])
     return folder / "report.html"
 
 
 def write_simulator(path: Path) -> None:
+    """Write the simulator's page."""
     page = TEMPLATES.get_template("simulate.html").render(colours=colour_scale(), measured=[])
-    replace_simulator(path, page.encode())
+    _replace_simulator(path, page.encode())
 
 
 def _review_of(model: RankedModel) -> Review:
@@ -96,7 +97,7 @@ def _run(fit: Fit) -> dict[str, Any]:
     tables = list(depthless_tables(fit))
     if fit.questions:
         tables.append(unanswered_table(fit.questions, most=200, characters=4000))
-    command = fit.source.manifest and command_line(fit.source.manifest)
+    command = fit.source.manifest and _command_line(fit.source.manifest)
     return {"name": fit.source.name, "tables": [*tables, small_print(fit)], "command": command}
 
 
@@ -115,8 +116,8 @@ def _simulator_start(section: Section) -> Iterator[dict[str, Any]]:
         yield {"quality": group.quality["quality"].estimate, "lengths": lengths}
 
 
-def replace_report(folder: Path, files: Mapping[str, bytes], sources: Collection[Path]) -> None:
-    """Files of the earlier report that this one lacks are removed, so that no stale plot is left."""
+def _replace_report(folder: Path, files: Mapping[str, bytes], sources: Collection[Path]) -> None:
+    """Write a report's files. Those of the earlier one that this one lacks go, so that no stale plot is left."""
     earlier = set(RunFolder(folder).report_files())
     read = {source.resolve() for source in sources}
     kept = {name for name in {*files, *earlier} if (folder / name).resolve() in read}
@@ -132,7 +133,7 @@ def replace_report(folder: Path, files: Mapping[str, bytes], sources: Collection
         (folder / name).write_bytes(files[name])
 
 
-def replace_simulator(path: Path, page: bytes) -> None:
+def _replace_simulator(path: Path, page: bytes) -> None:
     if path.exists():
         earlier = path.read_bytes()
         is_a_report = b"drawHeatMap" in earlier  # A report holds the simulator too, and so has its mark.
@@ -142,7 +143,7 @@ def replace_simulator(path: Path, page: bytes) -> None:
     path.write_bytes(page)
 
 
-def command_line(manifest: Manifest) -> str:
+def _command_line(manifest: Manifest) -> str:
     defaults = {name: to_jsonable_python(option.default) for name, option in known_options({}).items()}
     parts = ["ucurve", manifest.plan.command]
     for name, value in manifest.spec.items():

@@ -29,6 +29,7 @@ _PANEL_HEIGHT, _PANEL_WIDTH, _LEAST_WIDTH = 2.9, 3.3, 6.6
 
 
 def chart_png(chart: Chart, dpi: int = DPI) -> bytes:
+    """Draw a chart, and give the bytes of its PNG file."""
     columns = 2 if len(chart.panels) == 4 else min(3, len(chart.panels))
     rows = math.ceil(len(chart.panels) / columns)
     width = max(_LEAST_WIDTH, 0.5 + _PANEL_WIDTH * columns)
@@ -53,6 +54,7 @@ def chart_png(chart: Chart, dpi: int = DPI) -> bytes:
 
 
 def heat_map_png(title: str, heat_map: HeatMap) -> bytes:
+    """Draw a heat map, and give the bytes of its PNG file."""
     rows, lengths = heat_map.rows, heat_map.lengths
     cells = heat_map.cells.assign(shown=heat_map.cells["accuracy"].where(heat_map.cells["has_verdict"]))
     grid = cells.pivot(index="row", columns="length", values="shown").reindex(rows).to_numpy(float)

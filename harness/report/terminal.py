@@ -17,6 +17,7 @@ _GAP = 2
 
 
 def print_review(console: Console, review: Review) -> None:
+    """Print a review: its warnings, its answer, its tables, its notes and its next step."""
     say(console, review.title, "bold underline")
     if review.simulation_notice:
         say(console, review.simulation_notice, "bold magenta")
@@ -31,6 +32,7 @@ def print_review(console: Console, review: Review) -> None:
 
 
 def print_table(console: Console, table: Table) -> None:
+    """Print a table, in several parts if it is too wide for the console."""
     for number, part in enumerate(_in_parts_that_fit(table, console.width)):
         say(console, f"\n{table.title}" if table.title and number == 0 else "", "italic")
         console.print(_as_a_grid(part))

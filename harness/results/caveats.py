@@ -26,8 +26,8 @@ _FALSE_ALARM = 1e-5
 
 def caveats_of_a_run(manifest: Manifest, entries: Collection[Entry]) -> list[Finding]:
     """Give what spoils a run's replies, and the notes on them."""
-    found = [*of_leaks(manifest, entries), *of_failures(entries), *of_controls(manifest, entries)]
-    return [*found, *of_replies(manifest, entries)]
+    found = [*leak_caveats(manifest, entries), *failure_caveats(entries), *control_caveats(manifest, entries)]
+    return [*found, *reply_caveats(manifest, entries)]
 
 
 def served_names(entries: Iterable[Entry]) -> list[str]:
@@ -35,8 +35,8 @@ def served_names(entries: Iterable[Entry]) -> list[str]:
     return sorted({entry.served_model for entry in entries if entry.served_model})
 
 
-def of_failures(entries: Iterable[Entry]) -> Iterator[Finding]:
-    """A cut prompt comes first, since it is the one that looks like a result."""
+def failure_caveats(entries: Iterable[Entry]) -> Iterator[Finding]:
+    """Say which trials went unscored, and why. A cut prompt comes first, since it looks like a result."""
     failed = [entry for entry in entries if entry.score is None and entry.point.condition not in REFERENCES]
     failed.sort(key=_place)
     for outcome in Outcome:
@@ -47,7 +47,8 @@ def of_failures(entries: Iterable[Entry]) -> Iterator[Finding]:
                 yield _unscored(outcome, len(own), lengths, unit, own[0].error or "")
 
 
-def of_controls(manifest: Manifest | None, entries: Iterable[Entry]) -> Iterator[Finding]:
+def control_caveats(manifest: Manifest | None, entries: Iterable[Entry]) -> Iterator[Finding]:
+    """Say if the model failed with no filler, or gave an answer that was not in the prompt."""
     scores = defaultdict(list)
     for entry in entries:
         if entry.point.condition in (NEEDLE_ONLY, NO_NEEDLE) and entry.score is not None:
@@ -55,11 +56,12 @@ def of_controls(manifest: Manifest | None, entries: Iterable[Entry]) -> Iterator
     for (task, condition), own in sorted(scores.items()):
         if condition == NEEDLE_ONLY and min(own) < 1:
             yield _fails_with_no_filler(task, fmean(own), len(own))
-        if condition == NO_NEEDLE and max(own) > 0 and task not in tasks_with_random_values(manifest):
+        if condition == NO_NEEDLE and max(own) > 0 and task not in _tasks_with_random_values(manifest):
             yield _guessable(task)
 
 
-def of_replies(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Finding]:
+def reply_caveats(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Finding]:
+    """Say what casts doubt on the replies, on who gave them, or on their judge."""
     scored = [entry for entry in entries if entry.score is not None and entry.point.condition not in REFERENCES]
     if unverified := sum(not entry.verified for entry in scored):
         yield _unverified(unverified)
@@ -94,7 +96,7 @@ def _place(entry: Entry) -> tuple[str, int, float, int]:
 
 @note
 def remark(remark: str) -> str:
-    """A task's, a format's or the judge's own words."""
+    """Pass on a task's, a format's or the judge's own words."""
     return remark
 
 
@@ -135,6 +137,7 @@ def _unscored(outcome: Outcome, trials: int, lengths: list[int], unit: str, caus
 
 @spoiler
 def stopped_early(reason: str) -> str:
+    """Say why a run did not go to its end."""
     return reason
 
 
@@ -153,6 +156,7 @@ def _guessable(task: str) -> str:
 
 @spoiler
 def model_changed(served: list[str]) -> str:
+    """Say that the replies came from several models."""
     return f"The served model changed during the run: {', '.join(served[:5])}."
 
 
@@ -182,6 +186,8 @@ def answered_as_another(asked_for: str, served: str) -> str:
 
 @dataclass(frozen=True)
 class Leak:
+    """A reply that gave a value which was planted only in another request."""
+
     trial: str
     value: str
     source: str
@@ -189,7 +195,7 @@ class Leak:
 
 
 def leaks_in(entries: Collection[Entry]) -> list[Leak]:
-    """The matches, if there are more than chance explains."""
+    """Give the replies that hold another request's value, if there are more than chance explains."""
     leaks = [Leak(e.point.id, e.leaked_value, e.leaked_from) for e in entries if e.leaked_value and e.leaked_from]
     if not leaks:
         return []
@@ -201,16 +207,17 @@ def leaks_in(entries: Collection[Entry]) -> list[Leak]:
     return sorted(leaks, key=lambda leak: leak.trial) if is_beyond_chance else []
 
 
-def of_leaks(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Finding]:
+def leak_caveats(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Finding]:
+    """Say if answers leak between requests."""
     if leaks := leaks_in(entries):
         first = leaks[0]
         yield _leaks(len(leaks), _by_chance(entries), first.trial, first.value, first.source)
     hit_with_no_needle = {entry.point.task for entry in entries if entry.point.condition == NO_NEEDLE and entry.score}
-    for task in sorted(hit_with_no_needle.intersection(tasks_with_random_values(manifest))):
+    for task in sorted(hit_with_no_needle.intersection(_tasks_with_random_values(manifest))):
         yield _leak_in_a_control(task)
 
 
-def tasks_with_random_values(manifest: Manifest | None) -> list[str]:
+def _tasks_with_random_values(manifest: Manifest | None) -> list[str]:
     return [name for name, traits in manifest.tasks.items() if traits.possible_values] if manifest else []
 
 

@@ -25,43 +25,50 @@ def _with_interval(value: Estimate, form: str, joint: str = "–") -> str:
 
 
 def percent(value: Estimate) -> str:
+    """Write a share with its interval: 85% (80–89)."""
     return _with_interval(value, ".0%")
 
 
 def small_percent(value: Estimate) -> str:
+    """Write a tiny share with the decimals that it needs: 0.42% (0.31–0.55)."""
     form = ".2%" if (value.estimate or 0) >= 0.001 else ".4%"
     is_bare = value.estimate is not None and value.low is None
     return f"{value.estimate:{form}}" if is_bare else _with_interval(value, form)
 
 
 def out_of_a_hundred(value: Estimate) -> str:
+    """Write a share as a benchmark's score: 85.2 (80.1–89.0)."""
     return _with_interval(value, ".1%").replace("%", "")
 
 
 def number(value: Estimate) -> str:
+    """Write a number with its interval: 0.12 (0.08–0.19)."""
     return _with_interval(value, ",.0f" if (value.estimate or 0) > 5 else ".2f")
 
 
 def points(value: Estimate) -> str:
+    """Write a difference in points, with its interval: -4.0 (-7.5 to +0.5)."""
     return _with_interval(value, "+.1%", " to ").replace("%", "")
 
 
 def share(value: float) -> str:
-    """With a decimal only if it has one, as 85.6% does."""
+    """Write a share in percent, with a decimal only if it has one: 85.6%."""
     return f"{round(value * 100, 1):g}%"
 
 
 def cap(amount: float) -> str:
-    """To two significant digits, as a flag takes it."""
+    """Write a cap to two significant digits, as a flag takes it."""
     rounded = float(f"{amount:.2g}")
     return str(math.ceil(rounded)) if rounded >= 10 else f"{rounded:g}"
 
 
 def size(length: int | None, unit: str) -> str:
+    """Write a length with its unit: 8,000 tokens."""
     return "the one length" if length is None else f"{length:,} {unit}"
 
 
 def sizes(lengths: Sequence[int | None], unit: str) -> str:
+    """Write some lengths with their unit, or only their range if they are many."""
     known = [length for length in lengths if length is not None]
     if not known:
         return size(None, unit)
@@ -71,7 +78,7 @@ def sizes(lengths: Sequence[int | None], unit: str) -> str:
 
 
 def cells(places: Sequence[Mapping[str, Any]]) -> str:
-    """Each has a task, a length and a unit."""
+    """Write where some cells lie, each of which has a task, a length and a unit: needle at 8,000 tokens."""
     lengths: dict[tuple[str, str], set[int]] = defaultdict(set)
     for place in places:
         lengths[place["task"], place["unit"]].add(int(place["length"] or 0))
@@ -82,17 +89,19 @@ def cells(places: Sequence[Mapping[str, Any]]) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
+    """Write a list as a sentence has it: a, b and c. A long one is cut short."""
     if len(names) > _MOST_LISTED + 1:
         return f"{', '.join(names[:_MOST_LISTED])} and {len(names) - _MOST_LISTED} more"
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
+    """Write a number with its noun: 1 trial, 2 trials."""
     return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
 
 
 def reach(length: Estimate, longest: int, unit: str) -> str:
-    """An effective length. `longest` is the longest that was measured."""
+    """Write an effective length with its interval. `longest` is the longest length that was measured."""
     if length.estimate is None:
         return "none" if length.high is not None else "not established"
     likeliest = f"{length.estimate:,.0f} {unit}"
@@ -108,29 +117,34 @@ def reach(length: Estimate, longest: int, unit: str) -> str:
 
 
 def depth(fraction: float) -> str:
+    """Write a depth in percent."""
     return f"{fraction * 100:.3g}%"
 
 
 def short(length: float) -> str:
+    """Write a length in brief: 128k."""
     if length >= 999_500:
         return f"{length / 1e6:.3g}M"
     return f"{length / 1e3:.3g}k" if length >= 1e3 else f"{length:g}"
 
 
 def answers(expected: str | list[str]) -> str:
+    """Write a trial's answers, with bars between them."""
     return expected if isinstance(expected, str) else " | ".join(expected)
 
 
 def shortened(text: str, characters: int) -> str:
+    """Cut a text to so many characters, and mark the cut."""
     return text if len(text) <= characters else text[:characters] + "…"
 
 
 def in_brief(text: str, characters: int) -> str:
-    """On one line."""
+    """Cut a text to so many characters, on one line."""
     return shortened(" ".join(text.split()), characters)
 
 
 def dollars(amount: float | None) -> str:
+    """Write an amount in USD, with more decimals if it is small."""
     if amount is None:
         return "unknown"
     if 0 < abs(amount) < 0.001:

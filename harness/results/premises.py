@@ -9,7 +9,7 @@ from statistics import fmean
 
 from harness.core.review import ANY_CLAIM, BLAMELESS, DECISIVE, Claim, Premise, Review
 from harness.core.trial import is_covered
-from harness.results.caveats import answered_as_another, model_changed, of_leaks, served_names
+from harness.results.caveats import answered_as_another, leak_caveats, model_changed, served_names
 from harness.results.phrases import listed
 from harness.stats.intervals import minus, wilson, z_for
 from harness.store.manifest import Manifest
@@ -24,7 +24,7 @@ def premises_of(manifest: Manifest, entries: Collection[Entry]) -> list[Premise]
     several_models = model_changed(served).text if len(served) > 1 else None
     another_model = answered_as_another(manifest.spec["model"], answered_as).text if answered_as else None
     several_judges = f"The judge answered as {listed(judges)}. Give --fresh." if len(judges) > 1 else None
-    leaks = "Answers leak between requests, which can lift recall." if any(of_leaks(manifest, entries)) else None
+    leaks = "Answers leak between requests, which can lift recall." if any(leak_caveats(manifest, entries)) else None
     return [
         Premise("one_model", several_models),
         Premise("named_model", another_model),

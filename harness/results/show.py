@@ -26,6 +26,8 @@ from harness.tasks import Prompts
 
 @dataclass(frozen=True)
 class Shown:
+    """A stored trial with its prompt, or with the reason why that cannot be built again."""
+
     record: Record
     trial: Trial | None
     """Built again from the spec. None unless it is exactly what was sent."""
@@ -34,6 +36,8 @@ class Shown:
 
 
 class StoredRun:
+    """A run folder, opened to look at its trials."""
+
     def __init__(self, run: str | PathLike[str]) -> None:
         self.folder = RunFolder(run)
         self.manifest = self.folder.manifest()
@@ -46,7 +50,7 @@ class StoredRun:
         return self._records[trial_id]
 
     def records(self, outcomes: Collection[Outcome] = ()) -> list[Record]:
-        """In the order of the grid. Where the prompt does not hold the answer, not giving it is no failure."""
+        """Give the records in the grid's order. Not giving an answer that the prompt lacks is no failure."""
         records = sorted(self._records.values(), key=lambda r: (r.task, r.length, r.depth or 0, r.item, r.id))
         if not outcomes:
             return records
@@ -72,17 +76,21 @@ class StoredRun:
 
 
 def show(run: str | PathLike[str], trial_id: str) -> Shown:
+    """Give one trial of a run, with its exact prompt."""
     stored = StoredRun(run)
     return stored.show(stored.record(trial_id))
 
 
 class Export(NamedTuple):
+    """The files of the exported requests, and a command that sends one."""
+
     files: list[Path]
     command: str | None
     """It sends the first file. None if the model was not asked over HTTP."""
 
 
 def export(run: StoredRun, records: Sequence[Record], folder: Path) -> Export:
+    """Write each record's request into the folder, as the body that was sent."""
     provider = _provider_of(run.manifest)
     files, url = [], ""
     for record in records:

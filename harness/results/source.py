@@ -32,6 +32,8 @@ State = TypeVar("State", bound=BaseModel)
 
 
 class Group(NamedTuple):
+    """One model on one task under one condition."""
+
     model: str
     task: str
     condition: str | None
@@ -46,7 +48,7 @@ class Group(NamedTuple):
 
 @dataclass
 class Source:
-    """`frame` has the columns of CELL, and `score`, `outcome`, `item` and `weight`, the trials that a row stands for.
+    """The results of a run, a table or a DataFrame.
 
     A run has a row for each record, with all its fields. A table has a row for each cell, and no items.
     """
@@ -67,14 +69,14 @@ class Source:
     """The two are known only to the command that has just measured the run."""
 
     def option(self, name: str, default: Any = None) -> Any:
-        """With no run.json, a column that has the same value in every row stands for an option."""
+        """Give one of the run's options. With no run.json, a column with one value stands for an option."""
         if self.manifest:
             return self.manifest.spec.get(name, default)
         values = self.frame[name].drop_duplicates().tolist() if name in self.frame else []
         return values[0] if len(values) == 1 and pd.notna(values[0]) else default
 
     def by_model(self) -> list["Source"]:
-        """Two builds of one model are told apart by their labels."""
+        """Split the source by model. Two builds of one model are told apart by their labels."""
         names = [name for name in ("model", "label") if name in self.frame]
         models = self.frame.groupby(names, dropna=False)
         if models.ngroups <= 1:
@@ -84,7 +86,7 @@ class Source:
 
     @property
     def model(self) -> str:
-        """Of a source that has one."""
+        """The model's name, in a source that has one model."""
         return self.manifest.model_name if self.manifest else str(self.option("model", self.name))
 
     @property
@@ -107,7 +109,7 @@ class Source:
         return any(traits.repeats_items for traits in self.manifest.tasks.values()) if self.manifest else False
 
     def correlation(self, trials: pd.DataFrame) -> float:
-        """Between two trials of one item. A question counts once, however often it is asked."""
+        """Give the correlation of two trials of one item. A question counts once, however often it is asked."""
         if "correlation" in trials and len(trials):  # A table has no items to estimate it from, but may state it.
             stated = trials["correlation" if trials["length"].nunique() <= 1 else "overall_correlation"]
             return float(stated.fillna(0).max())
@@ -122,7 +124,7 @@ class Source:
 
     @cached_property
     def plan(self) -> Any:
-        """That plan's class."""
+        """The class of the plan that chose the trials."""
         reference = self.manifest and self.option("plan")
         if reference:
             try:
@@ -174,7 +176,7 @@ class Source:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """Without the controls and baselines."""
+        """The rows of the trials, without the controls and baselines."""
         return self.frame[~self.frame["condition"].isin(REFERENCES)]
 
     @cached_property
@@ -223,7 +225,7 @@ class Source:
         return self.trials[(self.trials["task"] == group.task) & (conditions == (group.condition or ""))]
 
     def groups(self) -> Iterator[tuple[Group, pd.DataFrame, pd.DataFrame]]:
-        """Each model, task and condition, with its cells and its scored trials."""
+        """Give each model, task and condition, with its cells and its scored trials."""
         scored = {_group(key): rows for key, rows in self.scored.groupby(GROUP, dropna=False)}
         for key, cells in self.cells.groupby(GROUP, dropna=False):
             yield _group(key), cells, scored.get(_group(key), self.trials.iloc[:0])
@@ -275,7 +277,7 @@ def origins_of(sources: Mapping[str, Sequence[Source]]) -> dict[str, Any]:
 
 
 def distinct_names(choices: Sequence[Sequence[str]]) -> list[str]:
-    """Each thing has several names, the plainest first. It gets the first that no other thing has too."""
+    """Give each thing the first of its names, which come plainest first, that no other thing has too."""
     names = []
     for number, own in enumerate(choices, 1):
         others = {name for place, theirs in enumerate(choices, 1) if place != number for name in theirs}
@@ -289,15 +291,16 @@ def _group(key: Any) -> Group:
 
 
 def plain_rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    """With None for what is missing, since JSON has no NaN."""
+    """Give a frame's rows as dicts, with None for what is missing, since JSON has no NaN."""
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def by_length(frame: pd.DataFrame) -> dict[int | None, pd.DataFrame]:
-    """A table need not say what its length is."""
+    """Split a frame by length. The key is None for a table that does not say its length."""
     groups: Any = frame.groupby("length", dropna=False)
     return {None if pd.isna(length) else int(length): rows for length, rows in groups}
 
 
 def cached_share(trials: pd.DataFrame) -> float:
+    """Give the share of the trials' input tokens that the server took from its cache."""
     return float(trials["cached_tokens"].sum() / max(1, trials["input_tokens"].sum()))

@@ -25,7 +25,7 @@ _OUTPUT_OF_A_DROPPED_REQUEST = 256
 
 
 class Asker:
-    """Live replies come through `ask`, and those of a batch join them at `conclude`."""
+    """The way from a trial to its stored record. Live replies and those of a batch meet at `conclude`."""
 
     def __init__(self, experiment: Experiment, client: ModelClient, ledger: Ledger) -> None:
         self.experiment = experiment

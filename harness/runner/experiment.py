@@ -23,6 +23,8 @@ PlanMaker = Callable[[Spec, list[Task]], Plan]
 
 
 class Experiment:
+    """The provider, tasks, scorers and plan that a spec names, and the manifest that describes them."""
+
     def __init__(self, spec: Spec, make_plan: PlanMaker | None = None) -> None:
         """`make_plan` is for a plan that needs more than a spec can say."""
         self.spec = spec
@@ -70,7 +72,7 @@ class Experiment:
 
     @cached_property
     def manifest(self) -> Manifest:
-        """Making it checks that the prompts can be built, and that their answers can be scored."""
+        """The run's manifest. Making it checks that the prompts can be built, and their answers scored."""
         tasks = list(self.tasks.values())
         scoring: dict[str, Any] = {}
         for task in tasks:

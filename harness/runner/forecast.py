@@ -21,6 +21,8 @@ UNKNOWN_TOKENIZER_RATIO = 1.35
 
 @dataclass(frozen=True)
 class FilesOfAKind:
+    """The user's files of one type that would be sent."""
+
     kind: str
     files: list[str]
     tokens: int
@@ -29,18 +31,24 @@ class FilesOfAKind:
 
 @dataclass(frozen=True)
 class SkippedFile:
+    """A file of the user's that would not be sent, and why."""
+
     path: str
     reason: str
 
 
 @dataclass(frozen=True)
 class Input:
+    """What would be sent of the files that one option names."""
+
     option: str
     kinds: list[FilesOfAKind]
     skipped: list[SkippedFile]
 
 
 def inputs_of(experiment: Experiment) -> list[Input]:
+    """List what an experiment would send of the user's files."""
+
     def tokens(file: FileRead) -> int:
         return round(experiment.tokenizer.count(file.sample) * file.characters / max(1, len(file.sample)))
 
@@ -60,7 +68,7 @@ def inputs_of(experiment: Experiment) -> list[Input]:
 
 @dataclass(frozen=True)
 class Forecast:
-    """Costs are in USD, before any saving from a cache, and None when unknown."""
+    """What a run still needs. Costs are in USD, before any saving from a cache, and None when unknown."""
 
     trials: int
     controls: int
@@ -86,7 +94,7 @@ def make_forecast(
     scales: Mapping[str, CountScale] | None = None,
     points: Iterable[Point] | None = None,
 ) -> Forecast:
-    """With `scales`, the tokens are the server's, as the controls show them. `points` replace the plan's own."""
+    """Forecast the plan's open trials, or else `points`. With `scales`, the tokens are the server's."""
     controls = [point for point in experiment.controls if not progress.is_settled(point)]
     unasked = set(controls)
     if points is None:

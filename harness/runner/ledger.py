@@ -18,6 +18,8 @@ MAX_FAILURES_IN_A_ROW = 100
 
 @dataclass
 class Ledger:
+    """The keeper of a run's records. It has each reply scored, stores it, and tells the observer."""
+
     folder: RunFolder
     manifest: Manifest
     progress: Progress
@@ -70,7 +72,7 @@ class Ledger:
                 log.warning("%s was %s. %s", record.id, record.outcome, record.error)
 
     async def reconsider_cut_replies(self) -> set[str]:
-        """Replies that ran to the cap were taken for answers until the model showed that it thinks. Gives their ids."""
+        """Score again the replies that ran to the cap before the model showed that it thinks. Give their ids."""
         learned = self.knowledge.learned
         if not learned.thinks or not any(entry.cut_off == "answer" for entry in self.progress.entries.values()):
             return set()
@@ -84,7 +86,7 @@ class Ledger:
             raise MeasurementError(f"{MAX_FAILURES_IN_A_ROW} trials in a row have failed. {self.last_error}")
 
     def with_spending(self, record: Record) -> Record:
-        """The last record of a trial answers for all that the trial has cost."""
+        """Give the record with all that its trial has cost, over every time that it was asked."""
         total = self.spending.of_trial(record.id)
         cost = total.cost if record.saved is not None or total.cost else None
         return replace(record, spent_tokens=total.input_tokens, reserved_tokens=total.reserved_tokens, cost=cost)

@@ -28,6 +28,7 @@ from harness.store.spending import Total
 
 
 async def measure(spec: Spec, observer: Observer, spent_elsewhere: Total | None = None) -> Run:
+    """Ask what a spec's run still lacks, and give the run. `spent_elsewhere` counts against its caps."""
     async with located(spec, may_contact=not spec.uses_batch_files) as (experiment, folder):
         with folder.writing():
             session = Session(experiment, folder)
@@ -38,14 +39,14 @@ async def measure(spec: Spec, observer: Observer, spent_elsewhere: Total | None 
 
 
 async def forecast(spec: Spec) -> Forecast:
-    """Nothing is sent or written."""
+    """Forecast what a spec's run still lacks. Nothing is sent or written."""
     async with located(spec, may_contact=False) as (experiment, folder):
         progress = progress_so_far(experiment, folder)
         return replace(make_forecast(experiment, progress), inputs=tuple(inputs_of(experiment)))
 
 
 def progress_so_far(experiment: Experiment, folder: RunFolder) -> Progress:
-    """That from which a command would go on."""
+    """Give the stored trials from which a command would go on."""
     if experiment.spec.fresh:
         return Progress()
     progress = Progress(folder.records().values())
@@ -57,6 +58,7 @@ def progress_so_far(experiment: Experiment, folder: RunFolder) -> Progress:
 async def located(
     spec: Spec, may_contact: bool, make_plan: PlanMaker | None = None
 ) -> AsyncIterator[tuple[Experiment, RunFolder]]:
+    """Make a spec's experiment and find its folder. The model is closed when the block ends."""
     first = experiment = Experiment(spec, make_plan)
     try:
         if may_contact:
@@ -81,7 +83,7 @@ async def located(
 
 
 async def follow_the_plan(sessions: Sequence[Session]) -> list[Run]:
-    """It is the last session's plan."""
+    """Take the sessions through one plan in step, and give their runs. The plan is that of the last."""
     try:
         for session in sessions:
             await session.catch_up()

@@ -8,23 +8,23 @@ from harness.runner.forecast import Forecast, total_of_forecasts
 
 
 class Observer:
-    """Told how a run goes. This one does nothing."""
+    """A listener to a run as it goes. Subclass it, since this one does nothing."""
 
     def starting(self, path: Path, forecast: Forecast) -> None:
-        """May raise, to call the run off."""
+        """Hear of the run's folder and forecast, before anything is sent. Raise to call the run off."""
 
     def turning_to(self, name: str) -> None:
-        """The records that follow are of this model, which is one of several."""
+        """Hear that the records which follow are of this model, which is one of several."""
 
     def revised(self, forecast: Forecast) -> None:
-        """The controls have shown how the server counts tokens. This too may raise."""
+        """Hear of a new forecast, once the controls have shown how the server counts. This too may raise."""
 
     def recorded(self, record: Record) -> None:
-        pass
+        """Hear of a record that has just been stored."""
 
 
 class Relay(Observer):
-    """Tells an observer of one run among several. `later` are the forecasts of those still to come."""
+    """The observer of one run among several, which passes its news on. `later` forecast those still to come."""
 
     def __init__(self, observer: Observer, name: str, later: list[Forecast]) -> None:
         self._observer = observer

@@ -28,16 +28,17 @@ class Sender(Protocol):
 
     concurrency: int
 
-    def build(self, point: Point) -> Trial: ...
+    def build(self, point: Point) -> Trial:
+        """Build a point's trial."""
 
     async def ask_all(self, families: Round) -> None:
-        """In the order that suits a prefix cache."""
+        """Ask a round's trials, in the order that suits a prefix cache."""
 
     async def send(self, trials: Iterable[Trial], at_once: int) -> None:
-        """In the order given."""
+        """Send trials in the order given, so many at once."""
 
     def sharing_a_prefix(self, family: list[Trial]) -> list[Trial]:
-        """Marked for the cache, if the service needs that. The first holds the others' prefixes."""
+        """Mark a family for the cache, if the service needs that. The first holds the others' prefixes."""
 
 
 class Plan(Part, ABC):
@@ -85,12 +86,12 @@ class Plan(Part, ABC):
 
     @classmethod
     def has_its_own_review(cls) -> bool:
-        """Whether the review is the point of the run, so that it is shown even with --no-report."""
+        """Say whether the review is the point of the run, so that it is shown even with --no-report."""
         return cls.review is not Plan.review
 
     @classmethod
     def is_called_for(cls, spec: Spec) -> bool:
-        """Whether this built-in plan is the one that the options ask for."""
+        """Say whether this built-in plan is the one that the options ask for."""
         return False
 
     @classmethod
@@ -99,12 +100,12 @@ class Plan(Part, ABC):
 
     @classmethod
     def lengths(cls, spec: Spec) -> Sequence[int]:
-        """The lengths in tokens that the tasks must be ready for, shortest first."""
+        """Give the lengths in tokens that the tasks must be ready for, shortest first."""
         return spec.lengths
 
     @abstractmethod
     def rounds(self, progress: Progress) -> Iterator[Round]:
-        """The runner finishes one round, and adds it to `progress`, before it takes the next.
+        """Yield the trials, round by round. The runner adds each round to `progress` before it takes the next.
 
         On a resume it starts again from the top. Trials that are already scored are not asked again.
         """
@@ -114,15 +115,15 @@ class Plan(Part, ABC):
         await sender.ask_all(families)
 
     def points(self, progress: Progress) -> Iterable[Point]:
-        """The trials that a complete run has, as far as they are known."""
+        """Give the trials that a complete run has, as far as they are known."""
         return [entry.point for entry in progress.entries.values() if entry.point.condition not in REFERENCES]
 
     def cells(self) -> Counter[Point]:
-        """The number of trials that each cell is due, over all shards, where that is known beforehand."""
+        """Give the number of trials that each cell is due, over all shards, where that is known beforehand."""
         return Counter()
 
     def forecast(self, progress: Progress) -> Iterable[Point]:
-        """The trials that are still to be asked, or some like them."""
+        """Give the trials that are still to be asked, or some like them."""
         return (point for point in self.points(progress) if not progress.is_settled(point))
 
     def differences_from(self, earlier: PlanTraits) -> list[str]:

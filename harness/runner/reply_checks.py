@@ -20,6 +20,8 @@ _VALUE = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4,12}){4}|\d{6,}|[A-Za-z]{7,}")
 
 
 class CutCheck:
+    """The check of whether the server read less of a prompt than was sent."""
+
     def __init__(self, task: Task, window: Window, client: ModelClient | None) -> None:
         """With no client there is no second opinion."""
         self._task = task
@@ -30,7 +32,7 @@ class CutCheck:
         self._sampling: defaultdict[tuple[int, int], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def was_cut(self, trial: Trial, reply: Reply, read: int | None) -> bool:
-        """`read` is the server's count, if it is a real one."""
+        """Say whether the prompt was cut. `read` is the server's count, if it is a real one."""
         if reply.evicted_tokens:
             return True
         if not read or trial.point in self._task.control_points:
@@ -69,6 +71,8 @@ class CutCheck:
 
 
 class LeakWatch:
+    """The memory of the values that recent requests held, in which each reply's values are looked up."""
+
     def __init__(self, concurrency: int) -> None:
         self._most_requests = max(_FEWEST_REQUESTS, 4 * concurrency)
         self._recent: deque[tuple[str, list[str]]] = deque()

@@ -29,7 +29,7 @@ READ_DIFFERENTLY = (
 
 
 def folder_for(experiment: Experiment) -> RunFolder:
-    """By default it is named after the experiment, so that the same command finds it again.
+    """Give a run's folder. By default it is named after the experiment, so that the same command finds it again.
 
     What the name cannot tell apart, such as two revisions of one model, goes into NAME-2, NAME-3 and so on. So
     does each run of a function that was given as an object, since nothing shows that its state is still the same.
@@ -41,14 +41,14 @@ def folder_for(experiment: Experiment) -> RunFolder:
     candidates = [] if experiment.spec.function else [folder for name in names for folder in _existing(name)]
     for folder in candidates:
         earlier = folder.manifest()
-        if not differences_in_kind(earlier, experiment) and not earlier.revision_differences(current):
+        if not _differences_in_kind(earlier, experiment) and not earlier.revision_differences(current):
             return folder
     _note_a_run_whose_files_were_misread(experiment)
     return next(folder for folder in map(RunFolder, numbered(_RUNS / names[0])) if not folder.exists())
 
 
 def spec_with_the_folders_scorer(spec: Spec, folder: RunFolder) -> Spec:
-    """A scorer, and each of its options, stays as the folder has it unless it is given."""
+    """Give the spec with the folder's scorer and its options, but for those that were given."""
     stored = folder.manifest().spec if folder.exists() and not spec.fresh else {}
     name = stored.get("scorer")
     if name is None or spec.scorer not in (None, name):
@@ -72,7 +72,7 @@ def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> 
     if experiment.prompts.sized_by_server:
         experiment.prompts.size_by(earlier.preflight.sizing)
     pending = earlier.model_copy(update={"submissions": [unconfirmed]}) if unconfirmed else earlier
-    refuse_another_experiment(experiment, pending, progress, str(folder.path))
+    _refuse_another_experiment(experiment, pending, progress, str(folder.path))
 
     current.digests = earlier.digests | current.digests
     own = current.preflight.model_dump(include={"output_cap", "advertised_window"})
@@ -92,7 +92,7 @@ def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> 
 
 
 def needs_rescoring(earlier: Manifest, current: Manifest) -> bool:
-    """Whether the stored scores are another scorer's, or another judge's."""
+    """Say whether the stored scores are another scorer's, or another judge's."""
     return bool(earlier.scorer_differences(current) or earlier.judge_differences(current))
 
 
@@ -132,7 +132,7 @@ def _keep_absent_tasks(earlier: Manifest, current: Manifest) -> None:
 
 def _note_a_run_whose_files_were_misread(experiment: Experiment) -> None:
     """Its folder is named after the text as it was then read, so it would otherwise be passed over with no word."""
-    if not reads_files_differently(experiment):
+    if not _reads_files_differently(experiment):
         return
     current = experiment.manifest
     title = released.folder_name(current, "", {}).rpartition("-")[0]
@@ -164,7 +164,7 @@ def _existing(name: str) -> list[RunFolder]:
     return [folder for folder in map(RunFolder, paths) if folder.exists()]
 
 
-def differences_in_kind(earlier: Manifest, experiment: Experiment) -> list[str]:
+def _differences_in_kind(earlier: Manifest, experiment: Experiment) -> list[str]:
     """Give what makes an earlier run another experiment, whatever its prompts turn out to be."""
     current = experiment.manifest
     causes = list(earlier.option_differences(current, [Role.MODEL]).values())
@@ -181,9 +181,9 @@ def differences_in_kind(earlier: Manifest, experiment: Experiment) -> list[str]:
     return causes
 
 
-def refuse_another_experiment(experiment: Experiment, earlier: Manifest, progress: Progress, place: str) -> None:
+def _refuse_another_experiment(experiment: Experiment, earlier: Manifest, progress: Progress, place: str) -> None:
     current = experiment.manifest
-    causes = differences_in_kind(earlier, experiment)
+    causes = _differences_in_kind(earlier, experiment)
     if progress.has_replies or earlier.submissions:  # A model that never answered may be mended in place.
         causes += earlier.revision_differences(current)
     if current.preflight.output_cap < earlier.preflight.output_cap:
@@ -200,14 +200,14 @@ def refuse_another_experiment(experiment: Experiment, earlier: Manifest, progres
         causes = [phrase for name, phrase in options.items() if name in current.roles]
     if causes:
         was_misread = earlier.from_first_release and earlier.input_differences(current)
-        why = f" {READ_DIFFERENTLY}" if was_misread and reads_files_differently(experiment) else ""
+        why = f" {READ_DIFFERENTLY}" if was_misread and _reads_files_differently(experiment) else ""
         raise InputError(
             f"{place} holds another experiment, which differs in {'; '.join(dict.fromkeys(causes))}.{why}\n"
             "Use the same options, another --out, or --fresh to set the earlier results aside."
         )
 
 
-def reads_files_differently(experiment: Experiment) -> bool:
+def _reads_files_differently(experiment: Experiment) -> bool:
     inventories = (inventory for task in experiment.tasks.values() for inventory in task.inventories.values())
     return any(inventory.was_once_read_differently for inventory in inventories)
 
@@ -229,7 +229,7 @@ def _changes_an_absent_task(experiment: Experiment, earlier: Manifest, progress:
 
 
 def changed_prompt(prompts: Prompts, progress: Progress) -> str | None:
-    """The id of a stored trial that would now be asked differently, if a sample of them has one."""
+    """Give the id of a stored trial that would now be asked differently, if a sample of them has one."""
     entries = [entry for entry in progress.entries.values() if entry.point.task in prompts.tasks]
     for entry in _sample(entries):
         try:
@@ -255,4 +255,5 @@ def _sample(entries: list[Entry]) -> list[Entry]:
 
 
 def why_it_changed(trial_id: str, options: dict[str, str]) -> list[str]:
+    """Give the causes of a changed prompt: the options that differ, or else only that its hash does."""
     return list(options.values()) or [f"its prompts (that of {trial_id} no longer matches its stored hash)"]

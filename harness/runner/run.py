@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Run(Displayed):
-    """It can be given wherever the path of a run folder can."""
+    """A run as a command leaves it. It can be given wherever the path of a run folder can."""
 
     path: Path
     planned: int

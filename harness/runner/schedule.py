@@ -17,7 +17,7 @@ Marks = tuple[int, ...]
 
 
 def cache_marks(siblings: Iterable[Trial]) -> Marks:
-    """Where to end the prefixes that a family's first trial writes, and these others read."""
+    """Choose where to end the prefixes that a family's first trial writes, and these others read."""
     prefixes = sorted(map(_prefix_worth_caching, siblings))
     if len(set(prefixes) - {0}) > MAX_MARKS:
         prefixes = [prefixes[len(prefixes) * step // (MAX_MARKS + 1)] for step in range(1, MAX_MARKS + 1)]
@@ -25,6 +25,7 @@ def cache_marks(siblings: Iterable[Trial]) -> Marks:
 
 
 def marked(trial: Trial, marks: Marks) -> Trial:
+    """Give the trial with those of the cache marks that lie in its shared prefix."""
     if not marks:
         return trial
     return replace(trial, cache_marks=tuple(offset for offset in marks if offset <= trial.shared_prefix))
@@ -65,7 +66,7 @@ async def run_families(
 
 
 async def keep_busy(next_job: Callable[[], Awaitable[None] | None], client: ModelClient, at_once: int) -> None:
-    """Until no job is running and there is no next one.
+    """Run so many jobs at once, until none is running and there is no next one.
 
     When one stops the run, those in flight are allowed to finish, since they are paid for.
     """

@@ -29,6 +29,8 @@ _OF_THE_RUN = ("max_cost", "max_input_tokens", "timeout", "concurrency")
 
 
 class Scorers:
+    """The scorers of a run's tasks."""
+
     def __init__(self, by_name: Callable[[str], Scorer], run: ScoringRun) -> None:
         self._manifest = run.manifest
         self._by_name = by_name
@@ -62,7 +64,7 @@ class Scorers:
         return await outcomes.score(record, await self.open(record.task))
 
     async def score_each(self, records: Iterable[Record], then: Callable[[Record], None]) -> None:
-        """Several at a time. If one stops the run, those under way are still finished."""
+        """Score records, several at a time. If one stops the run, those under way are still finished."""
         waiting = iter(records)
         stops: list[MeasurementError] = []
 
@@ -80,6 +82,8 @@ class Scorers:
 
 
 class Clients:
+    """The clients of a run's model and of its judges, which all draw on one budget."""
+
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self._scorers_providers: list[Provider] = []
@@ -104,7 +108,7 @@ class Clients:
 
 
 async def rescore(run: str | PathLike[str], name: str | None, options: dict[str, Any]) -> int:
-    """Gives the number of scores that changed."""
+    """Score a run's stored replies again, and give the number of scores that changed."""
     folder = RunFolder(run)
     manifest = folder.manifest()
     stored = manifest.spec

@@ -34,8 +34,10 @@ from harness.store.spending import MODEL, Total
 
 
 class Session:
+    """One command's work on one run folder, from taking over what it holds to summing the run up."""
+
     def __init__(self, experiment: Experiment, folder: RunFolder) -> None:
-        """The caller holds the folder's lock."""
+        """Take over what the folder holds. The caller must have its lock."""
         self.experiment = experiment
         self._spec = experiment.spec
         self._folder = folder
@@ -52,7 +54,7 @@ class Session:
 
     @asynccontextmanager
     async def opened(self, observer: Observer, spent_elsewhere: Callable[[], Total]) -> AsyncIterator[None]:
-        """From here on the folder is written to."""
+        """Get ready to write to the folder, and close the scorers' models when the block ends."""
         self._observer = observer
         if self._spec.fresh and self._folder.exists():
             log.warning("The earlier results are now in %s.", self._folder.set_aside())
@@ -91,6 +93,7 @@ class Session:
             self._ledger.save_manifest()
 
     async def catch_up(self) -> None:
+        """Score the replies that an earlier command stored and did not score."""
         awaiting = [record for record in self._stored.values() if self.progress.entries[record.id].awaits_scorer]
         self._stored.clear()
         await self.scorers.score_each(awaiting, then=self._ledger.store)
@@ -98,6 +101,7 @@ class Session:
         self._ledger.failed.clear()  # What has turned out to be no fair attempt is asked again now.
 
     async def use_batch_files(self) -> None:
+        """Write the open requests to a file, or read their results from one."""
         assert self.experiment.batch_service
         files = BatchFiles(self._make_asker(Server()), self.experiment.batch_service)
         try:
@@ -110,7 +114,7 @@ class Session:
         await self._ledger.reconsider_cut_replies()
 
     async def ask_the_opening(self) -> str | None:
-        """The controls and first baselines, live even in a batched run. Gives a task's reason not to go on, if any."""
+        """Ask the controls and the first baselines, live. Give a task's reason not to go on, if it has one."""
         has_batches = bool(self._manifest.submissions) or self._folder.submitting.exists()
         if has_batches or not all(map(self.progress.is_settled, self.experiment.controls)):
             await self._connect()
@@ -125,14 +129,14 @@ class Session:
         return next(filter(None, (task.objection(self.progress) for task in tasks)), None)
 
     def note_what_is_due(self) -> None:
-        """For a plan whose cells grow as it goes."""
+        """Store how many trials each cell is now due, for a plan whose cells grow as it goes."""
         plan = self.experiment.plan
         if not plan.knows_its_trials and (cells := plan.cells()):
             self._manifest.planned = PlannedCell.listed(cells)
             self._ledger.save_manifest()
 
     async def ask_a_round(self, families: Round) -> bool:
-        """True if it has shown that some replies of an earlier command must be asked for again."""
+        """Ask a round's open trials. Say whether that showed some earlier replies to need asking again."""
         if outstanding := await self._ready_for(families):
             asker, service = self._asker, self.experiment.batch_service
             assert asker
@@ -146,10 +150,12 @@ class Session:
         return bool(reopened)
 
     def conclude(self, conclusion: Conclusion | None) -> None:
+        """Store why the plan ended."""
         self._manifest.plan.conclusion = conclusion
         self._ledger.save_manifest()
 
     def note_stop(self, error: MeasurementError) -> None:
+        """Store why this command could not go on."""
         self._stopped = str(error)
         if isinstance(error, BudgetError):
             self._manifest.plan.stopped_at_cap = error.option

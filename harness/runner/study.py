@@ -21,6 +21,8 @@ from harness.store.spending import Total, total_of
 
 @dataclass(frozen=True)
 class Study:
+    """The runs of several models on the same prompts. It can be given wherever its folder's path can."""
+
     path: Path
     runs: list[Run]
     failures: dict[str, str]
@@ -35,12 +37,13 @@ class Study:
 
 
 async def forecast(specs: Sequence[Spec]) -> Forecast:
+    """Forecast the runs of all the models together. Nothing is sent or written."""
     _, placed = placed_in_a_study(specs)
     return total_of_forecasts([await measuring.forecast(spec) for spec in placed])
 
 
 async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
-    """Bad input for any model stops it before anything is sent. After that, a failure stops only its own model."""
+    """Run each model in turn. Bad input for any stops all beforehand, and a later failure stops only its own."""
     path, placed = placed_in_a_study(specs)
     names = names_of(placed)
     forecasts, failures = {}, {}
@@ -72,7 +75,7 @@ async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
 
 
 def placed_in_a_study(specs: Sequence[Spec], kind: str = "study") -> tuple[Path, list[Spec]]:
-    """The study's folder, and each spec with its own folder in there."""
+    """Give the study's folder, and each spec with its own folder in there."""
     path = specs[0].out or Path("runs", f"{kind}-{_digest_of_the_prompts(specs[0])}")
     if RunFolder(path).exists():
         raise InputError(f"{path} holds a single run. Give the study another --out.")
@@ -104,6 +107,7 @@ def _folder_for(spec: Spec, study: Path, taken: list[Path]) -> Path:
 
 
 def names_of(specs: Sequence[Spec]) -> list[str]:
+    """Give each model a name that tells it from the others."""
     plain = [spec.label or spec.model for spec in specs]
     named = zip(plain, specs, strict=True)
     return [name if plain.count(name) == 1 else f"{name} in {spec.out}" for name, spec in named]

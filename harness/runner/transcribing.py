@@ -22,6 +22,7 @@ _NOT_YET_SCORED = "The reply has not been scored yet. The same command scores it
 
 
 def failed(trial: Trial, failure: Failure) -> Record:
+    """Make the record of a trial that got no usable reply."""
     record = _with_reply(trial, failure.reply) if failure.reply else _blank(trial)
     cause = failure.explanation
     if failure.kind is Kind.OUTPUT_SPENT:
@@ -35,7 +36,7 @@ def set_aside(trial: Trial, reply: Reply, outcome: Outcome, cause: str) -> Recor
 
 
 def answered(trial: Trial, reply: Reply, chosen_cap: int, knowledge: ServerKnowledge) -> Record:
-    """`chosen_cap` is the user's output cap, which the request may have had to go below."""
+    """Make the record of a reply, ready to be scored. The request's cap may have been under the `chosen_cap`."""
     parts = thinking.split(reply.text)
     opened_by_the_template = parts.began_in_thought and not copies_prompt(reply.text, trial.text, trial.truth.evidence)
     knowledge.note_thinking(reply, bool(parts.thinking.strip()), opened_by_the_template)

@@ -29,10 +29,12 @@ class ScoringRun:
 
 
 class ScorerError(Exception):
-    """This reply cannot be scored now. The message is for the user, and says what to do."""
+    """The error of a reply that cannot be scored now. The message is for the user, and says what to do."""
 
 
 class Scorer(Part, ABC):
+    """A way to mark a reply against its answers, from 0 to 1."""
+
     usual_role = Role.MODEL
     """If such an option changes, the stored replies are scored again."""
     usual_heading = SCORING
@@ -53,7 +55,7 @@ class Scorer(Part, ABC):
         self.options = spec.options_for(self.Options)
 
     def identify(self) -> dict[str, Any]:
-        """What decides its scores, beside its name."""
+        """Give what decides its scores, beside its name."""
         deciding = [name for name, option in self.declared_options().items() if option.role is not Role.SETTING]
         stored = self.spec.stored()
         identity = {flag(name): stored.get(name) for name in deciding}
@@ -69,15 +71,15 @@ class Scorer(Part, ABC):
         """Raise InputError for an answer key with which even a perfect model could not score."""
 
     def forecast(self, keys: Sequence[AnswerKey], replies: int, is_checked: bool) -> tuple[int, float | None]:
-        """The input tokens and the USD that scoring so many replies will take. None is an unknown cost."""
+        """Give the input tokens and the USD that scoring so many replies will take. None is an unknown cost."""
         return 0, 0.0
 
     async def open(self, run: ScoringRun) -> None:
-        """A scorer that asks a model gets its client here."""
+        """Get ready to score. A scorer that asks a model gets its client here."""
 
     @abstractmethod
     async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
-        """From 0 to 1. One of the answers is enough. If this raises, the reply is kept and stays unscored."""
+        """Give a score from 0 to 1. One of the answers is enough. If this raises, the reply is kept unscored."""
 
 
 class Matcher(Scorer):
@@ -86,18 +88,20 @@ class Matcher(Scorer):
     is_instant = True
 
     @abstractmethod
-    def matches(self, reply: str, answer: str) -> bool: ...
+    def matches(self, reply: str, answer: str) -> bool:
+        """Say whether the reply gives this answer."""
 
     async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
         return float(any(self.matches(reply, answer) for answer in answers))
 
 
 def make_scorer(name: str, spec: Spec) -> Scorer:
+    """Make the scorer that has this name."""
     return cast(Scorer, catalogue.SCORER.find(name)(name, spec))
 
 
 class Function(Scorer):
-    """It takes the question, the list of answers and the reply, and gives a bool or a number from 0 to 1."""
+    """The scorer of a user's function, which takes the question, the answers and the reply, and gives 0 to 1."""
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)

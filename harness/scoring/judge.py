@@ -55,6 +55,8 @@ _REFUSAL = "I'm sorry, but I cannot find the answer to that in the documents."
 
 
 class Judge(Scorer):
+    """The scorer that asks another model whether a reply matches the reference."""
+
     class Options(Scorer.Options):
         judge: str | None = option(None, "The model that judges, named as for --model", metavar="MODEL")
         judge_base_url: values.Address | None = option(None, "The judge's server", metavar="URL")
@@ -110,7 +112,7 @@ class Judge(Scorer):
         self._identity = json.dumps([self.identify(), await self.revision()], sort_keys=True)
         stored = (verdict for verdict in self._file if verdict.accepted is not None or not run.is_a_rescore)
         self._verdicts = {verdict.key: verdict for verdict in stored}
-        await check_judge(self._verdict, run, self._model.model, is_trusted=self.options.trust_judge)
+        await _check_judge(self._verdict, run, self._model.model, is_trusted=self.options.trust_judge)
 
     async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
         verdict = await self._verdict(question, answers, reply)
@@ -170,16 +172,16 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-class Case(NamedTuple):
+class _Case(NamedTuple):
     key: AnswerKey
     reply: str
     is_right: bool
 
 
-async def check_judge(
+async def _check_judge(
     verdict_on: Callable[[str, Sequence[str], str], Awaitable[Ruling]], run: ScoringRun, judge: str, is_trusted: bool
 ) -> None:
-    """Stores the two rates with the run, and stops it if either is too low. An unreadable verdict counts as wrong."""
+    """Store the judge's two rates with the run, and stop it if either is low. An unreadable verdict is wrong."""
     cases = _cases(run.answer_keys)
     asked = (verdict_on(case.key.question, case.key.answers, case.reply) for case in cases)
     verdicts = []
@@ -206,18 +208,18 @@ async def check_judge(
     run.manifest.judge_check = check
 
 
-def _cases(keys: Sequence[AnswerKey]) -> list[Case]:
+def _cases(keys: Sequence[AnswerKey]) -> list[_Case]:
     distinct = sorted({(key.question, tuple(key.answers)): key for key in keys if key.answers}.items())
     sample = [key for _, key in distinct[:: max(1, len(distinct) // _QUESTIONS)]][:_QUESTIONS]
-    cases = [Case(key, key.answers[0], is_right=True) for key in sample]
-    cases += [Case(key, _REFUSAL, is_right=False) for key in sample[:_REFUSALS] if not _reads_as_a_refusal(key)]
+    cases = [_Case(key, key.answers[0], is_right=True) for key in sample]
+    cases += [_Case(key, _REFUSAL, is_right=False) for key in sample[:_REFUSALS] if not _reads_as_a_refusal(key)]
     for index, key in enumerate(sample):
         # Neighbours in the alphabet are often about one thing, so the other question is taken from far away.
         start = index + len(sample) // 2
         others = (sample[(start + step) % len(sample)] for step in range(len(sample)))
         other = next((other for other in others if _differ(key, other)), None)
         if other:
-            cases.append(Case(key, other.answers[0], is_right=False))
+            cases.append(_Case(key, other.answers[0], is_right=False))
     return cases
 
 

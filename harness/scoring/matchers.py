@@ -21,16 +21,22 @@ _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
 class Match(Matcher):
+    """The default scorer: the reply holds the answer as a whole word or number, however either is typeset."""
+
     def matches(self, reply: str, answer: str) -> bool:
         return mentions(reply, answer)
 
 
 class Substring(Matcher):
+    """The scorer that wants the answer anywhere in the reply, letter for letter."""
+
     def matches(self, reply: str, answer: str) -> bool:
         return answer in reply
 
 
 class Exact(Matcher):
+    """The scorer that wants the answer and nothing else, but for case, quotes and a full stop."""
+
     def check(self, answers: Sequence[str], wants_all: bool) -> None:
         if wants_all and len(answers) > 1:
             raise InputError(
@@ -47,6 +53,8 @@ def _unwrapped(text: str) -> str:
 
 
 class Pattern(Matcher):
+    """The scorer whose answers are regular expressions."""
+
     answers_are_patterns = True
 
     def check(self, answers: Sequence[str], wants_all: bool) -> None:
@@ -58,6 +66,7 @@ class Pattern(Matcher):
 
 
 def compiled(answer: str) -> re.Pattern[str]:
+    """Compile an answer that is a regular expression, or say why it is none."""
     try:
         return re.compile(answer)
     except re.error as error:
@@ -70,7 +79,7 @@ class _Grader(Scorer):
 
 
 class OpenAIMrcr(_Grader):
-    """For both of MRCR's graders, the question is the prefix with which the reply must open."""
+    """OpenAI's grader of MRCR. The question is the prefix with which the reply must open."""
 
     async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
         if not reply.startswith(question):
@@ -79,6 +88,8 @@ class OpenAIMrcr(_Grader):
 
 
 class DeepMindMrcr(_Grader):
+    """DeepMind's grader of MRCR. The question is the prefix, and what follows its last use is compared."""
+
     async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
         _, prefix, recalled = reply.rpartition(question)
         if not prefix:
@@ -87,6 +98,8 @@ class DeepMindMrcr(_Grader):
 
 
 class GraphWalksF1(_Grader):
+    """The grader of GraphWalks: the F1 of the nodes that the reply's last line lists."""
+
     async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
         last_line = reply.rstrip().rpartition("\n")[2]
         listing = _FINAL_ANSWER.match(last_line, max(0, last_line.find("Final Answer:")))
@@ -99,6 +112,8 @@ class GraphWalksF1(_Grader):
 
 
 class RulerMatch(Matcher):
+    """The grader of RULER: the reply holds the answer, in any case."""
+
     is_guarded = False
 
     def matches(self, reply: str, answer: str) -> bool:
@@ -114,6 +129,8 @@ def _likeness(first: str, second: str) -> float:
 
 
 class LiuAnswer(Matcher):
+    """Liu et al.'s scorer of questions: the first line holds the answer, without punctuation or articles."""
+
     is_guarded = False
     is_shown_beside_ours = True
 
@@ -123,6 +140,8 @@ class LiuAnswer(Matcher):
 
 
 class LiuValue(RulerMatch):
+    """Liu et al.'s scorer of key-value lookup, whose rule is RULER's."""
+
     is_shown_beside_ours = True
 
 

@@ -31,7 +31,7 @@ _LOOPED = (
 
 
 async def score(record: Record, scorer: Scorer) -> Record:
-    """The record with the outcome that its reply earns. If the scorer fails, the record goes on awaiting it."""
+    """Give the record with the outcome that its reply earns. If the scorer fails, the record goes on awaiting it."""
     parts = thinking.split(record.whole_reply, record.began_in_thought)
     record = replace(
         record,
@@ -67,6 +67,7 @@ def _awaiting(record: Record, cause: str) -> Record:
 
 
 def reasoning_hint(record: Record) -> str:
+    """Give a sentence that points to the reasoning parser, if an empty reply came with thinking."""
     if record.reasoning is None and not thinking.split(record.whole_reply).has_thinking:
         return ""
     return " It came as reasoning only, so the server's reasoning parser is the likely cause."

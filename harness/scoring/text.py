@@ -43,6 +43,7 @@ _CHARACTERS_READ = 2000
 
 
 def normalise(text: str) -> str:
+    """Give text with one spelling for its case, dashes, quotes, digits and white space."""
     if not text.isascii():
         text = _RUN_WITHOUT_LETTERS.sub(lambda run: run[0][:30], text)
         text = unicodedata.normalize("NFKC", text)
@@ -57,14 +58,14 @@ def normalise(text: str) -> str:
 
 
 def mentions(text: str, answer: str) -> bool:
-    """`holds`, for text as it came."""
+    """Say whether text, as it came, holds the answer as a whole word or number."""
     if not _spellings(answer):  # An answer such as "*" has nothing left once normalised.
         return answer in text.split()
     return holds(normalise(text), answer)
 
 
 def holds(text: str, answer: str) -> bool:
-    """Whether normalised text holds the answer as a whole word or number, and not as part of a longer one."""
+    """Say whether normalised text holds the answer as a whole word or number, and not as part of a longer one."""
     for spelling in _spellings(answer):
         start = text.find(spelling)
         while start >= 0:
@@ -77,7 +78,7 @@ def holds(text: str, answer: str) -> bool:
 
 
 def copies_prompt(reply: str, prompt: str, evidence: str) -> bool:
-    """Whether the reply repeats a long stretch of the prompt: one that would find the answer without knowing it."""
+    """Say whether a reply repeats so much of the prompt that it could hold the answer without knowing it."""
     surroundings = (len(prompt) - len(evidence)) * 2 // 3
     stretch = len(evidence) + max(40, min(ECHO_CHARACTERS, surroundings))
     if len(reply) < stretch:
@@ -88,6 +89,7 @@ def copies_prompt(reply: str, prompt: str, evidence: str) -> bool:
 
 
 def decoys_in(reply: str, decoys: Mapping[str, float | None]) -> dict[str, float | None]:
+    """Give the decoys that a reply mentions, each with its depth."""
     text = normalise(reply) if decoys else ""
     return {value: depth for value, depth in decoys.items() if holds(text, value)}
 
@@ -136,7 +138,7 @@ def _ends_cleanly(answer: str, after: str) -> bool:
 
 
 def near_miss(expected: str | Sequence[str], reply: str) -> str | None:
-    """What slipped, in a few words."""
+    """Say in a few words what slipped, if the reply nearly gives an answer."""
     words = _words_and_numbers(reply[:_CHARACTERS_READ])
     for answer in map(_words_and_numbers, [expected] if isinstance(expected, str) else expected):
         wanted = " ".join(answer)

@@ -25,6 +25,8 @@ _LOOP = re.compile(r"(.{25,400}?)\1{3}", re.DOTALL)
 
 
 class Parts(NamedTuple):
+    """A reply, divided into its answer and its thinking."""
+
     answer: str
     thinking: str
     has_thinking: bool
@@ -34,7 +36,7 @@ class Parts(NamedTuple):
 
 
 def split(text: str, began_in_thought: bool = False) -> Parts:
-    """Thinking may come before or after the answer, and either of its marks may be missing."""
+    """Divide a reply. Thinking may come before or after the answer, and either of its marks may be missing."""
     if not began_in_thought and not _MAY_BE_MARKED.search(text):
         return Parts(text, "", has_thinking=False, began_in_thought=False)
     answer: list[str] = []
@@ -56,7 +58,7 @@ def split(text: str, began_in_thought: bool = False) -> Parts:
 
 
 def ends_in_a_loop(text: str) -> bool:
-    """Whether the end of the text is one short passage, over and over."""
+    """Say whether the end of a text is one short passage, over and over."""
     backwards = text.strip()[:-2000:-1]
     if len(set(backwards)) == 1:
         return len(backwards) >= 4

@@ -69,6 +69,8 @@ _resolve = cache(pkgutil.resolve_name)
 
 @dataclass(frozen=True)
 class PartKind:
+    """One of the four kinds of part, with those of it that are built in."""
+
     noun: str
     built_in: Mapping[str, str]
     base: str
@@ -77,7 +79,7 @@ class PartKind:
     """The part that stands for a user's plain function, where one may be given."""
 
     def find(self, name: str) -> Any:
-        """The class of a built-in part, or of python:MODULE:NAME."""
+        """Give the class of a built-in part, or of python:MODULE:NAME."""
         if name.startswith(plugins.PREFIX):
             return self._plug_in(name)
         if name not in self.built_in:
@@ -113,12 +115,12 @@ def built_in_plan(name: str) -> Any:
 
 
 def provider_name(model: str) -> str:
-    """The part of --model that names the provider."""
+    """Give the part of --model that names the provider."""
     return model if model.startswith(plugins.PREFIX) else model.partition(":")[0]
 
 
 def options_of_parts(parts: list[type[Part]]) -> dict[str, Option]:
-    """Parts may share an option. The first one's declaration stands for them all."""
+    """Give the parts' options by name. Where several share one, the first's declaration stands for all."""
     options: dict[str, Option] = {}
     for part in parts:
         for name, option in part.declared_options().items():
@@ -127,7 +129,7 @@ def options_of_parts(parts: list[type[Part]]) -> dict[str, Option]:
 
 
 def named_parts(options: Mapping[str, Any]) -> tuple[list[type[Part]], list[InputError]]:
-    """The parts that the options name, and why the others among them cannot be had."""
+    """Give the parts that the options name, and why the others among them cannot be had."""
     model = options.get("model")
     names = [(TASK, str(name)) for name in values.entries(options.get("task") or "")]
     names.append((PROVIDER, provider_name(model if isinstance(model, str) else "")))
@@ -143,7 +145,7 @@ def named_parts(options: Mapping[str, Any]) -> tuple[list[type[Part]], list[Inpu
 
 
 def options_left_behind(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> list[str]:
-    """The stored options that belong only to parts which the changes replace."""
+    """Give the stored options that belong only to parts which the changes replace."""
     before, _ = named_parts(stored)
     after, _ = named_parts({**stored, **changes})
     owned_before, owned_after = options_of_parts(before), options_of_parts(after)

@@ -21,6 +21,8 @@ SCORER_FORMS = (
 
 
 class CommonOptions(OptionSet):
+    """The options that belong to no part."""
+
     model: str = option(..., MODEL_FORMS, role=Role.MODEL, heading=MODEL, metavar="MODEL")
     label: values.Text | None = option(
         None, "Names the run, and tells apart two builds of one model", role=Role.MODEL, heading=MODEL, metavar="TEXT"

@@ -32,6 +32,8 @@ def _is_path(value: object) -> bool:
 
 @dataclass(frozen=True)
 class Declaration:
+    """What ucurve needs to know of an option, beyond what pydantic does."""
+
     role: Role | None = None
     heading: str | None = None
     metavar: str | None = None
@@ -48,17 +50,18 @@ def option(
     is_path: Callable[[Any], bool] = _is_path,
     **limits: Any,
 ) -> Any:
-    """A field of an Options class. The role and the heading are its part's unless given. `limits` are pydantic's."""
+    """Declare a field of an Options class. Its role and heading default to its part's. `limits` are pydantic's."""
     extra: dict[str, Any] = {"declaration": Declaration(role, heading, metavar, is_path)}
     return Field(default, description=text, json_schema_extra=extra, **limits)
 
 
 def setting(default: Any, text: str, **details: Any) -> Any:
-    """An option that may change when a run resumes."""
+    """Declare an option that may change when a run resumes."""
     return option(default, text, role=Role.SETTING, **details)
 
 
 def flag(name: str) -> str:
+    """Give an option's name as the command line has it."""
     return "--" + name.replace("_", "-")
 
 
@@ -90,6 +93,7 @@ class Option:
 
 @cache
 def options_of(owner: type[BaseModel], role: Role | None = None, heading: str | None = None) -> Mapping[str, Option]:
+    """Give the options that a class declares. The role and the heading are for those that name none."""
     options = {}
     for name, field in owner.model_fields.items():
         extra: Any = field.json_schema_extra or {}

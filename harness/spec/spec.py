@@ -33,7 +33,7 @@ _IS_OVERRIDDEN_BY = {"depths": "positions", "data_url": "data"}
 
 
 class Spec(CommonOptions):
-    """Every option is also a flag (`max_cost` is `--max-cost`) and a key of a TOML spec."""
+    """What to measure. Every option is also a flag (`max_cost` is `--max-cost`) and a key of a TOML spec."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -56,7 +56,7 @@ class Spec(CommonOptions):
 
     @classmethod
     def from_toml(cls, path: str | Path, /, **overrides: Any) -> Self:
-        """Paths in the file are relative to the file."""
+        """Read a TOML spec. Paths in it are relative to the file, and keywords override it."""
         written = read_toml(Path(path))
         if written.pop(MODELS, None) and "model" not in overrides:
             raise InputError(f"{path} lists its models in [[models]], so it is a study. Give it to harness.study.")
@@ -64,14 +64,14 @@ class Spec(CommonOptions):
 
     @classmethod
     def from_written(cls, written: dict[str, Any], folder: Path, /, **overrides: Any) -> Self:
-        """Paths in what is written are relative to the folder."""
+        """Make a spec of a file's options. Paths in them are relative to the folder."""
         spec = cls(**overridden(written, overrides))
         paths = spec._paths(folder)
         return spec.replace(**{name: paths[name] for name in paths if name in written and name not in overrides})
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any], were_given: Collection[str] = (), /, **overrides: Any) -> Self:
-        """From the spec of a run.json. What is at its default there counts as not given, unless it is said to be."""
+        """Make the spec of a run.json. What is at its default counts as not given, unless it is said to be."""
         known = known_options(stored)
         defaults = {name: to_jsonable_python(known[name].default) for name in known}
         given = {name: value for name, value in stored.items() if name not in known or value != defaults[name]}
@@ -96,6 +96,7 @@ class Spec(CommonOptions):
         return bool(self.batch_requests or self.batch_results)
 
     def is_given(self, name: str) -> bool:
+        """Say whether an option was set, even if to its default."""
         return name in self.model_fields_set
 
     def replace(self, **changes: Any) -> Self:
@@ -111,7 +112,7 @@ class Spec(CommonOptions):
         return _as_typed(given) | {"model": self._function or self.model}
 
     def options_for(self, owner: type[OwnOptions]) -> OwnOptions:
-        """A part's own options."""
+        """Give a part's own options."""
         given = {name: getattr(self, name) for name in owner.model_fields if self.is_given(name)}
         return owner.model_construct(**given)
 
@@ -129,7 +130,7 @@ class Spec(CommonOptions):
         return next(plan for plan in catalogue.PLAN.built_in_parts() if plan.is_called_for(self))
 
     def stored(self) -> dict[str, Any]:
-        """For run.json: every value, so that a later change of default cannot change the run, and full paths."""
+        """Give run.json's spec: full paths, and every value, so that a new default cannot change the run."""
         options = self.model_dump(mode="json") | self._paths(Path.cwd())
         return {name: value for name, value in options.items() if name not in _NOT_STORED}
 
@@ -164,12 +165,13 @@ class Spec(CommonOptions):
 
 
 def known_options(options: Mapping[str, Any]) -> dict[str, Option]:
-    """The options of the spec, of the built-in parts, and of the plug-ins that `options` names."""
+    """Give the options of the spec, of the built-in parts, and of the plug-ins that `options` names."""
     parts, _ = catalogue.named_parts(options)
     return {**options_of(Spec), **_options_beside_the_specs(parts)}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read the options in a TOML spec, with underscores in their names."""
     try:
         document = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
@@ -188,7 +190,7 @@ def _with_underscores(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def overridden(options: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    """Overrides win. Parameters are overridden one by one, and not as a whole."""
+    """Give the options with the overrides laid over them. Parameters are overridden one by one."""
     merged = options | overrides
     if "param" in options and "param" in overrides:
         earlier, later = (values.parse(values.Parameters, side["param"], "--param") for side in (options, overrides))

@@ -18,7 +18,7 @@ _SHARED_ALL_THE_SAME = ("shard",)
 
 
 def specs_of(models: Sequence[Any], options: Mapping[str, Any]) -> list[Spec]:
-    """Each of `models` is a model's name, a function, a dict of its own options, or a Spec."""
+    """Make a spec for each of `models`, which is a model's name, a function, a dict of its own options, or a Spec."""
     specs = []
     for model in models:
         if isinstance(model, Spec):
@@ -29,7 +29,7 @@ def specs_of(models: Sequence[Any], options: Mapping[str, Any]) -> list[Spec]:
 
 
 def specs_in_file(path: Path, overrides: Mapping[str, Any]) -> list[Spec]:
-    """One for each [[models]] table, or one if there are none. A model among the overrides takes their place."""
+    """Read a spec for each [[models]] table, or one if there are none. A model in the overrides replaces them."""
     written = read_toml(path)
     models = written.pop(MODELS, [{}])
     if "model" in overrides:
@@ -38,7 +38,7 @@ def specs_in_file(path: Path, overrides: Mapping[str, Any]) -> list[Spec]:
 
 
 def flags_of_each_model(flags: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A flag that was given once is for every model. With a single model, the last of several counts."""
+    """Share the flags out among the models. One that is given once is for all. With one model, the last counts."""
     repeated = {name: flags[name] for name in ONE_FOR_EACH_MODEL if isinstance(flags.get(name), list)}
     count = len(repeated.get("model", [None]))
     for name, values in repeated.items():
@@ -50,7 +50,7 @@ def flags_of_each_model(flags: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def as_a_study(specs: Sequence[Spec], usual_threshold: float) -> list[Spec]:
-    """Refuses what would make the runs unfit to be ranked, and gives them one tokenizer and one absolute threshold."""
+    """Refuse specs whose runs could not be ranked, and give them one tokenizer and one absolute threshold."""
     if not specs:
         raise InputError("A study needs at least one model.")
     first = specs[0]
@@ -71,6 +71,7 @@ def as_a_study(specs: Sequence[Spec], usual_threshold: float) -> list[Spec]:
 
 
 def identity_of(stored: Mapping[str, Any]) -> list[Any]:
+    """Give the values of the options that tell a study's models apart."""
     return [stored.get(name) for name in TELL_MODELS_APART]
 
 

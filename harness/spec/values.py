@@ -25,14 +25,14 @@ MAX_LENGTH = 10_000_000
 
 
 def entries(value: object) -> list[Any]:
-    """A comma-separated string, a list or a lone value, as a list."""
+    """Give a comma-separated string, a list or a lone value as a list."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return list(value) if isinstance(value, Iterable) else [value]
 
 
 def size(value: object) -> int:
-    """8000, 8k, 8K, 0.008m or 8e+03."""
+    """Read a whole number, such as 8000, 8k, 8K, 0.008m or 8e+03."""
     match = _SIZE.fullmatch(str(value).strip().replace("_", ""))
     number = Decimal(match[1]) * _MULTIPLIERS[match[2].lower()] if match else None
     if number is None or number % 1:
@@ -41,6 +41,7 @@ def size(value: object) -> int:
 
 
 def sizes(value: object) -> tuple[int, ...]:
+    """Read a list of whole numbers, and sort it."""
     parts = entries(value)
     if any(re.fullmatch(r"0\d\d", str(part)) for part in parts):
         raise ValueError("commas separate the values, so write 8000 or 8k and not 8,000")
@@ -48,6 +49,7 @@ def sizes(value: object) -> tuple[int, ...]:
 
 
 def percents(value: object) -> tuple[float, ...]:
+    """Read a list of percentages, in which the word curve stands for nine of them."""
     parts = [str(part) for part in entries(value)]
     if "curve" in parts:
         parts = [part for part in parts if part != "curve"] + list(map(str, CURVE_DEPTHS))
@@ -66,7 +68,7 @@ def percents(value: object) -> tuple[float, ...]:
 
 
 def share(value: object) -> float:
-    """0.85, 85 or 85%."""
+    """Read a share, such as 0.85, 85 or 85%."""
     text = str(value).strip()
     try:
         number = float(text.removesuffix("%"))
@@ -76,7 +78,7 @@ def share(value: object) -> float:
 
 
 def assignments(value: object, form: str) -> dict[str, str]:
-    """NAME=TEXT, once or in a list. `form` shows the user how to write one."""
+    """Read NAME=TEXT, once or in a list. `form` shows the user how to write one."""
     assigned = {}
     for pair in [value] if isinstance(value, str) else entries(value):
         name, equals, text = str(pair).partition("=")
@@ -87,7 +89,7 @@ def assignments(value: object, form: str) -> dict[str, str]:
 
 
 def parameters(value: object) -> dict[str, Any]:
-    """KEY=JSON pairs, or a table of them."""
+    """Read KEY=JSON pairs, or a table of them."""
     if isinstance(value, dict):
         parsed = value
     else:
@@ -113,7 +115,7 @@ def _json_or_text(text: str) -> Any:
 
 
 def headers(value: object) -> dict[str, str]:
-    """For each header's name, the environment variable that holds its value."""
+    """Read, for each header's name, the environment variable that holds its value."""
     parsed = value if isinstance(value, dict) else assignments(value, "NAME=VARIABLE, such as X-Api-Key=MY_KEY")
     for name, source in parsed.items():
         if not re.fullmatch(r"[\w-]+", str(name), re.ASCII):
@@ -123,12 +125,14 @@ def headers(value: object) -> dict[str, str]:
 
 
 def variable(name: str) -> str:
+    """Read the name of an environment variable."""
     if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name):
         raise ValueError("give the name of an environment variable, not the key itself")
     return name
 
 
 def address(value: str) -> str:
+    """Read a server's address, which must hold no secret."""
     value = value.strip()
     if not value.isprintable() or " " in value:
         raise ValueError("the address holds a space or a control character")
@@ -141,6 +145,7 @@ def address(value: str) -> str:
 
 
 def path(value: Path) -> Path:
+    """Read a path, with ~ for the home folder."""
     try:
         return value.expanduser()
     except RuntimeError:
@@ -149,6 +154,7 @@ def path(value: Path) -> Path:
 
 
 def encoding(name: str) -> str:
+    """Read an encoding's name, and give its standard form."""
     try:
         return codecs.lookup(name).name.removesuffix("-sig")
     except LookupError:
@@ -156,6 +162,7 @@ def encoding(name: str) -> str:
 
 
 def text(value: str) -> str:
+    """Read a text that is not empty."""
     if not value.strip():
         raise ValueError("it is empty")
     value.encode()  # This refuses half of a surrogate pair.
@@ -163,6 +170,7 @@ def text(value: str) -> str:
 
 
 def shard(value: object) -> tuple[int, int]:
+    """Read I/N."""
     match = re.fullmatch(r"(\d+)/(\d+)", "/".join(map(str, entries(value))))
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise ValueError("write I/N with I from 1 to N, such as 2/8")
@@ -210,7 +218,7 @@ Variable = Annotated[str, AfterValidator(variable)]
 
 
 def parse(kind: Any, value: object, name: str) -> Any:
-    """One value, or None, by the rules that a spec would apply to it. `name` is what the user calls it."""
+    """Read one value, or None, by the rules that a spec would apply to it. `name` is what the user calls it."""
     if value is None:
         return None
     try:

@@ -28,7 +28,7 @@ _GRID_POINTS = 160
 
 
 def looks_up_to(most: int) -> Iterator[int]:
-    """The items that have been asked by each look. The last is at `most`."""
+    """Give the items that have been asked by each look. The last is at `most`."""
     for items in _every_look():
         yield min(items, most)
         if items >= most:
@@ -36,7 +36,7 @@ def looks_up_to(most: int) -> Iterator[int]:
 
 
 def boundary(looks: tuple[int, ...], midpoint: float, tail: float) -> float:
-    """The z that the last of the looks must pass, if `tail` is the chance that any look ever does so by luck."""
+    """Give the z that the last of the looks must pass, if `tail` is the chance that any does so by luck."""
     return _paths(looks, midpoint, tail).boundary
 
 

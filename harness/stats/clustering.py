@@ -12,7 +12,7 @@ from harness.stats.intervals import Interval, Z, wilson
 
 
 def item_correlation(trials: pd.DataFrame) -> float:
-    """The mean correlation between two trials of one item in different cells, erring on the high side."""
+    """Estimate the mean correlation between two trials of one item in different cells, erring on the high side."""
     if trials["item"].isna().any() or trials.empty:
         return 0.0
     cell = trials.groupby(["length", "depth"], dropna=False)["score"]
@@ -40,11 +40,13 @@ def _design_effect(trials: pd.DataFrame, correlation: float) -> float:
 
 
 def pooled_accuracy(hits: Array, trials: Array, correlation: float) -> Interval:
-    """Of several cells that share their items."""
+    """Give the accuracy of several cells that share their items."""
     return wilson(float(hits.sum() / trials.sum()), float(trials.sum() / (1 + correlation * (len(trials) - 1))))
 
 
 class Evidence(NamedTuple):
+    """An accuracy, and how much it rests on."""
+
     accuracy: float
     size: float
     """The number of independent trials that would tell as much."""
@@ -54,17 +56,17 @@ class Evidence(NamedTuple):
 
     @classmethod
     def weighted_alike(cls, parts: Sequence["Evidence"]) -> "Evidence":
-        """Of parts that share no items."""
+        """Give the unweighted mean of parts that share no items."""
         return cls(fmean(part.accuracy for part in parts), size_of_the_mean([part.size for part in parts]))
 
 
 def size_of_the_mean(sizes: Sequence[float]) -> float:
-    """The trials that an unweighted mean of several samples is worth."""
+    """Give the trials that an unweighted mean of several samples is worth."""
     return len(sizes) ** 2 / sum(1 / size for size in sizes)
 
 
 def evidence_of(trials: pd.DataFrame, correlation: float) -> Evidence:
-    """Of scored trials. Every cell has the same weight, so that unscored trials do not tilt the mean."""
+    """Give the evidence of scored trials. Cells weigh alike, so that unscored trials do not tilt the mean."""
     totals = trials[["length", "depth", "weight"]].assign(hits=trials["score"] * trials["weight"])
     cells = totals.groupby(["length", "depth"], dropna=False).sum()
     size = size_of_the_mean(cells["weight"].tolist())
@@ -72,4 +74,5 @@ def evidence_of(trials: pd.DataFrame, correlation: float) -> Evidence:
 
 
 def mean_accuracy(trials: pd.DataFrame, correlation: float, z: float = Z) -> Interval:
+    """Give the accuracy of scored trials, with an interval that allows for their shared items."""
     return evidence_of(trials, correlation).interval(z)

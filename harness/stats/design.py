@@ -22,7 +22,7 @@ _STEP = 1e-4
 
 
 def trials_for_tau(depths: Array, tau: float, levels: Array, has_free_ends: bool) -> float:
-    """At each of the depths, to know τ within a factor of 2. `levels` are the floor, the start and the end."""
+    """Give the trials at each depth that place τ within a factor of 2. `levels` are the floor, start and end."""
     shares = _shares(depths, tau)
     recall = np.clip(shares @ levels, 0.01, 0.99)
     by_log_tau = (_shares(depths, tau * math.exp(_STEP)) - shares) @ levels / _STEP
@@ -33,7 +33,7 @@ def trials_for_tau(depths: Array, tau: float, levels: Array, has_free_ends: bool
 
 
 def likely_trials_for_tau(planned: Array, depths: Array, hits: Array, trials: Array, has_free_ends: bool) -> float:
-    """At each of the planned depths, given the counts so far."""
+    """Give the trials at each planned depth that would likely determine τ, given the counts so far."""
     needed, misfits = [], []
     for tau in _TAUS:
         levels = _best_levels(depths, hits, trials, tau, has_free_ends)

@@ -13,7 +13,7 @@ HOPELESS = 0.1
 
 
 def effective_length(accuracy: dict[int, Interval], threshold: float | None, base: Interval | None = None) -> Estimate:
-    """`low` is the last length that surely holds, and `high` the first that surely does not.
+    """Give the effective length. `low` is the last that surely holds, and `high` the first that surely does not.
 
     No `high` means "at least". No estimate means that even the shortest length fails.
     """
@@ -36,7 +36,7 @@ def effective_length(accuracy: dict[int, Interval], threshold: float | None, bas
 
 
 def shortest_of(lengths: Sequence[Estimate]) -> Estimate:
-    """The effective length over several tasks, which is that of the worst."""
+    """Give the effective length over several tasks, which is that of the worst."""
     estimate = min(length.estimate or 0 for length in lengths)
     low = min(length.low or 0 for length in lengths)
     high = min((length.high for length in lengths if length.high), default=None)
@@ -44,7 +44,7 @@ def shortest_of(lengths: Sequence[Estimate]) -> Estimate:
 
 
 def worst_depth(accuracies: Sequence[float], trials: Sequence[float]) -> Interval:
-    """The lowest accuracy of a length's cells. Its upper bound allows for having picked the lowest."""
+    """Give the lowest accuracy of a length's cells. Its upper bound allows for having picked the lowest."""
     cells = list(zip(accuracies, trials, strict=True))
     z = z_for(0.025 / len(cells))
     low = min(wilson(*cell).low for cell in cells)

@@ -37,7 +37,7 @@ _LEAST_Z = 3.7
 
 
 class LengthCounts(NamedTuple):
-    """At each of the distances, the first of which is 0. `hits` and `misses` have a row for each version."""
+    """The counts at each distance, the first of which is 0. `hits` and `misses` have a row for each version."""
 
     distances: Array
     hits: Array
@@ -45,6 +45,8 @@ class LengthCounts(NamedTuple):
 
 
 class Curves(NamedTuple):
+    """A family's posterior, as weighted curves."""
+
     log_evidence: Array
     """For each version: how well the family as a whole explains its counts."""
     weights: Array
@@ -56,7 +58,7 @@ class Curves(NamedTuple):
 
 
 class Slides:
-    """accuracy = top × (rest + (1 − rest) × KEEP ^ ((distance / knee) ^ power))
+    """The smooth family: accuracy = top × (rest + (1 − rest) × KEEP ^ ((distance / knee) ^ power)).
 
     A power of 1 is a steady slide from the shortest length on, and a high one is a cliff at the knee.
     """
@@ -98,7 +100,7 @@ class Slides:
 
 
 class Stairs:
-    """Between any two distances, accuracy stays level or falls by a step of any height.
+    """The family in which accuracy, between any two distances, stays level or falls by a step of any height.
 
     There are too many such curves to list, but they form a Markov chain, so the posterior can be drawn from exactly:
 
@@ -178,6 +180,8 @@ def _drawn(chances: Array, rng: np.random.Generator) -> NDArray[np.intp]:
 
 @dataclass(frozen=True)
 class Dip:
+    """A band of lengths at which accuracy is low, and a later one at which it has recovered."""
+
     low: Band
     recovered: Band
     fails: bool
@@ -185,7 +189,7 @@ class Dip:
 
 
 def find_dip(trials: Iterable[tuple[int, float, float]], threshold: float | None) -> Dip | None:
-    """The clearest, if any is beyond noise. Each of the trials is a length, its hits and how many were asked."""
+    """Find the clearest dip, if any is beyond noise. Each of the trials is a length, its hits and its number."""
     table = np.array(list(trials), dtype=float).reshape(-1, 3)
     lengths, place = np.unique(table[:, 0], return_inverse=True)
     if len(lengths) < 2:

@@ -10,7 +10,7 @@ Z = NormalDist().inv_cdf(0.975)
 
 @dataclass(frozen=True)
 class Estimate:
-    """At 95%. What the data cannot give is None."""
+    """A number with its 95% interval. What the data cannot give is None."""
 
     estimate: float | None = None
     low: float | None = None
@@ -41,10 +41,12 @@ class Band:
 
 
 def z_for(tail: float) -> float:
+    """Give the z that a normal variable passes with this chance."""
     return NormalDist().inv_cdf(1 - tail)
 
 
 def wilson(accuracy: float, trials: float, z: float = Z) -> Interval:
+    """Give Wilson's interval for an accuracy."""
     spread = z * z / trials
     centre = (accuracy + spread / 2) / (1 + spread)
     half = math.sqrt(max(0, spread * accuracy * (1 - accuracy)) + spread**2 / 4) / (1 + spread)
@@ -54,7 +56,7 @@ def wilson(accuracy: float, trials: float, z: float = Z) -> Interval:
 
 
 def mean_share(shares: Sequence[float]) -> Estimate:
-    """Student's interval for the mean of independent shares, which are not counts of hits."""
+    """Give Student's interval for the mean of independent shares, which are not counts of hits."""
     from scipy.special import stdtrit  # A run imports this module, and has no need of scipy.
 
     mean = fmean(shares) if shares else None
@@ -65,7 +67,7 @@ def mean_share(shares: Sequence[float]) -> Estimate:
 
 
 def minus(first: Interval, second: Interval, weight: float = 1.0) -> Interval:
-    """first − weight × second, for independent estimates (Newcombe's method)."""
+    """Give first − weight × second, for independent estimates (Newcombe's method)."""
     value = first.estimate - weight * second.estimate
     below = math.hypot(first.estimate - first.low, weight * (second.high - second.estimate))
     above = math.hypot(first.high - first.estimate, weight * (second.estimate - second.low))

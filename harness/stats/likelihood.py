@@ -28,13 +28,15 @@ _PRIOR_PRECISION = 12  # One over the variance of a uniform number from 0 to 1.
 
 
 def deviance(predicted: Array, hits: Array, trials: Array) -> Array:
-    """Twice the log-likelihood lost against matching every cell exactly, summed over the last axis."""
+    """Give twice the log-likelihood lost against matching every cell exactly, summed over the last axis."""
     p, misses = np.clip(predicted, _TINY, 1 - _TINY), trials - hits
     return np.asarray(2 * (xlogy(hits, hits / (trials * p)) + xlogy(misses, misses / (trials * (1 - p)))).sum(axis=-1))
 
 
 @dataclass
 class Likelihood:
+    """A model fitted to some cells' counts, with the other fits that those counts allow."""
+
     predict: Function
     parameters: int
     hits: Array
@@ -69,7 +71,7 @@ class Likelihood:
             self.best = self._descend(self._points[np.argmin(self._deviances)], pinned=False)
 
     def interval(self, quantity: Function) -> tuple[float, float, float]:
-        """The quantity at the best fit, and its least and greatest value among the fits that the data allow."""
+        """Give a quantity at the best fit, and its least and greatest value among the fits that the data allow."""
         allowed = self._deviances.min() + Z**2 * self._inflation(quantity)
         starts = self._points[self._deviances <= allowed]
         values = quantity(starts)[:, 0]

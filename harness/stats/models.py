@@ -20,13 +20,15 @@ LAPSE = 0.005
 
 @dataclass(frozen=True)
 class Model:
+    """A formula for recall by depth, with the names of its parameters."""
+
     title: str
     formula: Callable[..., Array]
     parameters: tuple[str, ...]
     blind_to_ends: bool = False
 
     def at(self, depths: Array) -> Function:
-        """Recall at those depths, as a function of the parameters' places in the unit cube."""
+        """Give recall at those depths, as a function of the parameters' places in the unit cube."""
         return lambda x: self.formula(depths, *(_value(name, x[:, [i]]) for i, name in enumerate(self.parameters)))
 
 
@@ -41,6 +43,8 @@ MODELS = {
 
 @dataclass(frozen=True)
 class ModelFit:
+    """One model's parameters on one curve, and how well it fits."""
+
     estimates: dict[str, Estimate]
     """Each parameter, and `middle`, the recall at depth 0.5."""
     max_error: float | None = None
@@ -56,7 +60,7 @@ class ModelFit:
 
 
 class ModelFits(Mapping[str, ModelFit]):
-    """Each of the models on one curve. A fit is slow, and its intervals are slower, so each waits to be asked for."""
+    """The fits of all the models to one curve. Each is slow, so it waits to be asked for."""
 
     def __init__(self, depths: Array, hits: Array, trials: Array, correlation: float) -> None:
         self._counts = depths, hits, trials
@@ -122,7 +126,7 @@ def _with_intervals(model: Model, likelihood: Likelihood, depths: Array, hits: A
 
 
 def fit_quality(depths: Array, chunks: Array, hits: Array, trials: Array, correlation: float) -> ModelFit:
-    """The simulator's one parameter, over all lengths."""
+    """Fit the simulator's one parameter, over all lengths."""
     used = (depths > 0) & (depths < 1)
     if not used.any():
         return ModelFit({"quality": Estimate()}, undetermined=["quality"], note="No depths between the ends")

@@ -17,6 +17,8 @@ from harness.stats.intervals import Interval, Z
 
 @dataclass(frozen=True)
 class Paired:
+    """The mean difference over some pairs of scores, as the shares that were gained and lost."""
+
     gained: float
     lost: float
     """The two are shares of the pairs."""
@@ -25,7 +27,7 @@ class Paired:
 
     @classmethod
     def of(cls, differences: pd.Series, items: pd.Series, *, item_counts_once: bool = False) -> "Paired":
-        """Every pair has the same weight."""
+        """Sum up the differences of some pairs, each of which has the same weight."""
         columns = pd.factorize(items)[0]
         rows = pd.Series(columns).groupby(columns).cumcount().to_numpy()
         table = np.full((rows.max() + 1, columns.max() + 1), np.nan)
@@ -39,7 +41,7 @@ class Paired:
         return cls(gained, lost, size_of_the_mean([part.size for part in parts]))
 
     def interval(self, z: float = Z) -> Interval:
-        """Tango's score interval, which keeps its width when no pair differs."""
+        """Give Tango's score interval, which keeps its width when no pair differs."""
         estimate = self.gained - self.lost
 
         def score(difference: float) -> float:
@@ -62,7 +64,7 @@ class PairedMeans(NamedTuple):
 
     @classmethod
     def of(cls, differences: Array, weights: Array, item_counts_once: bool) -> "PairedMeans":
-        """`differences` has a row a cell and a column an item, and NaN where there is no pair.
+        """Take means of `differences`, which has a row a cell, a column an item, and NaN where there is no pair.
 
         `weights` has a row a mean, with the weight of one pair in each cell. A mean of no pairs has a size of 0.
         """
@@ -98,7 +100,7 @@ class PairedMeans(NamedTuple):
         return np.minimum(self.size_by_pairs, self.size_by_items)
 
     def allowing_for_few_items(self, z: Array) -> "PairedMeans":
-        """A few items may agree by luck, so their spread is held to Student's t. An item is worth a pair at least."""
+        """Hold the items' spread to Student's t, since a few may agree by luck. An item is worth a pair at least."""
         t = -stdtrit(np.maximum(1, self.items - 1), ndtr(-z))
         return self._replace(size_by_items=np.maximum(self.items, self.size_by_items * (z / t) ** 2))
 

@@ -24,6 +24,7 @@ _DRAWS = 64
 
 
 def candidate_lengths(shortest: int, longest: int, precision: float) -> list[int]:
+    """Give the lengths that a search may ask, close enough together for its precision."""
     steps = math.ceil(math.log(longest / shortest) / max(0.04, min(0.12, 0.8 * precision)))
     inner = (int(float(f"{length:.3g}")) for length in np.geomspace(shortest, longest, steps + 1)[1:-1])
     return sorted({shortest, longest, *(length for length in inner if shortest < length < longest)})
@@ -41,6 +42,8 @@ class _Belief(NamedTuple):
 
 
 class Posterior:
+    """What a search believes of the effective length, given its trials so far."""
+
     def __init__(self, lengths: Sequence[int], threshold: float | None) -> None:
         self._lengths = list(lengths)
         self._reachable = len(lengths)
@@ -60,25 +63,25 @@ class Posterior:
         self._worked_out = None
 
     def observe_items(self, trials: Iterable[tuple[int, float, int]]) -> None:
-        """Each trial is its length, its score and its item. Here every trial has an item of its own."""
+        """Take in trials, each as its length, its score and its item. Here each has an item of its own."""
         for length, score, _ in trials:
             self.observe_counts(length, score, 1)
 
     def restrict(self, ceiling: int | None) -> None:
-        """Lengths from `ceiling` up cannot be measured."""
+        """Rule out the lengths from `ceiling` up, which cannot be measured."""
         self._reachable = max(1, sum(length < (ceiling or math.inf) for length in self._lengths))
 
     def is_settled(self, precision: float) -> bool:
         return self.trials >= _MIN_TRIALS and self.excess_width(precision) <= 1 + 1e-9
 
     def excess_width(self, precision: float) -> float:
-        """How many times wider the interval is than the precision allows."""
+        """Give how many times wider the interval is than the precision allows."""
         width = math.log((1 + precision) / max(1e-9, 1 - precision))
         low, _, high = np.clip(self._belief.quantiles, self._ends[0] - width, self._ends[1] + width)
         return float(high - low) / width
 
     def next_length(self, exhausted: Collection[int] = ()) -> int:
-        """The length at which one trial removes the most variance from the log of the limit, per token."""
+        """Give the length at which one trial removes the most variance from the log of the limit, per token."""
         if not self.trials:
             return self._lengths[0]
         weights, limits, accuracy, _ = self._belief
@@ -91,7 +94,7 @@ class Posterior:
         return self._lengths[int(np.argmax(gain))]
 
     def effective_length(self, longest: int | None = None) -> Estimate:
-        """No high bound means "at least". No estimate means that even the shortest length fails."""
+        """Give the effective length. No high bound means "at least", and no estimate that the shortest fails."""
         shortest = self._lengths[0]
         longest = min(longest or self._lengths[-1], self._lengths[self._reachable - 1])
         low, middle, high = (round(x) for x in np.exp(np.clip(self._belief.quantiles, 0, 30)))
@@ -102,7 +105,7 @@ class Posterior:
         )
 
     def length_still_to_see(self) -> int | None:
-        """One that a settled search must ask before it ends, since only the curves vouch for it so far.
+        """Give a length that a settled search must ask before it ends, since only the curves vouch for it.
 
         Those are the shortest, one at the interval's upper end, and one in each wide gap, where a dip might hide.
         """
@@ -150,6 +153,8 @@ class Posterior:
 
 
 class RepeatedItemsPosterior(Posterior):
+    """The posterior of a search that asks the same questions again. It draws weights for each question."""
+
     def forget(self) -> None:
         super().forget()
         self._weighted_hits: dict[int, Array] = defaultdict(lambda: np.zeros(_DRAWS))
@@ -157,7 +162,7 @@ class RepeatedItemsPosterior(Posterior):
         self._items: set[int] = set()
 
     def observe_items(self, trials: Iterable[tuple[int, float, int]]) -> None:
-        """Each trial is its length, its score and its item."""
+        """Take in trials, each as its length, its score and its item."""
         for length, score, item in trials:
             weights = np.random.default_rng([1, item]).exponential(size=_DRAWS)
             self._weighted_hits[length] += score * weights
@@ -182,4 +187,5 @@ class RepeatedItemsPosterior(Posterior):
 
 
 def posterior_for(lengths: Sequence[int], threshold: float | None, repeats_items: bool) -> Posterior:
+    """Make the posterior that suits a task's items."""
     return RepeatedItemsPosterior(lengths, threshold) if repeats_items else Posterior(lengths, threshold)

@@ -21,12 +21,12 @@ _MOST_ITEMS, _MOST_PAIRS = 10_000, 500_000
 
 
 def sizes_beyond(items: float, cells: int) -> Iterator[int]:
-    """The numbers of items that are worth advising."""
+    """Give the larger numbers of items that are worth advising."""
     return (size for size in looks_up_to(_most_items(items, cells)) if size > items)
 
 
 def items_to_settle(criteria: Criteria, differences: Array) -> int | None:
-    """With how many items in every cell a test that looks only once would likely reach a verdict."""
+    """Give the items in every cell with which a test that looks only once would likely reach a verdict."""
     regression_z = np.array([z_for(tail) for tail in criteria.tails])
 
     def stays_open(items: int, seed: int) -> bool:
@@ -42,7 +42,7 @@ def items_to_settle(criteria: Criteria, differences: Array) -> int | None:
 
 
 def due_to_settle(criteria: Criteria, differences: Array, cell_costs: Array) -> Counts | None:
-    """The items in each cell by which a sequential test would likely reach a verdict, if it had no ceiling."""
+    """Give the items in each cell by which a sequential test with no ceiling would likely reach a verdict."""
     cells, asked = differences.shape
     most = _most_items(asked, cells)
     futures = (_continued(differences, most, seed) for seed in range(_FUTURES))
@@ -54,7 +54,7 @@ def due_to_settle(criteria: Criteria, differences: Array, cell_costs: Array) -> 
 
 
 def likely_due(criteria: Criteria, differences: Array, ceilings: Counts, drop: float, cell_costs: Array) -> Counts:
-    """Where a sequential test would end in the median case, if the pairs still to come have this drop."""
+    """Give the items with which a sequential test ends in the median case, if the pairs to come have this drop."""
     chances = [USUAL_FLIPS / 2 + drop, 1 - USUAL_FLIPS - drop, USUAL_FLIPS / 2]
     ends = []
     for seed in range(_FUTURES // 2):

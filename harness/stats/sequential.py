@@ -30,7 +30,7 @@ _LEAST_MIDPOINT = 4
 
 
 class Judgement(NamedTuple):
-    """Each field has an entry for each slice."""
+    """What one look has found. Each array has an entry for each slice."""
 
     means: PairedMeans
     regressed: Mask
@@ -39,7 +39,7 @@ class Judgement(NamedTuple):
 
     @property
     def in_doubt(self) -> Mask:
-        """More trials would not help a slice in which nothing can be scored."""
+        """The slices that more trials could settle. They would not help one in which nothing can be scored."""
         return ~self.cleared & ~self.regressed & (self.means.size > 0)
 
     @property
@@ -49,6 +49,8 @@ class Judgement(NamedTuple):
 
 @dataclass(frozen=True)
 class Criteria:
+    """A test's slices, and what it takes for each to be cleared or to have regressed."""
+
     members: Mask
     """A row a slice, and a column a cell."""
     margins: Array
@@ -66,7 +68,7 @@ class Criteria:
     """No slice is cleared on fewer."""
 
     def weights(self, differences: Array) -> Array:
-        """Of one pair, such that all of a slice's cells count alike however many pairs each has."""
+        """Give one pair's weight, such that all of a slice's cells count alike however many pairs each has."""
         pairs = (~np.isnan(differences)).sum(axis=1)
         used = self.members & (pairs > 0)
         return np.asarray(used / np.maximum(1, pairs * used.sum(axis=1, keepdims=True)))
@@ -83,6 +85,8 @@ class Criteria:
 
 
 class SequentialTest:
+    """A test under way: the items that each cell is due, and what the last look has found."""
+
     def __init__(self, criteria: Criteria, ceilings: Counts) -> None:
         """`ceilings` are the most items that each cell can have."""
         self.criteria = criteria

@@ -23,7 +23,7 @@ _LEAST_TRIALS = 3
 
 
 def zones(depths: Array) -> dict[str, NDArray[np.bool]]:
-    """Masks for the start, middle and end. A grid that stops short of an end lends its outermost depth."""
+    """Give masks for the start, middle and end. A grid that stops short of an end lends its outermost depth."""
     first, last = depths.min(), depths.max()
     start = (depths <= max(EDGE, first)) & (depths < 1 / 3)
     end = (depths >= min(1 - EDGE, last)) & (depths > 2 / 3)
@@ -32,12 +32,15 @@ def zones(depths: Array) -> dict[str, NDArray[np.bool]]:
 
 @dataclass(frozen=True)
 class Profile:
+    """A curve's shape, its recall in each zone, and the gap from its best depth to its worst."""
+
     shape: Shape
     recall: dict[str, Estimate]
     gap: Estimate
 
 
 def profile(depths: Array, hits: Array, trials: Array, correlation: float) -> Profile:
+    """Judge a curve's shape from its counts."""
     masks = zones(depths)
     recall = {
         name: pooled_accuracy(hits[mask], trials[mask], correlation) if mask.any() else Estimate()
@@ -50,7 +53,7 @@ def profile(depths: Array, hits: Array, trials: Array, correlation: float) -> Pr
 
 
 def narrow_arms(depths: Array, hits: Array, trials: Array) -> tuple[Interval, Interval] | None:
-    """Recall at the first and the last depth, if both beat the middle. Their neighbours may hide that in a zone."""
+    """Give recall at the first and the last depth, if both beat the middle. A whole zone may hide that."""
     masks = zones(depths)
     outermost = [depths.argmin(), depths.argmax()]
     if not all(mask.any() for mask in masks.values()) or trials[outermost].min() < _THIN_CELL:
@@ -61,7 +64,7 @@ def narrow_arms(depths: Array, hits: Array, trials: Array) -> tuple[Interval, In
 
 
 def points(depths: Array, hits: Array, trials: Array, correlation: float) -> pd.DataFrame:
-    """The curve as it is drawn. Many cells of a trial or two show nothing, so their neighbours join them."""
+    """Give the curve as it is drawn. Many cells of a trial or two show nothing, so their neighbours join them."""
     is_thin = len(depths) > 2 * _BANDS and np.median(trials) < _THIN_CELL
     bands = np.round(depths * (_BANDS - 1)) if is_thin else depths
     rows = []

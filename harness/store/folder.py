@@ -30,6 +30,8 @@ _WAS_SET_ASIDE = re.compile(re.escape(_SET_ASIDE) + r"\d{4}-\d\d-\d\d")
 
 @dataclass(frozen=True)
 class Ruling:
+    """A judge's verdict on one reply: a line of verdicts.jsonl."""
+
     key: str
     """A hash of the judge and of what it was shown."""
     judge: str
@@ -43,6 +45,8 @@ class Ruling:
 
 
 class RunFolder:
+    """A run's folder, through which all of its files are read and written."""
+
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
         self.trials = LineFile(self.path / "trials.jsonl", Record)
@@ -78,7 +82,7 @@ class RunFolder:
         raise InputError(f"{self.path} has format version {version}, and {reach}. Upgrade ucurve.")
 
     def records(self) -> dict[str, Record]:
-        """Each trial's last record, or its reply if a kill came before that was scored."""
+        """Read each trial's last record, or its reply if a kill came before that was scored."""
         records = {record.id: record for record in self.trials}
         for record in self.awaiting:
             concluded = records.get(record.id)
@@ -91,7 +95,7 @@ class RunFolder:
         return charges + missing_charges(charges, records)
 
     def open_spending(self, records: Iterable[Record]) -> Spending:
-        """To add to. What only the records knew of is written down first."""
+        """Open the spending, to add to it. What only the records knew of is written down first."""
         charges = latest_charges(self.charges)
         missing = missing_charges(charges, records)
         for charge in missing:
@@ -166,7 +170,7 @@ class RunFolder:
         return self.path.with_name(sibling.name) if self.path.name == here.name else sibling
 
     def report_files(self) -> list[str]:
-        """The names of the files that the last report in this folder wrote."""
+        """Give the names of the files that the last report in this folder wrote."""
         listing = self.path / REPORT_LISTING
         if listing.exists():
             return [Path(name).name for name in listing.read_text("utf-8").splitlines()] + [REPORT_LISTING]
@@ -201,7 +205,7 @@ class RunFolder:
 
 
 def runs_in(location: str | PathLike[str]) -> list[Path]:
-    """The run folders of a study, but for those that were set aside. Anything else has none."""
+    """Give the run folders of a study, but for those that were set aside. Anything else has none."""
     path = Path(location)
     if not path.is_dir() or RunFolder(path).exists():
         return []
@@ -210,6 +214,6 @@ def runs_in(location: str | PathLike[str]) -> list[Path]:
 
 
 def numbered(path: Path) -> Iterator[Path]:
-    """NAME, NAME-2, NAME-3 and so on."""
+    """Give the paths NAME, NAME-2, NAME-3 and so on."""
     yield path
     yield from (path.with_name(f"{path.name}-{number}") for number in count(2))

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class LineFile(Generic[T]):
-    """Each line is one instance of a dataclass."""
+    """A file of JSON lines, each of which is one instance of a dataclass."""
 
     def __init__(self, path: Path, row_type: type[T]) -> None:
         self.path = path
@@ -36,7 +36,7 @@ class LineFile(Generic[T]):
                     log.warning("Skipped line %d of %s, which is damaged.", number, self.path)
 
     def append(self, row: T) -> None:
-        """Unbuffered, so that the line outlives the process from the moment that this returns."""
+        """Add a line, unbuffered, so that it outlives the process from the moment that this returns."""
         line = json.dumps(vars(row)).encode() + b"\n"
         try:
             self._file = self._file or self._open_at_line_start()
@@ -82,6 +82,7 @@ class LineFile(Generic[T]):
 
 
 def describe(error: ValidationError) -> str:
+    """Put the first of pydantic's complaints into a sentence."""
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
     return f"{place}: {problem['msg']}."
@@ -89,6 +90,7 @@ def describe(error: ValidationError) -> str:
 
 @contextmanager
 def writing_to(folder: Path) -> Iterator[None]:
+    """Turn a failure to write into an error that names the folder."""
     try:
         yield
     except OSError as error:

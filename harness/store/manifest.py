@@ -19,10 +19,14 @@ OF_THE_PROMPTS = (Role.PROMPT, Role.WORDING, Role.FILE)
 
 
 class Stored(BaseModel):
+    """The base of what run.json holds."""
+
     model_config = ConfigDict(defer_build=True)
 
 
 class PlannedCell(Stored):
+    """A cell of the grid, with the number of trials that it is due."""
+
     task: str
     condition: str | None
     length: Natural
@@ -36,7 +40,7 @@ class PlannedCell(Stored):
 
     @property
     def point(self) -> Point:
-        """That of item 0."""
+        """The cell's point for item 0."""
         return Point(self.task, self.condition, self.length, self.unit, self.depth, 0)
 
 
@@ -106,6 +110,8 @@ class PlanTraits(Stored):
 
 
 class StoredScale(Stored):
+    """How the server's token count relates to ours, as run.json keeps it."""
+
     ratio: Finite = Field(gt=0)
     overhead: Finite
     exact: bool
@@ -114,6 +120,8 @@ class StoredScale(Stored):
 
 
 class Preflight(Stored):
+    """What was known of the server, and of the output cap, before the first long prompt was sent."""
+
     output_cap: int = Field(ge=1)
     advertised_window: int | None = None
     engine: str | None = None
@@ -124,6 +132,8 @@ class Preflight(Stored):
 
 
 class JudgeCheck(Stored):
+    """How a judge did on replies whose right verdict is known."""
+
     judge: str
     right_answers: Natural
     accepted: Natural
@@ -160,6 +170,8 @@ class Submission(Stored):
 
 
 class Manifest(Stored):
+    """All that run.json holds."""
+
     spec: dict[str, Any]
     fingerprint: dict[str, Any]
     digests: dict[str, str]
@@ -186,20 +198,20 @@ class Manifest(Stored):
     from_first_release: bool = False
 
     def document(self) -> dict[str, Any]:
-        """With `batches`, which is the first release's form of `submissions`."""
+        """Give run.json's content, with `batches`, which is the first release's form of `submissions`."""
         batches = {batch.batch_id: [point.id for point in batch.points] for batch in self.submissions}
         return self.model_dump() | {"batches": batches}
 
     @property
     def model_name(self) -> str:
-        """With a cure, it is another model."""
+        """The model's name. With a cure, it is another model."""
         return " + ".join(filter(None, [self.spec["model"], self.spec.get("cure")]))
 
     def scorer_of(self, task: str) -> str:
         return self.spec.get("scorer") or self.tasks.get(task, TaskTraits()).scorer
 
     def option_differences(self, other: "Manifest", roles: Collection[Role]) -> dict[str, str]:
-        """Each option with one of the roles whose values differ, with a phrase for the user."""
+        """Give each option with one of the roles whose values differ, with a phrase for the user."""
         differences = {}
         for name, role in (other.roles | self.roles).items():
             ours, theirs = self.fingerprint.get(name), other.fingerprint.get(name)
@@ -211,7 +223,7 @@ class Manifest(Stored):
         return differences
 
     def revision_differences(self, other: "Manifest") -> list[str]:
-        """What either of the two could not learn is not held against it."""
+        """Give what shows that the two models are not one. What either run could not learn does not count."""
         ours, theirs = self.revision or {}, other.revision or {}
         is_of_another_kind = ours and theirs and not ours.keys() & theirs.keys()
         if is_of_another_kind and not self.spec["model"].startswith(PREFIX):
@@ -226,7 +238,7 @@ class Manifest(Stored):
         return differences
 
     def input_differences(self, other: "Manifest") -> list[str]:
-        """What makes two sets of prompts different whatever their options say."""
+        """Give what makes two sets of prompts different whatever their options say."""
         causes = [name for name, digest in self.digests.items() if other.digests.get(name, digest) != digest]
         for name in self.tasks.keys() & other.tasks.keys():
             ours, theirs = self.tasks[name], other.tasks[name]

@@ -10,7 +10,7 @@ from harness.store.manifest import OF_THE_PROMPTS, Manifest
 
 
 def merge(*runs: str | PathLike[str], out: str | PathLike[str]) -> int:
-    """Gives the number of records. A record with a reply wins over one without, and pending batches are kept."""
+    """Join runs into `out`, and give its number of records. One with a reply wins, and pending batches are kept."""
     target = RunFolder(out)
     sources = [RunFolder(run) for run in runs if RunFolder(run).path.resolve() != target.path.resolve()]
     _merged_manifest(target, sources)  # A refusal leaves no new folder behind.

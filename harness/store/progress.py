@@ -9,6 +9,8 @@ from harness.core.trial import Point
 
 
 class Entry(NamedTuple):
+    """The little of a record that a run keeps in memory."""
+
     point: Point
     outcome: Outcome
     score: float | None
@@ -45,10 +47,13 @@ class Entry(NamedTuple):
 
 
 def prompt_mark(sha256: str, expected: str | list[str]) -> int:
+    """Give a number that is equal for equal prompts with equal answers, within one process."""
     return hash((sha256, str(expected)))
 
 
 class Progress:
+    """The trials that a run has so far, as `entries` by their ids."""
+
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.entries: dict[str, Entry] = {}
         self.last_answered = ""
@@ -60,7 +65,7 @@ class Progress:
         self.last_answered = max(record.answered_at or "", self.last_answered)
 
     def is_settled(self, point: Point) -> bool:
-        """Whether asking again would be a waste. A filter gives the same verdict every time."""
+        """Say whether asking a trial again would be a waste. A filter gives the same verdict every time."""
         entry = self.entries.get(point.id)
         if entry is None:
             return False
@@ -72,6 +77,6 @@ class Progress:
 
 
 def length_ceiling(entries: Iterable[Entry]) -> int | None:
-    """The shortest length at which the server has refused or cut a prompt."""
+    """Give the shortest length at which the server has refused or cut a prompt."""
     unread = (entry for entry in entries if entry.outcome in (Outcome.OVERFLOW, Outcome.TRUNCATED))
     return min((entry.point.length for entry in unread), default=None)

@@ -36,7 +36,7 @@ _TRAITS: dict[str, dict[str, Any]] = {
 
 
 def folder_name(manifest: Manifest, scorer: str, novelties: dict[str, Any]) -> str:
-    """`novelties` are the options, newer than the release, that make this run another experiment."""
+    """Name a run's folder. `novelties` are the options, newer than the release, that make it another experiment."""
     options = {name: manifest.fingerprint.get(name) for name in FINGERPRINTED} | {"scorer": scorer} | novelties
     # Which of Liu et al.'s files are read follows from the grid, and the grid may grow.
     inputs = {name: digest for name, digest in manifest.digests.items() if "/" not in name}
@@ -47,15 +47,17 @@ def folder_name(manifest: Manifest, scorer: str, novelties: dict[str, Any]) -> s
 
 
 def traits_of(task: str, **known: Any) -> TaskTraits:
-    """For results that carry none: old folders, tables and DataFrames."""
+    """Give a task's traits, for results that carry none: old folders, tables and DataFrames."""
     return TaskTraits(**_TRAITS.get(task, {}) | known)
 
 
 def is_simulated(model: str) -> bool:
+    """Say whether a model's name is the simulator's."""
     return model.partition(":")[0] == "sim"
 
 
 def upgraded(document: dict[str, Any]) -> Manifest:
+    """Read a run.json of any release, and fill in what the first did not store."""
     manifest = Manifest.model_validate(document)
     if "roles" in document:
         return manifest

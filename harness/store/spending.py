@@ -15,7 +15,7 @@ MODEL = "model"
 
 @dataclass(frozen=True)
 class Charge:
-    """One line. Of the lines of one attempt, the last counts."""
+    """A reserve or a bill: one line of spending.jsonl. Of the lines of one attempt, the last counts."""
 
     attempt: str
     trial: str
@@ -31,7 +31,7 @@ class Charge:
 
 
 class Total(NamedTuple):
-    """Billed, and apart from that reserved: for attempts that are in flight, or whose cost was never reported."""
+    """A sum of bills, and of the reserves of attempts that are in flight or whose cost was never reported."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -58,6 +58,8 @@ class Total(NamedTuple):
 
 
 class Spending:
+    """A run's charges, with their totals kept up as each is written."""
+
     def __init__(self, file: LineFile[Charge], charges: Iterable[Charge]) -> None:
         self._file = file
         self.total = Total()
@@ -70,19 +72,19 @@ class Spending:
                 self._earlier[charge.attempt] = charge
 
     def write(self, charge: Charge) -> None:
-        """A new reserve, or the bill that takes its place."""
+        """Store a new reserve, or the bill that takes its place."""
         self._file.append(charge)
         self._count(charge)
 
     def adopt(self, charge: Charge) -> None:
-        """From another folder. A bill that is already here stands."""
+        """Store a charge from another folder. A bill that is already here stands."""
         if charge.attempt not in self._earlier and self.reserves.get(charge.attempt) != charge:
             self.write(charge)
             if charge.state == "billed":
                 self._earlier[charge.attempt] = charge
 
     def unpriced(self, payer: str) -> list[Charge]:
-        """From earlier commands that knew no price."""
+        """Give a payer's charges from earlier commands that knew no price."""
         charges = [*self._earlier.values(), *self.reserves.values()]
         return [charge for charge in charges if charge.payer == payer and charge.cost is None]
 
@@ -103,11 +105,12 @@ class Spending:
 
 
 def latest_charges(lines: Iterable[Charge]) -> list[Charge]:
+    """Keep the last line of each attempt."""
     return list({charge.attempt: charge for charge in lines}.values())
 
 
 def missing_charges(charges: Iterable[Charge], records: Iterable[Record]) -> list[Charge]:
-    """What the records say was spent beyond the charges, as in a folder that is old or was copied without them."""
+    """Give what the records say was spent beyond the charges, as in an old folder or one copied without them."""
     known: dict[str, Total] = defaultdict(Total)
     for charge in charges:
         known[charge.trial] = known[charge.trial].plus(charge)
@@ -129,5 +132,5 @@ def missing_charges(charges: Iterable[Charge], records: Iterable[Record]) -> lis
 
 
 def total_of(charges: Iterable[Charge]) -> Total:
-    """In a fixed order, so that the rounding of the cost does not depend on which reply came first."""
+    """Add charges up in a fixed order, so that the rounding does not depend on which reply came first."""
     return reduce(Total.plus, sorted(charges, key=lambda charge: charge.cost or 0), Total())

@@ -19,7 +19,7 @@ __all__ = ["Decoy", "Draw", "Message", "PlantedTask", "Point", "Puzzle", "Task",
 MAX_TRIALS = 10_000_000
 
 
-def make_tasks(spec: Spec, tokenizer: Tokenizer) -> dict[str, Task]:
+def _make_tasks(spec: Spec, tokenizer: Tokenizer) -> dict[str, Task]:
     kinds: list[type[Task]] = [catalogue.TASK.find(name) for name in spec.tasks]
     unpacked = [kind.name for kind in kinds if "pack" not in kind.declared_options()]
     if spec.pack and unpacked:
@@ -34,16 +34,18 @@ def make_tasks(spec: Spec, tokenizer: Tokenizer) -> dict[str, Task]:
 
 
 class Prompts:
+    """A run's tasks with their tokenizer, from which any of its prompts can be built."""
+
     def __init__(self, spec: Spec, default_tokenizer: str, draws_fresh_values: bool = False) -> None:
         self._draws_fresh_values = draws_fresh_values
         self.sized_by_server = spec.tokenizer == "server"
         chosen = None if self.sized_by_server else spec.tokenizer
         self.tokenizer = load_tokenizer(chosen or default_tokenizer)
-        self.tasks = make_tasks(spec, self.tokenizer)
+        self.tasks = _make_tasks(spec, self.tokenizer)
 
     @classmethod
     def of_stored_run(cls, manifest: Manifest) -> "Prompts":
-        """Neither the model nor a scorer or plan of the user's is needed for this, so none is loaded."""
+        """Make a stored run's prompts, without loading its model, or a scorer or plan of the user's."""
         known = known_options({"task": manifest.spec["task"]})
         stored = {name: value for name, value in manifest.spec.items() if name in known} | {"model": "", "plan": None}
         if stored["scorer"] not in catalogue.SCORERS:
@@ -59,6 +61,6 @@ class Prompts:
         return task.with_fresh_values(point) if is_fresh else task.build(point)
 
     def size_by(self, scales: Mapping[str, StoredScale]) -> None:
-        """With --tokenizer server, a length is in the server's tokens."""
+        """Take each length to be in the server's tokens, as --tokenizer server asks."""
         for name in scales.keys() & self.tasks.keys():
             self.tasks[name].target_tokens = CountScale(**scales[name].model_dump()).ours_for

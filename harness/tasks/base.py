@@ -27,6 +27,8 @@ CONTROL_FILLER_TOKENS = (400, 600, 800)
 
 
 class Task(Part, ABC):
+    """A kind of question. It builds the prompt and the answer key for any point of a grid."""
+
     usual_role = Role.PROMPT
     usual_heading = TASKS
 
@@ -77,17 +79,18 @@ class Task(Part, ABC):
         """From a length to our tokens. The two differ when lengths are in the server's tokens."""
 
     @abstractmethod
-    def build(self, point: Point) -> Trial: ...
+    def build(self, point: Point) -> Trial:
+        """Build the trial at a point. The same spec and point must always give the same prompt."""
 
     def with_fresh_values(self, point: Point) -> Trial:
-        """For an audit: the item's filler, with a key and a value that no other point has. Room is left for a tag.
+        """Build an audit's trial: the item's filler, a key and a value that no other point has, and room for a tag.
 
         With no depth, it is the needle alone.
         """
         raise InputError(f"An audit needs a task that draws its values at random, such as needle, and not {self.name}.")
 
     def parts_of(self, trial: Trial) -> Iterable[Span]:
-        """For reading the model's attention: where in the trial's text each part lies."""
+        """Give where in a trial's text each part lies, for reading the model's attention."""
         edges = [len(trial.text) * tenth // 10 for tenth in range(11)]
         return starmap(Span, pairwise(edges))
 
@@ -95,15 +98,15 @@ class Task(Part, ABC):
         """Refuse, before anything is spent, a spec whose prompts cannot be built."""
 
     def answer_keys(self) -> Iterable[AnswerKey]:
-        """For the scorer to check: the answers of enough items to stand for all, and whether all are wanted."""
+        """Give the answers of enough items to stand for all, for the scorer to check."""
         return [self.build(self.control_points[0]).truth.key]
 
     def kind_of_text(self, point: Point) -> str:
-        """Tokenizers differ by a ratio that depends on the text, so each kind has controls of its own."""
+        """Name the kind of text in a prompt. Tokenizers differ by kind, so each has controls of its own."""
         return self.name
 
     def typical_tokens(self, cell: Point) -> int:
-        """Of a prompt at a cell's length."""
+        """Give the tokens of a typical prompt at a cell's length."""
         if cell.unit == "tokens":
             return cell.length
         firsts = (family[0] for item in range(min(self.items, _ITEMS_SAMPLED)) for family in self.families(item))
@@ -111,7 +114,7 @@ class Task(Part, ABC):
         return sum(sample) // max(1, len(sample))
 
     def grid_in_prompts(self) -> dict[str, Any]:
-        """The options of the grid on which each single prompt depends, if any does."""
+        """Give the options of the grid on which each single prompt depends, if any does."""
         return {}
 
     def traits(self) -> TaskTraits:
@@ -126,7 +129,7 @@ class Task(Part, ABC):
         return bool(catalogue.SCORER.find(self.scorer_name).answers_are_patterns)
 
     def remarks(self) -> list[str]:
-        """What a reader of the results should know about the prompts."""
+        """Give what a reader of the results should know about the prompts."""
         return []
 
     @property
@@ -138,7 +141,7 @@ class Task(Part, ABC):
         return "+".join(name for name, used in self.variants.items() if used) or None
 
     def depths(self, length: int) -> list[Any]:
-        """Shares from 0 to 1, or a lone None for a task that has no depth."""
+        """Give a length's depths as shares from 0 to 1, or a lone None for a task that has no depth."""
         if not self.has_depth:
             return [None]
         if self.unit == "tokens":
@@ -146,7 +149,7 @@ class Task(Part, ABC):
         return [position / max(1, length - 1) for position in self.positions(length)]
 
     def positions(self, length: int) -> Sequence[int]:
-        """The indices to try, when the length counts pairs or documents."""
+        """Give the indices to try, when the length counts pairs or documents."""
         positions = self.spec.positions or sorted({round(percent / 100 * (length - 1)) for percent in self.spec.depths})
         if positions[-1] >= length:
             raise InputError(f"--positions counts from 0, so {positions[-1]} is past the last of {length} {self.unit}.")
@@ -161,24 +164,24 @@ class Task(Part, ABC):
         ]
 
     def baselines(self, item: int) -> list[Point]:
-        """Short prompts that show what the model makes of an item apart from its context."""
+        """Give the short prompts that show what the model makes of an item apart from its context."""
         return []
 
     def opening_points(self) -> list[Point]:
-        """Baselines that are asked before any long prompt."""
+        """Give the baselines that are asked before any long prompt."""
         return []
 
     def objection(self, progress: Progress) -> str | None:
-        """Why, given the opening baselines, the long prompts are not worth sending."""
+        """Say why, given the opening baselines, the long prompts are not worth sending. None if they are."""
         return None
 
     def families(self, item: int) -> Iterator[list[Point]]:
-        """The item's trials, in groups that share a prefix. The first of a group holds the others' prefixes."""
+        """Give an item's trials, in groups that share a prefix. The first of a group holds the others' prefixes."""
         for length in self.lengths:
             yield [self.point(self.condition, length, depth, item) for depth in reversed(self.depths(length))]
 
     def cells(self) -> Counter[Point]:
-        """How many trials each cell has, keyed by the cell's point for item 0."""
+        """Count each cell's trials, under the cell's point for item 0."""
         return Counter({point: self.items for family in self.families(0) for point in family})
 
     @property
@@ -192,10 +195,11 @@ class Task(Part, ABC):
         return Point(self.name, condition, length, self.unit, depth, item)
 
     def random(self, *purpose: object) -> Random:
+        """Give a source of randomness that depends only on the seed, the task and the purpose."""
         return Random("/".join(map(str, (self.spec.seed, self.name, *purpose))))
 
     def frame(self, question: str, *, query_aware: bool = False) -> Frame:
-        """The text around the haystack. The system message is part of it, since it counts towards the length."""
+        """Give the text around the haystack. The system message is part of it, since it counts as length."""
         asks_first = query_aware or self.spec.question_at == "both"
         before = [self.instruction, question] if asks_first else [self.instruction]
         after = [self.instruction, question] if self.spec.repeat_instruction else [question]
@@ -206,7 +210,7 @@ class Task(Part, ABC):
         return f"{self.spec.system}\n" if self.spec.system else ""
 
     def messages(self, text: str) -> tuple[Message, ...]:
-        """The whole prompt as messages, whose texts give it back when joined by newlines."""
+        """Give the whole prompt as messages, whose texts give it back when joined by newlines."""
         system = [Message("system", self.spec.system)] if self.spec.system else []
         return (*system, *self.turns(text.removeprefix(self.preamble)))
 
@@ -222,20 +226,28 @@ class Task(Part, ABC):
 
 
 class Packing(Part.Options):
+    """The option of the tasks that can plant every depth in one haystack."""
+
     pack: bool = option(False, "Plant all depths in one haystack, so that it is read once", heading=PROMPT)
 
 
 class AtPositions(Part.Options):
+    """The option of the tasks whose places can be given as indices."""
+
     positions: values.Positions | None = setting(
         None, "Indices from 0, in place of depths", heading=GRID, metavar="LIST"
     )
 
 
 class InPairs(AtPositions):
+    """The options of the tasks whose length counts key-value pairs."""
+
     pairs: values.Lengths | None = setting(None, "Lengths in key-value pairs", heading=GRID, metavar="LIST")
 
 
 class InDocuments(AtPositions):
+    """The options of the tasks whose length counts documents."""
+
     documents: values.Lengths | None = setting(None, "Lengths in documents", heading=GRID, metavar="LIST")
     shuffle_distractors: bool = option(
         False, "Shuffle the distractors, and say so in the prompt", role=Role.WORDING, heading=DOCUMENTS
@@ -243,6 +255,8 @@ class InDocuments(AtPositions):
 
 
 class FromData(Part.Options):
+    """The option of the tasks that read a published set."""
+
     data: values.Location | None = setting(
         None,
         "A published set's file or folder, or a clone of Liu et al.'s repository. Else they are fetched",

@@ -19,13 +19,14 @@ class Draw(Random):
         self._used: set[str] = set()
 
     def unique(self, make: Callable[[], str]) -> str:
+        """Call `make` until it gives a value that has not been drawn."""
         while (value := make()) in self._used:
             pass
         self._used.add(value)
         return value
 
     def name(self) -> str:
-        """A made-up word such as Bradovel, which no model can know anything about."""
+        """Draw a made-up word such as Bradovel, which no model can know anything about."""
 
         def make() -> str:
             syllables = "".join(self.choice(_ONSETS) + self.choice("aeiou") for _ in range(3))
@@ -34,4 +35,5 @@ class Draw(Random):
         return self.unique(make)
 
     def number(self, digits: int = 6) -> str:
+        """Draw a number of so many digits."""
         return self.unique(lambda: str(self.randrange(10 ** (digits - 1), 10**digits)))

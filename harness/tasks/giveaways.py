@@ -19,6 +19,7 @@ _INSIDE_NUMBER_AFTER = re.compile(r"\.\d*[1-9]")
 
 
 def fold(text: str) -> str:
+    """Give text with one spelling for its case, dashes, quotes, digits and white space."""
     text = unicodedata.normalize("NFKC", text).casefold().translate(_FOLDS)
     if "," in text:
         text = _GROUPED_DIGITS.sub(lambda number: number[0].replace(",", ""), text)
@@ -26,7 +27,7 @@ def fold(text: str) -> str:
 
 
 def gives_away(folded: str, answer: str) -> bool:
-    """Whether folded text holds the answer as a whole word or number."""
+    """Say whether folded text holds the answer as a whole word or number."""
     for form in _forms(answer):
         start = -1
         while (start := folded.find(form, start + 1)) >= 0:

@@ -23,11 +23,13 @@ MIN_FILLER_TOKENS = 16
 
 
 def tolerance(length: int) -> int:
-    """How far below its target a prompt may fall."""
+    """Give how far below its target a prompt may fall."""
     return max(8, length // 1000)
 
 
 class Plant(NamedTuple):
+    """A text to be planted, and the depth that it should have."""
+
     text: str
     depth: float
 
@@ -61,7 +63,7 @@ class Layout:
 
 
 class Stretch:
-    """At least so many tokens of one item's filler."""
+    """The first blocks of one item's filler, which have at least so many tokens."""
 
     def __init__(self, filler: "Filler", item: int, tokens: int) -> None:
         self._count = filler.tokenizer.count_again
@@ -79,19 +81,19 @@ class Stretch:
         self._ends: dict[int, Spot] = {}
 
     def span(self, start: int, stop: int) -> Piece:
-        """Stands in for several blocks when they are counted. It has their tokens and their ends, but no text."""
+        """Give a piece that stands in for several blocks. It has their tokens and their ends, but no text."""
         first, last = self.blocks[start], self.blocks[stop - 1]
         tokens = self._starts[stop - 1] + last.tokens - self._starts[start]
         return Piece("", tokens, first.head, last.tail)
 
     def end(self, tokens: int) -> Spot:
-        """Where to stop so as to keep `tokens`, give or take two."""
+        """Find where to stop so as to keep `tokens`, give or take two."""
         if tokens not in self._ends:
             self._ends[tokens] = self.locate(tokens, (SENTENCE_END, WORD_END), reach=2)
         return self._ends[tokens]
 
     def locate(self, tokens: int, boundaries: Sequence[re.Pattern[str]], reach: int) -> Spot:
-        """The nearest boundary of the best kind that lies within reach, or else the nearest character."""
+        """Find the nearest boundary of the best kind that lies within reach, or else the nearest character."""
         index = max(0, bisect_right(self._starts, tokens) - 1)
         text = self.blocks[index].text
 
@@ -136,7 +138,7 @@ class Filler:
     def fit(
         self, item: int, length: int, frame: Frame, fixed: Sequence[Plant], moving: Plant | None, slack: int
     ) -> tuple[Layout, int]:
-        """A layout whose prompt is at most `slack` tokens short of `length`, and that prompt's count.
+        """Give a layout whose prompt is at most `slack` tokens short of `length`, and that prompt's count.
 
         The fixed plants stay where they are whatever the depth of the moving one, which comes last in the layout.
         """

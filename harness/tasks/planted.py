@@ -35,6 +35,8 @@ class Decoy(NamedTuple):
 
 @dataclass(frozen=True)
 class Puzzle:
+    """One item of a planted task: its question, the facts to plant, and its answers."""
+
     question: str
     needle: str
     """The text that depth moves."""
@@ -51,6 +53,8 @@ class Puzzle:
 
 
 class PlantedTask(Task):
+    """A task that hides sentences in filler. A subclass needs only `puzzle`."""
+
     class Options(Task.Options):
         haystack: values.NameOrPath = option(
             "prose",
@@ -85,9 +89,10 @@ class PlantedTask(Task):
 
     @abstractmethod
     def puzzle(self, draw: Draw, item: int) -> Puzzle:
-        """One item. All its randomness must come from `draw`."""
+        """Write one item. All its randomness must come from `draw`."""
 
     def haystack(self) -> Haystack:
+        """Give the filler."""
         if generated := _GENERATED.get(self.options.haystack):
             return generated(self.spec.seed)
         return Files(Path(self.options.haystack), self.spec.seed, self.spec.encoding)
@@ -184,7 +189,7 @@ class PlantedTask(Task):
         return gives_away(fold(frame), answer) or gives_away(filler, answer)
 
     def secrets(self, puzzle: Puzzle) -> Sequence[str]:
-        """The values that must not turn up in the filler."""
+        """Give the values that must not turn up in the filler."""
         return puzzle.answers
 
     def _needle_only(self, point: Point, puzzle: Puzzle) -> Trial:
@@ -202,4 +207,5 @@ class PlantedTask(Task):
 
 
 def join(frame: Frame, layout: Layout) -> str:
+    """Give a prompt's whole text."""
     return "".join([frame.head, *[piece.text for piece in layout.pieces], frame.tail])

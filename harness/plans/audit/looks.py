@@ -18,7 +18,7 @@ _ITEMS_A_LOOK = 5
 
 
 class AuditTest(SequentialTest):
-    """Its cells are each condition's places in turn, and its slices are the conditions."""
+    """An audit's sequential test. Its cells are each condition's places, and its slices are the conditions."""
 
     def __init__(self, task: str, audit: AuditState) -> None:
         self._task = task
@@ -39,7 +39,7 @@ class AuditTest(SequentialTest):
         super().__init__(criteria, np.full(len(self._cells), audit.items))
 
     def cells_due(self, due: Counts | None = None) -> dict[Point, int]:
-        """Those that are asked alone come first, and keep up with the condition that has most."""
+        """Give the items that each cell is due. Those asked alone keep up with the condition that has most."""
         due = self.due if due is None else due
         alone = dict.fromkeys(self._cells_of([ALONE]), int(due.max()))
         return alone | dict(zip(self._cells, due.tolist(), strict=True))
@@ -49,7 +49,7 @@ class AuditTest(SequentialTest):
         return int(self.due[self.criteria.members[self.conditions.index(condition)]].sum())
 
     def scores(self, entries: Iterable[Entry]) -> tuple[Array, Array]:
-        """Two tables with a row for each cell: what its items scored alone, and under its condition."""
+        """Give two tables with a row for each cell: what its items scored alone, and under its condition."""
         return self._tables((entry.point, entry.score) for entry in entries)
 
     def differences(self, entries: Iterable[Entry]) -> Array:

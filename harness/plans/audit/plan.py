@@ -37,11 +37,14 @@ _MAKE_IT_LONG = "\nThen write a long story about it."
 
 
 def as_an_audit(spec: Spec) -> Spec:
+    """Give the spec as an audit's, with an audit's own defaults."""
     usual = {name: value for name, value in _USUAL_OPTIONS.items() if not spec.is_given(name)}
     return spec.replace(plan=Audit.name, **usual)
 
 
 class Audit(Plan):
+    """The plan that asks the same items under several conditions of the server, until each has its verdict."""
+
     class Options(Plan.Options):
         margin: float = setting(10, "The drop in recall that counts as a fault", metavar="POINTS", gt=0, lt=100)
         conditions: values.Names | None = setting(
@@ -98,7 +101,7 @@ class Audit(Plan):
         self.conclusion = Conclusion(reached=True, reason=reason, is_open=test.is_open)
 
     async def send(self, families: Round, sender: Sender) -> None:
-        await Staging(sender, self._task).send(list(families))
+        await _Staging(sender, self._task).send(list(families))
 
     def differences_from(self, earlier: PlanTraits) -> list[str]:
         before, now = (load or "the usual" for load in (earlier.state.get("concurrency"), self.state.concurrency))
@@ -155,13 +158,15 @@ def background_of(family: Family) -> list[Point]:
     return [first._replace(condition=condition) for condition in audit.BACKGROUND_OF.get(first.condition or "", ())]
 
 
-class Staging:
+class _Staging:
+    """The sending of a round, in the order and the company that bring each condition about."""
+
     def __init__(self, sender: Sender, task: Task) -> None:
         self._sender = sender
         self._task = task
 
     async def send(self, families: list[Family]) -> None:
-        """The quiet conditions go first, and take turns, so that a slow drift of the server touches them alike."""
+        """Send the families. The quiet conditions take turns, so that a slow drift touches them alike."""
         sender = self._sender
         quiet = (family for family in families if family[0].condition in (ALONE, REPEAT, CACHED))
         await sender.send(chain.from_iterable(map(self._one_by_one, quiet)), at_once=1)

@@ -15,7 +15,7 @@ from harness.plans.audit import ALONE, CACHED, CANCELLED, LOADED, REPEAT, STRAIN
 from harness.plans.audit.conditions import Service, attempts_that_broke, service_under, why_it_did_not_come_about
 from harness.plans.audit.looks import AuditTest
 from harness.results import phrases
-from harness.results.caveats import Leak, leaks_in, of_leaks
+from harness.results.caveats import Leak, leak_caveats, leaks_in
 from harness.results.fit.figures import Figures
 from harness.results.fit.next_step import command_again
 from harness.results.phrases import count, listed
@@ -74,7 +74,7 @@ class AuditReview(Review):
 
 
 class AuditReading(Reading):
-    """Keeps an audit's trials from being taken for a measurement of the model."""
+    """The reading that keeps an audit's trials from being taken for a measurement of the model."""
 
     is_about_the_server = True
     why_unpaired = "An audit asks each item under several conditions"
@@ -142,7 +142,7 @@ def _with_its_verdict(condition: Condition, is_at_fault: bool) -> Condition:
 
 def _faults(source: Source, conditions: list[Condition], margin: float) -> Iterator[Finding]:
     assert source.manifest
-    if any(of_leaks(source.manifest, source.entries)):
+    if any(leak_caveats(source.manifest, source.entries)):
         yield _server_leaks("fault")
     for each in conditions:
         if each.verdict == "fault":

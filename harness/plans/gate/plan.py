@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Gate(Plan):
-    """Asks more items only where it is not yet known whether the new model is worse than the base."""
+    """The plan that asks more items only where it is not yet known whether the new model is worse than the base."""
 
     name = command = "gate"
     gives_a_verdict = True

@@ -30,7 +30,7 @@ _ROOM_IN_A_CAP = 1.25
 
 
 class GateTest(SequentialTest):
-    """Its cells are the grid's, and its slices are those of any comparison."""
+    """A gate's sequential test. Its cells are the grid's, and its slices are those of any comparison."""
 
     def __init__(self, ceilings: Mapping[Point, int], margins: Margins, item_counts_once: bool) -> None:
         """`ceilings` has the most items of each cell."""
@@ -72,7 +72,7 @@ class GateTest(SequentialTest):
 
 
 def how_to_raise(base: Manifest | None, trials: int) -> str:
-    """A gate's own run cannot be extended into a grid."""
+    """Say how to get a base with more trials. A gate's own run cannot be extended into a grid."""
     if base and base.plan.name == "gate":
         return f"Measure a new base with `ucurve run` and --trials {trials}"
     return f"Raise the base to --trials {trials}"
@@ -171,7 +171,7 @@ class GateLooks(PairedTest):
 
 
 class GateReading(Reading):
-    """Tells comparisons and rankings that a gate decided, from the scores, how many trials each cell got."""
+    """The reading that tells comparisons and rankings that a gate chose, from the scores, how much to ask."""
 
     stopping_test = GateLooks
 

@@ -61,7 +61,7 @@ class GateResult(Comparison):
         return sum(run.input_tokens for run in self.runs)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `ucurve gate --json` prints."""
+        """Give what `ucurve gate --json` prints."""
         base, new = self.sources
         return super().to_dict() | {
             "path": str(self.path),
@@ -75,6 +75,8 @@ class GateResult(Comparison):
 
 @dataclass(frozen=True)
 class GateForecast:
+    """What a gate would need: for an equal model, for a worse one, and at most."""
+
     if_equal: Forecast
     if_worse: Forecast
     """By LARGE_DROP, everywhere."""
@@ -82,7 +84,7 @@ class GateForecast:
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `ucurve gate --dry-run --json` prints. At its top it is a run's forecast, for an equal model."""
+        """Give what `ucurve gate --dry-run --json` prints. At its top it is the forecast for an equal model."""
         return asdict(self.if_equal) | asdict(self)
 
 
@@ -127,7 +129,7 @@ class _Sides(NamedTuple):
 
 
 async def forecast(terms: GateTerms) -> GateForecast:
-    """Nothing is sent or written."""
+    """Forecast a gate. Nothing is sent or written."""
     async with _located(terms, may_contact=False) as sides:
         sides.start_from(list(map(progress_so_far, sides.experiments, sides.folders)))
         ends = sides.plan.likely_cells(drop=0), sides.plan.likely_cells(LARGE_DROP), sides.plan.ceilings
@@ -137,6 +139,7 @@ async def forecast(terms: GateTerms) -> GateForecast:
 
 
 async def measure(terms: GateTerms, observer: Observer) -> GateResult:
+    """Run a gate until it has its verdict, and give its review."""
     async with _located(terms, may_contact=True) as sides, AsyncExitStack() as stack:
         for folder in sides.folders:
             stack.enter_context(folder.writing())

@@ -31,6 +31,8 @@ _MOST_TRIALS_AN_ITEM = 10
 
 
 class Search(Plan):
+    """The plan that finds the effective length, by asking next the length that would tell the most."""
+
     class Options(Plan.Options):
         max_length: values.Length | None = setting(None, "The longest length to try", metavar="N")
         min_length: values.Length = setting(1000, "The shortest length, against which others are judged", metavar="N")
@@ -82,7 +84,7 @@ class Search(Plan):
         return SearchReading(source)
 
     def points(self, progress: Progress) -> Iterable[Point]:
-        """An earlier search in the folder may have asked other lengths or depths, which show nothing of these."""
+        """Give this search's trials. An earlier one in the folder may have asked other lengths or depths."""
         depths = set(self._task.depths(self._range.shortest))
         asked = super().points(progress)
         return [point for point in asked if self._range.holds(point.length) and point.depth in depths]

@@ -25,7 +25,7 @@ _FEWEST_FOR_A_LOWER_BOUND = 10
 
 
 class SearchReading(Reading):
-    """Reads a search's trials through the falling curves that could have given them."""
+    """The reading of a search's trials, through the falling curves that could have given them."""
 
     picks_its_lengths = True
     why_unpaired = "A search picks its own lengths"
@@ -73,7 +73,7 @@ class SearchReading(Reading):
         return list(filter(self.range.holds, is_covered_at))
 
     def effective_length(self, accuracy: dict[int, Interval], threshold: float | None) -> Estimate:
-        """The curves would go on beyond the trials, but nothing is claimed of a length that was not reached."""
+        """Give the effective length. The curves go on beyond the trials, but nothing is claimed there."""
         if self.trials.empty:
             return Estimate()
         reach = self._posterior(threshold).effective_length(longest=int(self.trials["length"].max()))

@@ -17,13 +17,15 @@ DUMMY_DOCUMENT = " This page has been left empty on purpose, and there is nothin
 
 
 class Steering(NamedTuple):
-    """The documents' attention is to be shared out among them by a softmax of `logits`."""
+    """How the documents' attention is to be shared out among them: by a softmax of `logits`."""
 
     documents: list[Span]
     logits: Shares
 
 
 class Cured(NamedTuple):
+    """A prompt as a cure leaves it, with the steering that goes with it."""
+
     prompt: Prompt
     steering: Steering | None = None
     extra_tokens: int = 0
@@ -31,7 +33,7 @@ class Cured(NamedTuple):
 
 
 def attention_sort(prompt: Prompt, attention: AttentionOf, rounds: int) -> Cured:
-    """Peysakhovich and Lerer (2023): the most attended document goes last."""
+    """Move the most attended document to the end, after Peysakhovich and Lerer (2023)."""
     extra_tokens = 0
     for _ in range(rounds):
         extra_tokens += len(prompt.ids)
@@ -41,7 +43,7 @@ def attention_sort(prompt: Prompt, attention: AttentionOf, rounds: int) -> Cured
 
 
 def calibrate(prompt: Prompt, attention: AttentionOf) -> Cured:
-    """Hsieh et al. (2024): a document's relevance is its attention, less what a dummy gets in the same place."""
+    """Steer by each document's attention less what a dummy gets in its place, after Hsieh et al. (2024)."""
     documents = prompt.tokens_of_parts
     dummy = prompt.tokenizer.encode(DUMMY_DOCUMENT, add_special_tokens=False)
     relevance = prompt.mean_by_part(attention(prompt.ids))

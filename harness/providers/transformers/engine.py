@@ -27,6 +27,8 @@ _STEERED = "ucurve_steered"
 
 
 class Written(NamedTuple):
+    """What the model wrote for one prompt."""
+
     text: str
     tokens: int
     is_finished: bool
@@ -35,6 +37,8 @@ class Written(NamedTuple):
 
 
 class Engine:
+    """A loaded model with its tokenizer, and the cache of the last prompt that it read."""
+
     def __init__(self, folder: Path, dtype: str | None) -> None:
         transformers.logging.disable_progress_bar()
         config = transformers.AutoConfig.from_pretrained(folder, **_SAFELY)
@@ -54,7 +58,7 @@ class Engine:
         self._last_answered: list[int] = []
 
     def attention(self, ids: list[int]) -> Shares:
-        """The share of the last token's attention that each token gets, as a mean over heads and layers.
+        """Give the share of the last token's attention that each token gets, as a mean over heads and layers.
 
         For an encoder-decoder, it is that of the decoder's first step.
         """
@@ -159,7 +163,7 @@ def _register_steered_attention(steering: Steering, layers: int) -> str:
 
 
 def shared_out(weights: torch.Tensor, steering: Steering) -> torch.Tensor:
-    """The last axis runs over the tokens. The documents keep their total, and each keeps its own proportions."""
+    """Share out the attention along the last axis. The documents keep their total, and each its proportions."""
     outside = len(steering.documents)
     owner = torch.full(weights.shape[-1:], outside, device=weights.device)
     for index, (start, end) in enumerate(steering.documents):

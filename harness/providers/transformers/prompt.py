@@ -22,6 +22,8 @@ _SENTENCE_END = re.compile(r"""[a-z\d]{4}["”)]?[.!?]["”)]?(?= [A-Z])|[。！
 
 @dataclass(frozen=True)
 class Prompt:
+    """The text that the model reads, with the place of each of its parts."""
+
     text: str
     parts: Sequence[Span]
     """In characters."""
@@ -31,7 +33,7 @@ class Prompt:
 
     @classmethod
     def of(cls, trial: Trial, tokenizer: Any, template_options: Mapping[str, Any] | None) -> "Prompt":
-        """With no options, there is no chat template."""
+        """Make a trial's prompt. With no options, there is no chat template."""
         if template_options is None:
             return cls(trial.text, trial.parts, tokenizer, is_templated=False)
         turns = alternating_turns(trial)
@@ -48,7 +50,7 @@ class Prompt:
 
     @cached_property
     def tokens_of_parts(self) -> list[Span]:
-        """A token belongs to the part that holds its last character."""
+        """The tokens of each part. A token belongs to the part that holds its last character."""
         ends = np.maximum.accumulate([end for _, end in self._encoding["offset_mapping"]])
         return [Span(*np.searchsorted(ends, part, side="right").tolist()) for part in self.parts]
 
@@ -60,7 +62,7 @@ class Prompt:
         return np.divide(self.total_by_part(attention), sizes, dtype=np.float64)
 
     def reordered(self, order: Sequence[int]) -> "Prompt":
-        """The parts change places. What lies between them, such as a document's number, stays."""
+        """Give the prompt with its parts in another order. What lies between them, such as a number, stays."""
         text, parts, copied = "", [], 0
         for place, chosen in zip(self.parts, order, strict=True):
             text += self.text[copied : place.start]
@@ -95,7 +97,7 @@ def _found_in(templated: str, parts: Sequence[Span], turns: Sequence[str]) -> li
 
 
 def answer_in(text: str) -> str | None:
-    """The first sentence or line, or a whole list. None if the text does not yet go beyond it."""
+    """Give the first sentence or line, or a whole list. None if the text does not yet go beyond it."""
     answer = ""
     for line in text.splitlines(keepends=True):
         is_listed = _LIST_ITEM.match(line)

@@ -33,6 +33,8 @@ class Parameters(OptionSet):
 
 
 class Transformers(Checkpoint):
+    """The provider of `transformers:`."""
+
     class Options(Checkpoint.Options):
         attention: bool = option(False, "Record how much attention each part of the prompt gets", heading=INSIDE)
         cure: Literal["attention-sort", "calibrate"] | None = option(

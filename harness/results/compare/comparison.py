@@ -12,7 +12,7 @@ from harness.core.finding import Finding, answer, spoiler
 from harness.core.review import BLAMELESS, Claim, Premise, Review, Table
 from harness.core.trial import is_covered
 from harness.results import phrases
-from harness.results.caveats import caveats_of_a_run, of_failures, remark, stopped_early
+from harness.results.caveats import caveats_of_a_run, failure_caveats, remark, stopped_early
 from harness.results.compare.paired_test import OneLook, PairedTest, ToSettle
 from harness.results.compare.pairing import Pairing, pair_up, premises_of_the_runs
 from harness.results.compare.slices import Margins, Slice
@@ -123,7 +123,7 @@ def _caveats(names: list[str], sides: list[Source]) -> Iterator[Finding]:
     if stopped := sides[-1].stopped:
         yield stopped_early(stopped)
     for name, side in zip(names, sides, strict=True):
-        of_a_table = [*of_failures(side.failures), *map(remark, side.remarks), *side.carried_caveats]
+        of_a_table = [*failure_caveats(side.failures), *map(remark, side.remarks), *side.carried_caveats]
         for found in caveats_of_a_run(side.manifest, side.entries) if side.manifest else of_a_table:
             yield replace(found, text=f"{name}: {found.text}")
 

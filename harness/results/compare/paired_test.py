@@ -27,6 +27,8 @@ OUT_OF_REACH = "No number of trials within reach is likely to settle it, since t
 
 @dataclass(frozen=True)
 class ToSettle:
+    """What it would likely take to settle an open comparison."""
+
     trials: int
     """In each cell. A gate asks that many only where it is still in doubt."""
     flags: str
@@ -46,11 +48,13 @@ class ToSettle:
 
 
 class Expense(NamedTuple):
+    """The input tokens and the USD that more trials would take. None is unknown."""
+
     input_tokens: int | None = 0
     cost: float | None = 0.0
 
     def joined(self, other: "Expense") -> "Expense":
-        """What is unknown of either is unknown of both."""
+        """Add two expenses. What is unknown of either is unknown of both."""
         ours, theirs = self.input_tokens, other.input_tokens
         tokens = None if ours is None or theirs is None else ours + theirs
         cost = None if self.cost is None or other.cost is None else self.cost + other.cost
@@ -58,7 +62,7 @@ class Expense(NamedTuple):
 
 
 def if_the_file_allows(source: Source, trials: int) -> str:
-    """A sentence to follow advice to ask more items, where those cannot simply be drawn."""
+    """Give a sentence to follow the advice to ask more items, where those cannot simply be drawn."""
     tasks = list(source.manifest.tasks.values()) if source.manifest else []
     if rows := [cell.trials for task in tasks if task.published_set for cell in task.published_set.rows]:
         return f" But the data have at most {max(rows):,} rows in a cell." if max(rows) < trials else ""
@@ -66,13 +70,13 @@ def if_the_file_allows(source: Source, trials: int) -> str:
 
 
 def trials_held(source: Source, slicing: Slicing) -> Array:
-    """The scored trials in each cell."""
+    """Count the scored trials in each cell."""
     rows = slicing.numbered(by_arm(source.scored))
     return np.bincount(rows["cell"], rows["weight"], minlength=len(slicing.cells)).astype(float)
 
 
 def tokens_a_trial(source: Source, slicing: Slicing) -> Array:
-    """In each cell, as the server counted them if it did. NaN where nothing shows it."""
+    """Give a trial's tokens in each cell, as the server counted them if it did. NaN where nothing shows it."""
     trials = slicing.numbered(by_arm(source.trials)).reindex(columns=["cell", "input_tokens", "prompt_tokens"])
     counted = trials["input_tokens"].where(trials["input_tokens"] > 0, trials["prompt_tokens"])
     means = counted.groupby(trials["cell"]).mean().reindex(slicing.cells.index)
@@ -81,7 +85,7 @@ def tokens_a_trial(source: Source, slicing: Slicing) -> Array:
 
 
 def expense_of(source: Source, slicing: Slicing, due: Counts | int) -> Expense:
-    """Of raising each cell to the trials due, at the price that the run has paid for a token so far."""
+    """Give the expense of raising each cell to the trials due, at the price that the run has paid so far."""
     missing = (due - trials_held(source, slicing)).clip(0)
     if not missing.any():
         return Expense()
@@ -94,6 +98,8 @@ def expense_of(source: Source, slicing: Slicing, due: Counts | int) -> Expense:
 
 
 class PairedTest(ABC):
+    """The test behind a comparison. It gives each slice's difference, and says what would settle an open one."""
+
     rows: pd.DataFrame
     """Those of the pairing that count."""
     coverage: float
@@ -103,7 +109,7 @@ class PairedTest(ABC):
 
     @abstractmethod
     def advice(self) -> tuple[str, ToSettle | None]:
-        """For a comparison that is still open."""
+        """Say what would likely settle a comparison that is still open."""
 
     def notes(self) -> list[Finding]:
         """Give what a reader should know of how the test was made."""
@@ -119,6 +125,8 @@ class _Scores(NamedTuple):
 
 
 class OneLook(PairedTest):
+    """The test of two runs whose sizes were fixed beforehand."""
+
     def __init__(self, base: Source, new: Source, pairing: Pairing, margins: Margins, is_paired: bool) -> None:
         self.rows = pairing.rows
         self.coverage = pairing.coverage if len(self.rows) else 0.0

@@ -20,6 +20,8 @@ from harness.store.manifest import OF_THE_PROMPTS
 
 @dataclass(frozen=True)
 class Pairing:
+    """Two runs lined up: the trials that can be compared, and the cells that cannot."""
+
     rows: pd.DataFrame
     """Paired: a row a pair, with `base`, `new` and `difference`. Unpaired: a row a trial, with `side` and `score`."""
     coverage: float
@@ -30,6 +32,7 @@ class Pairing:
 
 
 def pair_up(base: Source, new: Source, *, unpaired: bool, vary_prompt: bool) -> Pairing:
+    """Line two sources up, trial by trial or, if `unpaired`, cell by cell."""
     if any(len(source.by_model()) > 1 for source in (base, new)):
         raise InputError("Each side of a comparison must hold one model.")
     if not unpaired:

@@ -35,6 +35,8 @@ class Margins(NamedTuple):
 
 @dataclass(frozen=True)
 class Slice:
+    """How two runs compare on one part of the grid."""
+
     name: str
     kind: Kind
     trials: int
@@ -47,27 +49,31 @@ class Slice:
 
 
 class Part(NamedTuple):
+    """A named set of a grid's cells."""
+
     name: str
     kind: Kind
     cells: Mask
 
 
 class Slicing:
+    """A grid's cells, and the parts into which they fall."""
+
     def __init__(self, rows: pd.DataFrame) -> None:
         """`rows` has the columns of PLACE. Its cells keep the order in which they first appear."""
         self.cells = rows[PLACE].drop_duplicates(ignore_index=True)
 
     @cached_property
     def parts(self) -> list[Part]:
-        """The whole grid comes first."""
+        """The parts to be tested. The whole grid comes first."""
         return [Part(name, kind, self.cells.index.isin(cells.index)) for name, kind, cells in self._named_cells()]
 
     def numbered(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The rows that lie in these cells, each with the number of its `cell`."""
+        """Give the rows that lie in these cells, each with the number of its `cell`."""
         return rows.drop(columns="cell", errors="ignore").merge(self.cells.reset_index(names="cell"), on=PLACE)
 
     def table(self, rows: pd.DataFrame, column: str, items: int) -> Array:
-        """A row a cell and a column an item, with NaN where `rows` has nothing."""
+        """Give a table with a row a cell and a column an item, and NaN where `rows` has nothing."""
         rows = self.numbered(rows[rows["item"] < items])
         table = np.full((len(self.cells), items), np.nan)
         table[rows["cell"], rows["item"].astype(int)] = rows[column]
@@ -108,10 +114,11 @@ def _items_to_meet_a_fault(share: float) -> int:
 
 
 def slicing_of(cells: Iterable[Point]) -> Slicing:
+    """Give the slicing of the cells that a plan names."""
     return Slicing(by_arm(pd.DataFrame(cells).astype({"depth": float})))
 
 
 def by_arm(frame: pd.DataFrame) -> pd.DataFrame:
-    """Trials with no depth differ by their arrangement instead, which then stands in for the task."""
+    """Give the frame with the arrangement in the task's place, for the trials that differ by that and not by depth."""
     keeps_its_task = frame["depth"].notna() | frame["condition"].isna()
     return frame.assign(task=frame["task"].where(keeps_its_task, frame["condition"]))

@@ -16,6 +16,7 @@ _REPLY_CHARACTERS = 60
 
 
 def slice_table(slices: list[Slice]) -> Table:
+    """Tabulate each slice's difference. A zone is shown only if it is in doubt or has regressed."""
     rows = []
     for part in slices:
         verdict = "within its margin" if part.cleared else "drop not ruled out"
@@ -26,6 +27,7 @@ def slice_table(slices: list[Slice]) -> Table:
 
 
 def flip_table(flips: list[dict[str, Any]]) -> Table:
+    """Tabulate the first few trials whose score changed, with both replies."""
     lost = sum(flip["new"] < flip["base"] for flip in flips)
     title = f"Trials that flipped: {lost:,} lost, {len(flips) - lost:,} gained"
     if len(flips) > _MOST_FLIPS:
@@ -50,6 +52,7 @@ class Change:
 
 
 def changes_between(base: Fit, new: Fit) -> Iterator[Change]:
+    """Give each fitted quantity that both runs have."""
     for before in base.groups:
         rivals = [fit for fit in new.groups if fit.group.task == before.group.task]
         prefix = f"{before.group.task}, " if len(base.groups) > 1 else ""
@@ -75,7 +78,7 @@ def _change(title: str, name: str, base: Curve, new: Curve) -> Change:
 
 
 def change_table(changes: list[Change]) -> Table:
-    """A quantity says something of the change only if both runs determine it."""
+    """Tabulate the fitted quantities. One says something of the change only if both runs determine it."""
     rows = [
         [change.name, phrases.number(change.base), phrases.number(change.new)]
         for change in changes

@@ -27,7 +27,7 @@ class Shares:
 
 @dataclass(frozen=True)
 class Attention:
-    """At one length. Each figure is the share that one part got."""
+    """Where a model looked at one length. Each figure is the share that one part got."""
 
     group: Group
     length: int | None
@@ -58,7 +58,7 @@ class Attention:
 
 
 def attention_in(source: Source, group: Group, trials: pd.DataFrame) -> list[Attention]:
-    """Of a group's scored trials, shortest length first."""
+    """Give the attention in a group's scored trials, shortest length first."""
     recorded = trials[trials["attention"].map(bool).astype(bool)]
     found = []
     for length, rows in by_length(recorded).items():

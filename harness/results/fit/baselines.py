@@ -15,6 +15,8 @@ from harness.stats.shape import zones
 
 @dataclass(frozen=True)
 class Unanswered:
+    """A question that the model missed even with its evidence alone."""
+
     id: str
     question: str
     expected: str | list[str]
@@ -24,6 +26,8 @@ class Unanswered:
 
 @dataclass(frozen=True)
 class QuestionReview:
+    """How the questions fared with their evidence alone, and how much the unanswered ones lower accuracy."""
+
     questions: int
     """How many were asked with their evidence alone, and scored."""
     unanswered: list[Unanswered]
@@ -33,6 +37,7 @@ class QuestionReview:
 
 
 def review_questions(source: Source) -> QuestionReview | None:
+    """Find the questions that fail even from their evidence. None if no such baseline was scored."""
     if "evidence" not in source.frame:
         return None
     oracles = source.frame[source.frame["condition"] == ORACLE].dropna(subset=["score", "evidence"])
@@ -47,7 +52,7 @@ def review_questions(source: Source) -> QuestionReview | None:
 
 
 def against_closed_book(source: Source) -> Interval | None:
-    """Accuracy in the middle of the longest length, minus that with no documents, on the same questions."""
+    """Give accuracy in the middle of the longest length, minus that with no documents, on the same questions."""
     scored = source.frame.dropna(subset="score")
     closed_book = scored[scored["condition"] == CLOSED_BOOK].groupby("item")["score"].mean()
     placed = scored.dropna(subset="depth")
@@ -61,6 +66,7 @@ def against_closed_book(source: Source) -> Interval | None:
 
 @answer
 def middle_against_closed_book(lead: Interval) -> str:
+    """Say whether evidence in the middle does worse than having no documents."""
     difference = f"the difference is {phrases.points(lead)} points"
     if lead.low <= 0 <= lead.high:
         return f"These trials cannot tell the middle from closed-book accuracy: {difference}."
@@ -72,6 +78,7 @@ def middle_against_closed_book(lead: Interval) -> str:
 def answered_from_evidence(
     answered: int, questions: int, accuracy: Interval | None, accuracy_without_the_rest: Interval | None
 ) -> str:
+    """Say how many questions were answered from their evidence alone."""
     text = f"From its evidence alone, the model answered {answered:,} of {questions:,} questions."
     if answered == questions or not accuracy or not accuracy_without_the_rest:
         return text

@@ -24,7 +24,7 @@ _DEFAULT_CHUNKS = 32
 
 
 class DepthCounts(NamedTuple):
-    """Of the cells that have a score."""
+    """The hits and trials of the cells that have a score."""
 
     depths: Array
     hits: Array
@@ -33,6 +33,8 @@ class DepthCounts(NamedTuple):
 
 @dataclass(frozen=True)
 class Level:
+    """The accuracy at one length."""
+
     length: int | None
     trials: int
     planned: int
@@ -58,13 +60,13 @@ class Curve(Level):
 
     @property
     def is_worth_fitting(self) -> bool:
-        """All hits, or all misses, have no shape."""
+        """Whether it has a verdict and a shape. All hits, or all misses, have none."""
         return self.is_covered and 0 < self.accuracy.estimate < 1
 
 
 @dataclass(frozen=True)
 class GroupFit:
-    """One model on one task under one condition."""
+    """The curves and effective lengths of one model on one task under one condition."""
 
     group: Group
     label: str | None
@@ -86,7 +88,7 @@ class GroupFit:
 
     @property
     def covered_curves(self) -> dict[int | None, Curve]:
-        """Those of the lengths that have a verdict."""
+        """The curves of the lengths that have a verdict."""
         return {curve.length: curve for curve in self.curves if curve.is_covered}
 
     @property
@@ -102,7 +104,7 @@ class GroupFit:
 
     @property
     def longest(self) -> int:
-        """Of the lengths that were measured."""
+        """The longest length that was measured."""
         return max(self.accuracy_by_length, default=0)
 
     @property
@@ -128,6 +130,7 @@ def _fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame, co
 def fit_group(
     source: Source, group: Group, cells: pd.DataFrame, trials: pd.DataFrame, threshold: float | None
 ) -> GroupFit:
+    """Fit a group's curve at each length, and find its effective length by each rule."""
     cells_at, unit = by_length(cells), str(cells["unit"].iloc[0])
     curves = {
         length: _fit_curve(length, cells_at[length], rows, source.correlation(rows))
@@ -171,6 +174,7 @@ def _worst_depth(counts: DepthCounts) -> Interval:
 
 
 def curve_to_dict(fit: GroupFit, curve: Curve) -> dict[str, Any]:
+    """Give a curve as `fit --json` has it."""
     names = ("length", "tokens", "trials", "planned", "accuracy", "shape", "recall", "gap")
     fields = to_jsonable_python({name: getattr(curve, name) for name in names})
     models = {}
@@ -184,6 +188,8 @@ def curve_to_dict(fit: GroupFit, curve: Curve) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Levels:
+    """Accuracy by length, for one model on a task that has no depth."""
+
     model: str
     task: str
     condition: str | None
@@ -204,6 +210,7 @@ class Levels:
 
 
 def fit_levels(source: Source, threshold: float | None) -> list[Levels]:
+    """Give the accuracy by length of each task that has no depth."""
     fits = []
     for group, cells, trials in source.groups():
         if cells["depth"].notna().all() or is_arranged(source, group.task):

@@ -21,7 +21,7 @@ from harness.results.source import Source, origins_of
 
 @dataclass(frozen=True, repr=False)
 class Fit(Figures, Displayed):
-    """Everything that `ucurve fit` says about a source."""
+    """All that `ucurve fit` says about a source: its figures, and the `review` that is made of them."""
 
     parts: Sequence["Fit"] = ()
     """One for each model, if the source has several. What is of one model only is then None."""

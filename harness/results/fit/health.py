@@ -9,7 +9,7 @@ from harness.core.finding import Finding, Stage, in_order, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import COUNT_ONLY, REFERENCES, Point, is_covered
 from harness.results import caveats, phrases
-from harness.results.caveats import of_leaks, remark, stopped_early
+from harness.results.caveats import leak_caveats, remark, stopped_early
 from harness.results.source import GROUP, Source, by_length, cached_share
 from harness.spec import flag
 from harness.stats.intervals import Interval, wilson
@@ -19,7 +19,7 @@ from harness.store.spending import Total
 
 @dataclass(frozen=True)
 class Reference:
-    """A control or a baseline."""
+    """How a model did on a control or a baseline."""
 
     task: str
     condition: str
@@ -30,6 +30,8 @@ class Reference:
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens and the USD that a run has used."""
+
     input_tokens: int
     output_tokens: int
     cached_share: float
@@ -42,6 +44,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class Health:
+    """Whether a source is complete, and its outcomes, controls, costs and warnings."""
+
     complete: bool
     outcomes: dict[str, int]
     controls: list[Reference]
@@ -53,21 +57,21 @@ class Health:
 
 
 def caveats_of(source: Source, threshold: float | None) -> list[Finding]:
-    """Of a source with one model."""
+    """Give what spoils a source with one model, and the notes on it."""
     references = source.frame[source.frame["condition"].isin(REFERENCES)].dropna(subset="score")
-    found = list(of_leaks(source.manifest, source.entries)) if source.manifest else []
-    found += [*caveats.of_failures(source.failures), *source.reading.caveats(threshold)]
+    found = list(leak_caveats(source.manifest, source.entries)) if source.manifest else []
+    found += [*caveats.failure_caveats(source.failures), *source.reading.caveats(threshold)]
     found += [*_of_its_end(source), *_thin_lengths(source)]
-    found += caveats.of_controls(source.manifest, _control_entries(references))
+    found += caveats.control_caveats(source.manifest, _control_entries(references))
     found += map(remark, source.remarks)
     if source.manifest:
-        found += caveats.of_replies(source.manifest, source.entries)
+        found += caveats.reply_caveats(source.manifest, source.entries)
     found += source.carried_caveats
     return in_order(found)
 
 
 def health(source: Source, found: list[Finding]) -> Health:
-    """`found` are the source's caveats."""
+    """Sum up how far a source can be trusted. `found` are its caveats."""
     cells, frame = source.cells, source.frame
     outcomes = {outcome.value: int(cells[outcome].sum()) for outcome in Outcome}
     outcomes["not asked"] = int((cells["planned"] - cells["recorded"]).sum())
@@ -139,7 +143,7 @@ def _too_easy(source: Source) -> Iterator[str]:
 
 
 def cost_of_the_cure(source: Source, without: Source | None = None) -> Iterator[Finding]:
-    """Its time is known only beside a run `without` it."""
+    """Say how much more a cure had the model read. Its time is known only beside a run `without` it."""
     cure, trials = source.option("cure"), source.scored
     if not cure or trials.empty:
         return

@@ -16,6 +16,7 @@ _TOO_EASY = "The test is too easy for this model."
 
 
 def to_read_the_failures(source: Source) -> Iterator[Finding]:
+    """Suggest reading the wrong replies, if there are any."""
     answered = source.frame.loc[~source.frame["condition"].isin(WITHOUT_THE_ANSWER), "outcome"]
     outcomes = [outcome for outcome in FAILED_ANSWERS if (answered == outcome).any()]
     if outcomes and source.folder:
@@ -24,6 +25,7 @@ def to_read_the_failures(source: Source) -> Iterator[Finding]:
 
 
 def to_finish(fit: Figures) -> Iterator[Finding]:
+    """Suggest the command that would complete an unfinished run, if one would."""
     source = fit.source
     is_left_to_a_comparison = source.reading.stopping_test  # Its verdict says how to go on.
     if fit.health.complete or not source.manifest or not source.folder or is_left_to_a_comparison:
@@ -44,6 +46,7 @@ def to_finish(fit: Figures) -> Iterator[Finding]:
 
 
 def to_audit(fit: Figures) -> Iterator[Finding]:
+    """Suggest an audit, if the server seems to leak."""
     source = fit.source
     if not source.folder or not any(finding.kind in ("leaks", "leak_in_a_control") for finding in fit.caveats):
         return
@@ -115,5 +118,5 @@ def _like(source: Source, *changes: object) -> str:
 
 
 def command_again(source: Source, *changes: object) -> str:
-    """It adds to the run's own folder, so that nothing is asked twice."""
+    """Give the command that adds to the run's own folder, so that nothing is asked twice."""
     return _like(source, "--out", source.folder, *changes)

@@ -18,6 +18,8 @@ THIRDS = ("first", "middle", "last")
 
 @dataclass(frozen=True)
 class Compression:
+    """What cutting so many passages down saved in tokens, and changed in accuracy."""
+
     documents: int
     tokens_saved: float
     """A share of the whole prompts' tokens."""
@@ -34,6 +36,8 @@ class Compression:
 
 @dataclass(frozen=True)
 class Arm:
+    """The results of one number of passages in one arrangement."""
+
     documents: int
     arrangement: str
     trials: int
@@ -46,6 +50,8 @@ class Arm:
 
 @dataclass(frozen=True)
 class RetrievalStudy:
+    """The results of every arm, with the one that is recommended."""
+
     arms: list[Arm]
     finding: Finding
     compressions: list[Compression] = field(default_factory=list)
@@ -55,11 +61,12 @@ class RetrievalStudy:
 
 
 def is_arranged(source: Source, task: str) -> bool:
-    """Whether the task's conditions are arrangements that can be paired, question by question."""
+    """Say whether a task's conditions are arrangements that can be paired, question by question."""
     return bool(source.traits(task).usual_arrangement) and "actual_depth" in source.frame
 
 
 def study_retrieval(source: Source) -> RetrievalStudy | None:
+    """Compare the arrangements of retrieved passages. None if the source has none."""
     arranged = [task for task in source.trials["task"].unique() if is_arranged(source, task)]
     trials = source.trials[source.trials["task"].isin(arranged)]
     scored = trials.dropna(subset="score")
@@ -77,7 +84,7 @@ def study_retrieval(source: Source) -> RetrievalStudy | None:
         rivals = [None if rival == arrangement else scores.get((length, rival)) for rival in (usual, SHUFFLED)]
         recall, accuracy = wilson(float(held.mean()), len(held)), wilson(float(own.mean()), len(own))
         arms.append(Arm(length, arrangement, len(own), recall, accuracy, *(_lead(own, rival) for rival in rivals)))
-    return RetrievalStudy(arms, _recommend(scores, usual), list(compressions_in(scored, usual)))
+    return RetrievalStudy(arms, _recommend(scores, usual), list(_compressions_in(scored, usual)))
 
 
 def _lead(first: pd.Series, second: pd.Series | None, comparisons: int = 1) -> Interval | None:
@@ -105,7 +112,7 @@ def _recommend(scores: dict[tuple[int, str], pd.Series], usual: str) -> Finding:
     return _best_arrangement(name(best), accuracy, len(leads), len(level), name(choice), largest_loss)
 
 
-def compressions_in(scored: pd.DataFrame, usual_arrangement: str) -> Iterator[Compression]:
+def _compressions_in(scored: pd.DataFrame, usual_arrangement: str) -> Iterator[Compression]:
     for length, trials in by_length(scored).items():
         whole, cut = (trials[trials["condition"] == name] for name in (usual_arrangement, COMPRESSED))
         pairs = whole.merge(cut, on="item", suffixes=("", "_cut"))

@@ -25,6 +25,8 @@ _FEWEST_FOR_A_CURVE = 10
 
 @dataclass(frozen=True)
 class Figure:
+    """A published set's score, on one subset or on all, at some of its lengths."""
+
     subset: str | None
     """None if it is the mean over the subsets."""
     lengths: list[int]
@@ -40,6 +42,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Scorecard:
+    """A published set's headline figures, its figure in each cell, and how the run departs from its protocol."""
+
     title: str
     grader: str
     headlines: list[Figure]
@@ -58,6 +62,7 @@ class Scorecard:
 
 
 def scorecard_of(source: Source, threshold: float | None) -> Scorecard | None:
+    """Give the scorecard of a run on a published set, or None for any other source."""
     tasks = source.manifest.tasks if source.manifest else {}
     sets = {name: traits.published_set for name, traits in tasks.items() if traits.published_set}
     if not sets or source.cells.empty:
@@ -86,7 +91,7 @@ def scorecard_of(source: Source, threshold: float | None) -> Scorecard | None:
 
 
 def placed_by_depth(source: Source, is_pooled: bool) -> Source | None:
-    """The scored rows that show where their answer lies, as if they had been planted in ten bands of depth."""
+    """Give the scored rows that show where their answer lies, as if planted in ten bands of depth."""
     rows = source.scored.dropna(subset="actual_depth")
     if len(rows) < _FEWEST_FOR_A_CURVE:
         return None

@@ -31,6 +31,7 @@ _TAU = "τ, the share of the context over which recall falls away from each end,
 
 
 def shape_findings(group: GroupFit, curve: Curve) -> Iterator[Finding]:
+    """Say what shape a curve has, and what its τ and floor are."""
     has_a_shape = curve.is_worth_fitting and sum(zone.estimate is not None for zone in curve.recall.values()) > 1
     if has_a_shape:
         yield _shape_at(curve.length, group.unit, curve.recall, curve.shape)
@@ -39,12 +40,13 @@ def shape_findings(group: GroupFit, curve: Curve) -> Iterator[Finding]:
     if curve.shape not in ("u", "flat") and (arms := narrow_arms(*curve.counts)):
         yield _narrow_u(curve.length, *arms)
     if has_a_shape:
-        yield from tau_finding(curve, group.unit)
+        yield from _tau_finding(curve, group.unit)
     if curve.shape == "undetermined" and group.pooled and group.pooled.shape != "undetermined":
         yield _shape_over_all_lengths(group.pooled.recall, group.pooled.shape)
 
 
 def worst_cell_finding(cells: pd.DataFrame, unit: str) -> Iterator[Finding]:
+    """Name the worst cell, unless many are as bad."""
     lowest = cells[np.isclose(cells["accuracy"], cells["accuracy"].min(), atol=1e-5)]
     if len(lowest) == len(cells) or len(lowest) > _MOST_WORST_CELLS:
         return
@@ -56,6 +58,7 @@ def worst_cell_finding(cells: pd.DataFrame, unit: str) -> Iterator[Finding]:
 
 @answer
 def accuracy_at(length: int | None, unit: str, trials: int, accuracy: Interval) -> str:
+    """State the accuracy at one length."""
     return f"At {size(length, unit)}, accuracy is {percent(accuracy)} over {count(trials, 'trial')}."
 
 
@@ -88,7 +91,7 @@ def _by_zone(recall: dict[str, Estimate]) -> str:
     return ", ".join(f"{percent(v)} {_ZONES[zone]}" for zone, v in recall.items() if v.estimate is not None)
 
 
-def tau_finding(curve: Curve, unit: str) -> Iterator[Finding]:
+def _tau_finding(curve: Curve, unit: str) -> Iterator[Finding]:
     """Free ends stand in where the trials rule out a curve that is perfect at both ends."""
     has_free_ends = not _may_be_perfect_at_the_ends(curve)
     fitted = curve.models["free_ends" if has_free_ends else "simulator"]

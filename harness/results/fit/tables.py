@@ -32,6 +32,7 @@ _MOST_CELLS_LISTED = 200
 
 
 def tables_of(fit: Figures, details: bool, is_alone: bool) -> Iterator[Table]:
+    """Give a model's tables for a terminal. `is_alone` is whether the source has no other model."""
     is_only_group = is_alone and len(fit.groups) == 1
     for group in fit.groups:
         tables = []
@@ -52,6 +53,7 @@ def tables_of(fit: Figures, details: bool, is_alone: bool) -> Iterator[Table]:
 
 
 def detail_tables(fit: Figures, group: GroupFit, *, with_fits: bool = True) -> Iterator[Table]:
+    """Give the tables of a group's effective lengths, shapes, fitted curves, decoys and attention."""
     yield _length_table(fit, group)
     if not fit.source.reading.picks_its_lengths:  # Its lengths have too few trials each.
         yield _shape_table(group)
@@ -63,6 +65,7 @@ def detail_tables(fit: Figures, group: GroupFit, *, with_fits: bool = True) -> I
 
 
 def depthless_tables(fit: Figures) -> Iterator[Table]:
+    """Give the tables of the tasks that have no depth."""
     if fit.scorecard:
         yield _scorecard_table(fit.scorecard)
     else:
@@ -195,6 +198,7 @@ def _compression_table(study: RetrievalStudy) -> Table:
 
 
 def unanswered_table(review: QuestionReview, most: int, characters: int) -> Table:
+    """Tabulate the questions that fail even from their evidence."""
     rows = []
     for entry in review.unanswered[:most]:
         texts = entry.question, phrases.answers(entry.expected), entry.reply, entry.evidence
@@ -206,6 +210,7 @@ def unanswered_table(review: QuestionReview, most: int, characters: int) -> Tabl
 
 
 def small_print(fit: Figures) -> Table:
+    """Tabulate a run's outcomes, controls, measures and cost."""
     return Table("", [], [list(row) for row in (*_of_the_outcomes(fit), *_of_the_measures(fit), *_of_the_cost(fit))])
 
 

@@ -16,6 +16,7 @@ __all__ = ["open_frame", "open_source", "published_curves"]
 
 
 def open_source(location: str | PathLike[str], pass_mark: float = PASS_MARK, encoding: str | None = None) -> Source:
+    """Open a run folder, a table or the results of Kamradt's tool, going by the path."""
     path = Path(location)
     if not path.exists():
         raise InputError(f"There is no {path}. Give a run folder, a CSV table or the results of Kamradt's tool.")
@@ -30,6 +31,6 @@ def open_source(location: str | PathLike[str], pass_mark: float = PASS_MARK, enc
 
 
 def published_curves() -> Source:
-    """Liu et al.'s."""
+    """Open the results that Liu et al. published."""
     with as_file(files("harness") / "data/liu-published.csv") as path:
         return read_table(path)

@@ -26,6 +26,7 @@ _STATED_COUNTS = ("chunk_tokens", *(f"{plan}_" for plan in catalogue.PLANS))
 
 
 def cells_csv(fits: Sequence[Fit]) -> str:
+    """Give the text of cells.csv, with a row for each cell of each fit."""
     names = distinct_names([(fit.source.name, fit.source.place) for fit in fits])
     tables = [_table_of(part, name) for fit, name in zip(fits, names, strict=True) for part in fit.by_model()]
     table = pd.concat(tables).astype({"length": "Int64"})
@@ -33,11 +34,12 @@ def cells_csv(fits: Sequence[Fit]) -> str:
 
 
 def is_own_table(rows: list[Row]) -> bool:
+    """Say whether the rows are those of a cells.csv."""
     return all({"planned", "recorded", "scored", "hits"} <= row.keys() for row in rows)
 
 
 def own_frame(rows: list[Row], columns: Columns) -> pd.DataFrame:
-    """A row for each outcome of each cell."""
+    """Read the rows of a cells.csv into a frame, with a row for each outcome of each cell."""
     rows = [{name: _GUARD.sub("", str(text)) for name, text in row.items()} for row in rows]
     has_depth = pd.Series(["depth" in row for row in rows])
     places = columns.places([row if "depth" in row else row | {"depth": 0} for row in rows])

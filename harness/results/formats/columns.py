@@ -18,10 +18,12 @@ _MOST_DOCUMENTS = 500
 
 @dataclass(frozen=True)
 class Columns:
+    """A reader of one table's values, whose errors name the file."""
+
     path: Path
 
     def places(self, rows: list[Row]) -> pd.DataFrame:
-        """The cell that each row is of."""
+        """Give the cell that each row is of."""
         lengths = [self._length(row) for row in rows]
         usual_units = {} if any(length > _MOST_DOCUMENTS for length in lengths) else _UNIT_OF_TASK
         columns = {
@@ -54,7 +56,7 @@ class Columns:
         return self.number(text, name) if has_decimals else whole
 
     def shares(self, rows: list[Row], name: str) -> list[float]:
-        """A column is in percent if any of its values is above 1. A % sign settles it for its own cell."""
+        """Read a column of shares. It is in percent if any value is above 1, and so is a cell with a % sign."""
         texts = [self._cell(row, name) for row in rows]
         numbers = [self.number(text, name) for text in texts]
         largest = max(numbers)

@@ -26,6 +26,7 @@ _TYPES = (
 
 
 def read_run(folder: RunFolder) -> Source:
+    """Read a run folder as a source."""
     manifest = folder.manifest()
     records = folder.records().values()
     rows = [vars(record) | {"outcome": record.outcome.value} for record in records]
@@ -41,6 +42,7 @@ def read_run(folder: RunFolder) -> Source:
 
 
 def open_frame(frame: pd.DataFrame) -> Source:
+    """Take a DataFrame from `harness.load` as a source, once it is checked."""
     if missing := [name for name in (*CELL, "item", "score", "outcome", "weight") if name not in frame]:
         raise InputError(f"The DataFrame has no {', '.join(missing)}. Start from harness.load().")
     outside = frame[["score", "depth"]].lt(0) | frame[["score", "depth"]].gt(1)
@@ -52,7 +54,7 @@ def open_frame(frame: pd.DataFrame) -> Source:
 
 
 def with_runs_apart(frame: pd.DataFrame) -> pd.DataFrame:
-    """Runs of one model that asked the same trials are labelled with their names. Shards, which did not, are pooled."""
+    """Label the runs of one model that asked the same trials with their names. Shards, which did not, are pooled."""
     if "run" not in frame or frame["run"].nunique() <= 1:
         return frame
     frame = frame.assign(label=frame.get("label"))

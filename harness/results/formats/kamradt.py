@@ -20,6 +20,7 @@ _OUTCOME_OF_SCORE = {None: Outcome.ERROR, 1.0: Outcome.HIT}
 
 
 def read_kamradt(path: Path, pass_mark: float, encoding: str | None) -> Source:
+    """Read a file, a folder or an archive of that tool's results."""
     name = path.name.partition(".json")[0].partition(".tar")[0]
     trials = []
     for where, text in _files(path, encoding):
@@ -38,7 +39,7 @@ def read_kamradt(path: Path, pass_mark: float, encoding: str | None) -> Source:
 
 
 def outcome_of(score: float | None) -> str:
-    """Another tool's score is all that is known of its trial."""
+    """Give the outcome of another tool's trial, of which only the score is known."""
     return _OUTCOME_OF_SCORE.get(score, Outcome.MISS).value
 
 

@@ -29,6 +29,7 @@ _SUMMARY = re.compile(r"(grand )?total:?|sum|mean|average|overall", re.IGNORECAS
 
 
 def read_table(path: Path, encoding: str | None = None) -> Source:
+    """Read a CSV file or a workbook of results, of whichever kind its columns show."""
     rows = read_rows(path, ("depth", "depth_percent"), _ALIASES, encoding)
     rows = [row for row in rows if len(row) > 1 and not _SUMMARY.fullmatch(str(next(iter(row.values()))))]
     columns, remarks = Columns(path), []

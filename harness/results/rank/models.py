@@ -24,6 +24,8 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class RankedModel:
+    """One model of a ranking, with the fits of its runs."""
+
     name: str
     fits: list[Fit]
     """Each is of this model alone, and of other tasks than the rest."""
@@ -56,7 +58,7 @@ class RankedModel:
         return next(fit.source for fit in self.fits if task in _tasks(fit))
 
     def evidence(self, trials: pd.DataFrame) -> Evidence:
-        """Of some of its scored trials, with tasks weighted alike."""
+        """Give the accuracy of some of its scored trials, with tasks weighted alike."""
         tasks = []
         for task, own in trials.groupby("task"):
             source = self.source_of(str(task))
@@ -67,7 +69,7 @@ class RankedModel:
 
 
 def models_of(fits: Sequence[Fit]) -> list[RankedModel]:
-    """Runs of one model on different tasks count as one model. Runs on the same task are rivals."""
+    """Group fits into models. Runs of one model on different tasks are one, and runs on the same task are rivals."""
     teams: list[list[Fit]] = []
     for part in (part for fit in fits for part in fit.by_model()):
         own_team = next((team for team in teams if all(_complement(part, member) for member in team)), None)
@@ -80,6 +82,7 @@ def models_of(fits: Sequence[Fit]) -> list[RankedModel]:
 
 
 def is_past_the_window(cells: pd.DataFrame) -> bool:
+    """Say whether the server cut or refused a prompt in any of the cells."""
     return bool(cells[[Outcome.TRUNCATED, Outcome.OVERFLOW]].to_numpy().any())
 
 
@@ -112,12 +115,14 @@ class OnSharedCells(NamedTuple):
 
 
 class Ties(NamedTuple):
+    """The pairs of models that cannot be told apart."""
+
     pairs: list[Pair]
     are_all_paired: bool
 
 
 def ties_by_accuracy(ranked: Sequence[OnSharedCells]) -> Ties:
-    """Each test gets its share of the 5%, so that equal models are seldom told apart, however many there are."""
+    """Test each pair of models. The tests share the 5%, so that equal models are seldom told apart."""
     pairs = list(combinations(range(len(ranked)), 2))
     z = z_for(0.025 / max(1, len(pairs)))
     tasks = _scores_by_prompt(ranked)
@@ -137,13 +142,13 @@ def ties_by_accuracy(ranked: Sequence[OnSharedCells]) -> Ties:
 
 
 def ties_by_difference(difference: Estimate) -> Ties:
-    """Of just two models, whose comparison already has the interval."""
+    """Say whether just two models are tied, from the interval that their comparison already has."""
     is_tied = (difference.low or 0) <= 0 <= (difference.high or 0)
     return Ties([(0, 1)] if is_tied else [], True)
 
 
 def ties_by_length(ranked: Sequence[Estimate]) -> Ties:
-    """Searches ask different trials, so they cannot be paired. They are tied if their intervals overlap."""
+    """Find the searches whose intervals overlap. They ask different trials, so they cannot be paired."""
     pairs = combinations(range(len(ranked)), 2)
     return Ties([(a, b) for a, b in pairs if (ranked[a].low or 0) < (ranked[b].high or math.inf)], True)
 

@@ -62,7 +62,7 @@ class _Order(NamedTuple):
 
 
 def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) -> Ranking:
-    """`failures` has the cause for each model of a study that could not be measured."""
+    """Rank the fits' models. `failures` has the cause for each model of a study that could not be measured."""
     models = models_of(fits)
     thresholds = {part.threshold for fit in fits for part in fit.by_model()}
     threshold = (thresholds.pop() if len(thresholds) == 1 else None) or RULER_THRESHOLD

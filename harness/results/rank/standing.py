@@ -22,13 +22,15 @@ _MOST_LENGTHS = 5
 
 @dataclass(frozen=True)
 class AtLength:
+    """A model's accuracy at one length, or why it has none there."""
+
     length: int | None
     unit: str
     accuracy: Estimate
     state: Literal["scored", "too long", "no verdict"]
 
 
-class Reach(NamedTuple):
+class _Reach(NamedTuple):
     effective_length: Estimate = Estimate()
     longest: int = 0
     """Of the lengths that were measured on every task."""
@@ -37,6 +39,8 @@ class Reach(NamedTuple):
 
 @dataclass(frozen=True)
 class Standing:
+    """One model's row in a ranking."""
+
     name: str
     model: str
     label: str | None
@@ -58,10 +62,12 @@ class Standing:
 
 
 def standing_of_a_search(model: RankedModel, tasks: Collection[str], threshold: float) -> Standing:
+    """Give the row of a model that is ranked by its effective length."""
     return _standing(model, model.scored, _reach(model, tasks, threshold))
 
 
 def standing_on_shared_cells(result: OnSharedCells, threshold: float) -> Standing:
+    """Give the row of a model that is ranked by its accuracy on the cells that all had scored."""
     model, trials, evidence = result
     tasks = list(trials["task"].unique())
     standing = _standing(model, trials, _reach(model, tasks, threshold))
@@ -76,7 +82,7 @@ def standing_on_shared_cells(result: OnSharedCells, threshold: float) -> Standin
     return replace(standing, worst_depth=depth, worst_depth_accuracy=accuracy)
 
 
-def _standing(model: RankedModel, trials: pd.DataFrame, reach: Reach) -> Standing:
+def _standing(model: RankedModel, trials: pd.DataFrame, reach: _Reach) -> Standing:
     source = model.sources[0]
     calls = trials.reindex(columns=["cost", "latency"]).astype(float)
     costs, latencies = calls["cost"].dropna(), calls["latency"].dropna()
@@ -94,21 +100,21 @@ def _standing(model: RankedModel, trials: pd.DataFrame, reach: Reach) -> Standin
     )
 
 
-def _reach(model: RankedModel, tasks: Collection[str], threshold: float) -> Reach:
+def _reach(model: RankedModel, tasks: Collection[str], threshold: float) -> _Reach:
     """The shortest of the tasks' effective lengths. Lengths in other units count only if none is in tokens."""
     reaches = []
     for fit in model.fits:
         for group in (group for group in fit.all_groups if group.group.task in tasks):
             accuracy = {length: mean for length, mean in group.accuracy_by_length.items() if length}
             length = effective_length_of(fit.source, group.group.task, accuracy, threshold)
-            reaches.append(Reach(length, max(accuracy, default=0), group.unit))
+            reaches.append(_Reach(length, max(accuracy, default=0), group.unit))
     if not reaches:
-        return Reach()
+        return _Reach()
     units = [reach.unit for reach in reaches]
     unit = "tokens" if "tokens" in units else units[0]
     alike = [reach for reach in reaches if reach.unit == unit]
     lengths = [reach.effective_length for reach in alike]
-    return Reach(shortest_of(lengths), min(reach.longest for reach in alike), unit)
+    return _Reach(shortest_of(lengths), min(reach.longest for reach in alike), unit)
 
 
 def _by_length(model: RankedModel, tasks: Collection[str]) -> list[AtLength]:
@@ -127,6 +133,7 @@ def _by_length(model: RankedModel, tasks: Collection[str]) -> list[AtLength]:
 
 
 def ranking_table(standings: list[Standing], threshold: float, has_several_tasks: bool) -> Table:
+    """Tabulate the standings, without the columns that no model fills."""
     lengths = _lengths_to_show(standings)
     ranks = {row.name: row.rank for row in standings}
     rows = [

@@ -24,6 +24,8 @@ _OUR_REQUEST = re.compile(rb'\{"custom_id": "[0-9a-f]{32}", "method": "POST"')
 
 
 class Request(NamedTuple):
+    """One trial as a line of a batch, with what it may cost."""
+
     point: Point
     line: bytes
     reserve: Charge
@@ -31,6 +33,8 @@ class Request(NamedTuple):
 
 
 class BatchRequests:
+    """The translator of trials into a batch's lines, and of its results into replies."""
+
     def __init__(self, asker: Asker, service: BatchService, rate: float) -> None:
         self._asker = asker
         self._service = service
@@ -38,7 +42,7 @@ class BatchRequests:
         self._rate = rate
 
     async def of(self, families: Iterable[list[Point]]) -> AsyncIterator[Request]:
-        """Each open trial that fits the window."""
+        """Give the request of each open trial that fits the window."""
         asker, build = self._asker, self._asker.experiment.build
         for family in asker.ledger.outstanding(families):
             # A batch's requests run in no set order, so only a haystack that all of them share is worth caching.
@@ -88,6 +92,8 @@ class BatchRequests:
 
 
 class BatchFiles:
+    """The files of requests that a user runs elsewhere, and the files of results that come back."""
+
     def __init__(self, asker: Asker, service: BatchService) -> None:
         if not service.has_a_file_format:
             raise InputError("Batch files are in OpenAI's format, so they need openai:, responses: or completions:.")
@@ -96,7 +102,7 @@ class BatchFiles:
         self.written = 0
 
     async def write(self, path: Path) -> None:
-        """ucurve does not send these, so they reserve nothing. The caps still limit how many are written."""
+        """Write the open requests. They reserve nothing, but the caps still limit how many are written."""
         _refuse_to_overwrite(path)
         self._asker.calibrate()
         budget = self._asker.client.account.budget

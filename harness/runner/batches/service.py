@@ -32,6 +32,8 @@ _LONGEST_POLL_SECONDS = 60
 
 
 class Batches:
+    """The asking of a run's trials through a batch service, so that no batch is paid for twice."""
+
     def __init__(self, asker: Asker, service: BatchService) -> None:
         self._asker = asker
         self._service = service
@@ -42,7 +44,7 @@ class Batches:
         self._knowledge = asker.knowledge
 
     async def collect_earlier(self) -> None:
-        """What an earlier command submitted is already paid for. What fails in it may be asked again now."""
+        """Collect what an earlier command submitted and paid for. What failed in it may be asked again now."""
         if unconfirmed := self._ledger.folder.unconfirmed_submission():
             is_stored = any(batch.tag == unconfirmed.tag for batch in self._manifest.submissions)
             if not is_stored and not await self._find_again(unconfirmed):

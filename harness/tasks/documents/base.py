@@ -16,7 +16,7 @@ from harness.tasks.placement import Frame
 
 
 class DocumentTask(Task):
-    """Each question is an item. Two baselines take the place of the controls."""
+    """A task on numbered documents. Each question is an item, and two baselines take the place of the controls."""
 
     class Options(InDocuments):
         pass
@@ -39,7 +39,7 @@ class DocumentTask(Task):
             log.warning("There are only %d questions, so each cell has that many trials.", self.items)
 
     def question(self, item: int) -> Question:
-        """Also of an item beyond --trials, which an earlier command may have asked."""
+        """Give an item's question, even beyond --trials, since an earlier command may have asked it."""
         return self.questions[item]
 
     def answer_keys(self) -> Iterable[AnswerKey]:
@@ -97,7 +97,7 @@ class DocumentTask(Task):
         return ([gold], 0) if gold and point.condition == ORACLE else self.arrange(point)
 
     def laid_out(self, frame: Frame, documents: Sequence[Passage]) -> list[str]:
-        """The prompt in pieces. A number is a piece of its own, so that a passage is counted once wherever it is."""
+        """Give the prompt in pieces. A number is a piece of its own, so that a passage is counted only once."""
         texts = [frame.head]
         for number, passage in enumerate(documents, 1):
             line_break = "\n" if number > 1 else ""
@@ -118,10 +118,10 @@ class DocumentTask(Task):
 
     @abstractmethod
     def arrange(self, point: Point) -> tuple[list[Passage], int | None]:
-        """The documents in the prompt's order, and the index of the one that holds the answer."""
+        """Give the documents in the prompt's order, and the index of the one that holds the answer."""
 
     def around(self, gold: Passage | None, distractors: Sequence[Passage], point: Point) -> tuple[list[Passage], int]:
-        """The distractors, with the gold passage among them at the point's depth."""
+        """Put the gold passage among the distractors, at the point's depth."""
         assert gold and point.depth is not None
         documents = list(distractors)
         if self.options.shuffle_distractors:

@@ -17,6 +17,8 @@ _ANSWER_FIELDS = ("text", "value", "aliases", "spans")
 
 
 class Names(NamedTuple):
+    """The names that one column may have."""
+
     usual: tuple[str, ...]
     others: tuple[str, ...] = ()
     """Used only where the file has none of the usual ones."""
@@ -43,7 +45,7 @@ _GROUND_TRUTH = ("ground_truth", "ground_truths")
 
 
 def aliases_for(columns: Collection[str], path: Path, needed: Collection[str]) -> dict[str, str]:
-    """For each column that is used, what it means."""
+    """Give the meaning of each column that is used."""
     aliases: dict[str, str] = {}
     # The first release read such a file, so its choice of column stands.
     has_evidence = any(USUAL_ALIASES.get(name) in ("passage", "passages") for name in columns)
@@ -71,6 +73,7 @@ def aliases_for(columns: Collection[str], path: Path, needed: Collection[str]) -
 
 
 def read_answers(value: object, place: str) -> list[str]:
+    """Read a cell's answers: a list, an object of a known set, or text with | between them."""
     if isinstance(value, str):
         written = as_written(value)
         is_a_structure = isinstance(written, list) or (isinstance(written, dict) and written.keys() & _ANSWER_FIELDS)
@@ -82,7 +85,7 @@ def read_answers(value: object, place: str) -> list[str]:
 
 
 def as_written(text: str) -> Any:
-    """The list or object that a cell holds as JSON, Python or numpy would print it, or else the text."""
+    """Give the list or object that a cell holds as JSON, Python or numpy would print it, or else the text."""
     if not text.startswith(("[", "{")) or _THOUSANDS_IN_BRACKETS.fullmatch(text):
         return text
     try:

@@ -44,13 +44,15 @@ _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
 
 
 class Corpus:
+    """The user's documents, cut into passages and indexed."""
+
     def __init__(self, documents: Iterable[Passage]) -> None:
         passages = (Passage(title, text) for title, whole in documents for text in cut(whole))
         self.passages = list(dict.fromkeys(passages))
         self._folded = cache(lambda index: fold(self.passages[index].text))
 
     def evidence(self, question: Question) -> Passage:
-        """The chosen passages in the corpus's order, as one."""
+        """Give the passages that hold a question's evidence, in the corpus's order, as one."""
         chosen = self._chosen(question, self._scores(question.text, *question.answers))
         return Passage(self.passages[chosen[0]].title, " ".join(self.passages[index].text for index in sorted(chosen)))
 
@@ -58,7 +60,7 @@ class Corpus:
         return self.passages[self._chosen(question, self._scores(question.text, *question.answers))[0]]
 
     def harmless(self, question: Question) -> Iterator[Passage]:
-        """The passages that may surround the evidence, those most like the question first."""
+        """Give the passages that may surround the evidence, those most like the question first."""
         scores = self._scores(question.text, *question.answers)
         chosen = self._chosen(question, scores)
         near = [index for index in _ranking(scores)[:_CANDIDATES] if scores[index] > _TOO_CLOSE * scores.max()]
@@ -117,11 +119,12 @@ class Corpus:
 
 
 def sentences_of(text: str) -> list[str]:
+    """Divide a text into its sentences."""
     return [sentence.strip() for sentence in _SENTENCE_END.split(text) if sentence.strip()]
 
 
 def cut(text: str) -> Iterator[str]:
-    """Passages of whole sentences. A sentence that is longer than a passage is cut between words."""
+    """Cut a text into passages of whole sentences. A sentence that is longer than a passage is cut between words."""
     passage, size = "", 0
     for sentence in sentences_of(text):
         words = _WORD.findall(" ".join(sentence.split()))
@@ -137,11 +140,12 @@ def cut(text: str) -> Iterator[str]:
 
 
 def count_words(text: str) -> int:
+    """Count a text's words, in scripts with spaces or without."""
     return len(_WORD.findall(text))
 
 
 def terms(text: str) -> list[str]:
-    """Words by their first letters, which does for a stemmer in any language. Unspaced text by pairs of characters."""
+    """Give a text's search terms: the first letters of words, or pairs of characters where there are no spaces."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     found = []

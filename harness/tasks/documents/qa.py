@@ -30,6 +30,8 @@ _USE_A_JUDGE = "Matching cannot see an answer in other words: use --scorer judge
 
 
 class QuestionAnswering(DocumentTask):
+    """The task `qa`."""
+
     class Options(DocumentTask.Options):
         questions: values.Location | None = option(
             None, "Excel, CSV or JSON with questions and answers", role=Role.FILE, heading=DOCUMENTS, metavar="FILE"
@@ -87,7 +89,7 @@ class QuestionAnswering(DocumentTask):
 
     @cached_property
     def passages(self) -> list[Passage]:
-        """Every gold passage is among them, whatever --trials is, so that more trials extend a run."""
+        """All the passages. Every gold one is there whatever --trials is, so that more trials extend a run."""
         if self._finds_evidence:
             return self.corpus.passages
         return list(dict.fromkeys([*self._gold_passages, *self._documents]))
@@ -148,7 +150,7 @@ class QuestionAnswering(DocumentTask):
         return iter(question.ranked) if question.ranked else self._index.ranked(question.text)
 
     def is_answered_by(self, question: Question, passage: Passage) -> bool:
-        """Whether the passage is the gold one, or holds an answer."""
+        """Say whether a passage is the gold one, or holds an answer."""
         if question.gold and passage.text == question.gold.text:
             return True
         return any(gives_away(self._folded(passage), answer) for answer in question.answers)

@@ -18,11 +18,15 @@ _LABEL_CHARACTERS = 200
 
 
 class Passage(NamedTuple):
+    """One document of a prompt."""
+
     title: str
     text: str
 
 
 class Question(NamedTuple):
+    """A question with its answers, and with the passage that holds them if that is known."""
+
     text: str
     answers: tuple[str, ...]
     gold: Passage | None
@@ -31,6 +35,7 @@ class Question(NamedTuple):
 
 
 def read_needles(path: Path, encoding: str | None) -> list[tuple[str, str, list[str]]]:
+    """Read a file of needles, each with its question and its answers."""
     needles = []
     for place, row in _rows(path, encoding, needed=["question"]):
         needle = _text(row, "needle", place)
@@ -40,6 +45,7 @@ def read_needles(path: Path, encoding: str | None) -> list[tuple[str, str, list[
 
 
 def read_questions(path: Path, encoding: str | None) -> list[Question]:
+    """Read a file of questions, but for those that it marks as unanswerable."""
     rows = _rows(path, encoding, needed=["question", "answers"])
     answerable = [row for row in rows if not _is_marked_unanswerable(row.cells)]
     if not answerable:
@@ -50,7 +56,7 @@ def read_questions(path: Path, encoding: str | None) -> list[Question]:
 
 
 def without_source_names(questions: list[Question], path: Path) -> list[Question]:
-    """A column named Document often says where the answer is, as in "Handbook, p. 4", and is no evidence."""
+    """Drop the gold passages that only say where the answer is, such as "Handbook, p. 4"."""
     names = [question.gold.text for question in questions if question.gold and _names_its_source(question)]
     if names:
         passages = f"{len(names)} passage(s) in {path}, such as {names[0]!r},"
@@ -59,6 +65,7 @@ def without_source_names(questions: list[Question], path: Path) -> list[Question
 
 
 def read_passages(path: Path, encoding: str | None) -> list[Passage]:
+    """Read a table of passages."""
     aliases = columns.USUAL_ALIASES | {"content": "passage"}
     rows = read_placed_rows(path, [*columns.COLUMNS["passage"].usual, "content"], encoding, _unwrapped)
     return [_passage(renamed(row, aliases), place) for place, row in rows]

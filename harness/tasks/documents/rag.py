@@ -18,6 +18,8 @@ ARRANGEMENTS = ("relevance", "reversed", SHUFFLED, "edges-first", "query-aware")
 
 
 class Retrieval(QuestionAnswering):
+    """The task `rag`, whose conditions are arrangements of the retrieved passages."""
+
     class Options(QuestionAnswering.Options):
         reranker: str | None = option(
             None, "Scores passages for a question", heading=DOCUMENTS, metavar="MODULE:FUNCTION"
@@ -55,7 +57,7 @@ class Retrieval(QuestionAnswering):
         return True
 
     def lacks_evidence(self, question: Question) -> bool:
-        """With the user's own ranking, no evidence is needed."""
+        """Say whether a question's evidence must be found. With the user's own ranking, none is needed."""
         return not (question.gold or question.ranked)
 
     def check(self) -> None:

@@ -32,7 +32,7 @@ def edges_first(ranked: Sequence[T]) -> list[T]:
 def read_corpus(
     path: Path, encoding: str | None, leave_out: Collection[Skipped]
 ) -> tuple[list[Passage], Inventory, bool]:
-    """A table's rows or a folder's documents, what was read, and whether they are rows."""
+    """Read a table's rows or a folder's documents. Give them, what was read, and whether they are rows."""
     if kind_of(path) in (*JSON_KINDS, *WORKBOOK_KINDS, ".csv", ".tsv") and not path.is_dir():
         rows = read_passages(path, encoding)
         return rows, Inventory([FileRead.of(path, [passage.text for passage in dict.fromkeys(rows)])]), True
@@ -41,13 +41,13 @@ def read_corpus(
 
 
 def in_windows(documents: list[Passage]) -> list[Passage]:
-    """Passages of so many words each, wherever the sentences end."""
+    """Cut documents into passages of so many words each, wherever the sentences end."""
     parts = (part for document in documents for part in _PASSAGE.findall(document.text))
     return [Passage("", " ".join(part.split())) for part in parts]
 
 
 class Index:
-    """BM25 over a list of passages."""
+    """A BM25 index of a list of passages."""
 
     def __init__(self, passages: list[Passage]) -> None:
         import bm25s
@@ -60,7 +60,7 @@ class Index:
         return (self._passages[index] for index in self.order(question))
 
     def order(self, question: str) -> Iterator[int]:
-        """The passages' indices, best first."""
+        """Give the passages' indices, best first."""
         scores = self._bm25.get_scores(_terms(question))
         return map(int, (-scores).argsort(kind="stable"))
 
@@ -72,7 +72,7 @@ def _terms(text: str) -> list[str]:
 def best_sentences(
     question: str, passages: list[Passage], count_tokens: Callable[[str], int], most_tokens: int | None
 ) -> list[Passage]:
-    """Those that BM25 ranks best, as many as fit. They keep their order, and a passage with none is dropped."""
+    """Keep the sentences that BM25 ranks best, as many as fit, in their order. A passage with none is dropped."""
     sentences = [[Passage("", sentence) for sentence in sentences_of(passage.text)] for passage in passages]
     every_sentence = [sentence for own in sentences for sentence in own]
     sizes = [count_tokens(f" {sentence.text}") for sentence in every_sentence]
@@ -93,6 +93,7 @@ def best_sentences(
 
 
 def compressed_by(compressor: Callable[..., Any], question: str, passages: list[str]) -> list[Passage]:
+    """Have the user's compressor cut the passages down."""
     try:
         result = compressor(question, passages)
         texts = [result] if isinstance(result, str) else list(result)

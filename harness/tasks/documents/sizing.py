@@ -20,7 +20,7 @@ def fill(
     size_of: Callable[[Passage], int],
     rng: Random,
 ) -> list[Passage]:
-    """As many of the passages as fit, in a random order, and a part of one more.
+    """Take as many of the passages as fit, in a random order, and a part of one more.
 
     `tokens_with` counts the whole prompt that some documents would make, and `size_of` counts one passage.
     """
@@ -41,7 +41,7 @@ def fill(
 
 
 def position_at(depth: float, sizes: list[int]) -> int:
-    """The gap between documents that has nearest to this share of their tokens before it."""
+    """Give the gap between documents that has nearest to this share of their tokens before it."""
     before = [0, *accumulate(sizes)]
     return min(range(len(before)), key=lambda gap: abs(before[gap] - depth * before[-1]))
 

@@ -19,6 +19,8 @@ _SHORTEST_BIN = 8192
 
 
 class GraphWalks(RowSet):
+    """The task `graphwalks`, on OpenAI's rows."""
+
     class Options(RowSet.Options):
         operation: Literal["bfs", "parents"] | None = setting(
             None, "graphwalks: only the rows of this operation", metavar="bfs|parents"

@@ -20,6 +20,8 @@ OUTPUT_TOKENS = 100
 
 
 class LiuTask(Task):
+    """The base of the paper's two tasks, which read the authors' files and say how a run differs from theirs."""
+
     class Options(FromData, AtPositions):
         data_url: values.Address | None = setting(
             None, "A mirror from which to fetch Liu et al.'s files", heading=DOCUMENTS, metavar="URL"
@@ -40,7 +42,7 @@ class LiuTask(Task):
         return "_with_query_aware_contextualization" if self.spec.question_at == "both" else ""
 
     def fill(self, template: str, slot: str, **fields: str) -> Frame:
-        """The template on either side of the slot that takes the data."""
+        """Give the template on either side of the slot that takes the data."""
         head, _, tail = template.partition(f"{{{slot}}}")
         if self.spec.repeat_instruction:
             tail = "\n\n" + head.partition("\n")[0] + tail
@@ -67,6 +69,8 @@ class LiuTask(Task):
 
 
 class LiuQuestionAnswering(LiuTask, DocumentTask):
+    """The task `liu-qa`: a question, with its gold document among others."""
+
     class Options(LiuTask.Options, DocumentTask.Options):
         pass
 
@@ -135,6 +139,8 @@ class LiuQuestionAnswering(LiuTask, DocumentTask):
 
 
 class LiuKeyValue(LiuTask):
+    """The task `liu-kv`: one key's value in a JSON object."""
+
     class Options(LiuTask.Options, InPairs):
         pass
 

@@ -20,16 +20,18 @@ ADDRESS = f"https://raw.githubusercontent.com/nelson-liu/lost-in-the-middle/{COM
 
 
 @cache
-def checksums() -> dict[str, str]:
+def _checksums() -> dict[str, str]:
     return dict(json.loads((files("harness") / "data/liu-checksums.json").read_bytes()))
 
 
-def blob_hash(data: bytes) -> str:
+def _blob_hash(data: bytes) -> str:
     """As git computes it."""
     return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
 
 
 class LiuFiles:
+    """The reader of the authors' files, which notes the hash of each one that it reads."""
+
     def __init__(self, clone: Path | None, address: str | None, digests: dict[str, str]) -> None:
         self._clone = clone
         self._address = address or ADDRESS
@@ -38,31 +40,31 @@ class LiuFiles:
     @property
     def altered(self) -> list[str]:
         """The files read so far that are not the authors' own."""
-        return [name for name, digest in self._digests.items() if digest != checksums().get(name)]
+        return [name for name, digest in self._digests.items() if digest != _checksums().get(name)]
 
     def template(self, name: str) -> str:
         name = f"src/lost_in_the_middle/prompts/{name}.prompt"
         text = read_text(self._path(name))
-        self._digests[name] = blob_hash(text.encode())  # After decoding, since git on Windows changes line ends.
+        self._digests[name] = _blob_hash(text.encode())  # After decoding, since git on Windows changes line ends.
         return text.rstrip("\n")
 
     def examples(self, name: str, limit: int | None) -> Iterator[Any]:
         path = self._path(name)
         check_size([path])
         with reading(path), gzip.open(path) as lines:
-            self._digests[name] = blob_hash(path.read_bytes())
+            self._digests[name] = _blob_hash(path.read_bytes())
             yield from map(json.loads, islice(filter(bytes.strip, lines), limit))
 
     def _path(self, name: str) -> Path:
-        if not ((self._clone / name).is_file() if self._clone else name in checksums()):
+        if not ((self._clone / name).is_file() if self._clone else name in _checksums()):
             where = self._clone or "Liu et al.'s repository"
             raise InputError(f"{where} has no {name}. Check --data, and the number of documents or pairs.")
         if self._clone:
             return self._clone / name
         path = cache_path("liu", COMMIT, name)
-        if not path.exists() or blob_hash(path.read_bytes()) != checksums()[name]:
+        if not path.exists() or _blob_hash(path.read_bytes()) != _checksums()[name]:
             data = _download(f"{self._address}/{name}")
-            if blob_hash(data) != checksums()[name]:
+            if _blob_hash(data) != _checksums()[name]:
                 raise MeasurementError(f"{self._address}/{name} does not have the published checksum. Use --data DIR.")
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(f".{os.getpid()}.part")

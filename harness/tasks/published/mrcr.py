@@ -20,6 +20,8 @@ _DEEPMINDS_PREFIX_CHARACTERS = 12
 
 
 class Mrcr(RowSet):
+    """The task `mrcr`, on either set's rows."""
+
     class Options(RowSet.Options):
         mrcr_needles: values.Positions | None = setting(
             None, "mrcr: only the rows with so many needles, such as 8", metavar="LIST"

@@ -31,6 +31,8 @@ _NEAR_A_BIN = 0.05
 
 
 class RowSet(Task):
+    """A task whose prompts are the rows of a published set."""
+
     class Options(FromData):
         pass
 
@@ -65,15 +67,16 @@ class RowSet(Task):
         self.published_set = self._described()
 
     @abstractmethod
-    def example(self, row: Row, path: Path) -> Example: ...
+    def example(self, row: Row, path: Path) -> Example:
+        """Say what a row means."""
 
     @abstractmethod
     def published_files(self) -> list[Path]:
-        """For when there is no --data."""
+        """Fetch the set's own files, for when there is no --data."""
 
     @abstractmethod
     def wanted_subsets(self) -> Collection[str]:
-        """Those that the options pick, or none for all."""
+        """Give the subsets that the options pick, or none for all."""
 
     def recognise(self, marks: set[str]) -> None:
         """Take in the marks that the rows were given."""
@@ -85,7 +88,7 @@ class RowSet(Task):
         return None
 
     def departures(self) -> dict[str, object]:
-        """Each phrase, and whether it applies."""
+        """Give each way of departing from the protocol as a phrase, with whether it applies."""
         spec = self.spec
         is_unchecked = spec.data and not self.full_rows
         return {
@@ -142,7 +145,7 @@ class RowSet(Task):
 
     @cached_property
     def control_points(self) -> list[Point]:
-        """A control's item is the number of its subset."""
+        """The controls, which only show how the server counts. A control's item is the number of its subset."""
         chosen = sorted({self._subsets.index(str(cell.condition)) for cell in self._cells})
         return [self.point(COUNT_ONLY, tokens, None, subset) for subset in chosen for tokens in _CONTROL_TOKENS]
 
@@ -171,7 +174,7 @@ class RowSet(Task):
         return files
 
     def is_data(self, file: Path) -> bool:
-        """Of a file that was found in a folder."""
+        """Say whether a file that was found in a folder holds rows of the set."""
         return True
 
     def _listings_of_all(self, files: list[Path]) -> list[Listing]:
@@ -211,12 +214,12 @@ class RowSet(Task):
 
 
 def bin_of(tokens: int, shortest: int) -> int:
-    """Bins end at the powers of two."""
+    """Give the end of the bin that holds so many tokens. Bins end at the powers of two."""
     return max(shortest, 1 << (tokens - 1).bit_length())
 
 
 def depth_of(text: str, wanted: str) -> float | None:
-    """The share of the rest of the text that comes before it."""
+    """Give the share of the rest of the text that comes before the wanted part."""
     start = text.find(wanted)
     return start / (len(text) - len(wanted)) if wanted and start >= 0 and len(wanted) < len(text) else None
 

@@ -40,6 +40,8 @@ class Example:
 
 
 class Listing(NamedTuple):
+    """What is known of a row without reading it, and where in the cache it lies."""
+
     subset: str
     length: int
     tokens: int
@@ -56,7 +58,7 @@ class Listing(NamedTuple):
 
 
 def listings_of(path: Path, identity: str, encoding: str | None, convert: Callable[[Row], Example]) -> list[Listing]:
-    """`identity` must change whenever the file, or what `convert` makes of it, does."""
+    """List a file's rows. `identity` must change whenever the file, or what `convert` makes of it, does."""
     store = cache_path("rows", hashlib.sha256(f"{identity}/{encoding}".encode()).hexdigest()[:32])
     if not store.exists():
         if path.stat().st_size > _LARGE_BYTES:

@@ -23,6 +23,8 @@ _TEMPLATED = "templated"
 
 
 class Ruler(RowSet):
+    """The task `ruler`, whose subsets are RULER's own tasks."""
+
     class Options(RowSet.Options):
         ruler_tasks: values.Names | None = setting(
             None, "ruler: only these of its tasks, such as niah_single_1,vt", metavar="NAMES"
@@ -53,7 +55,7 @@ class Ruler(RowSet):
         raise InputError(f"ruler needs --data: {folder}.")
 
     def is_data(self, file: Path) -> bool:
-        """RULER's own runs leave their predictions beside the data."""
+        """Pass over the predictions that RULER's own runs leave beside the data."""
         return file.parent.name != "pred"
 
     def wanted_subsets(self) -> Collection[str]:
@@ -75,7 +77,7 @@ class Ruler(RowSet):
         return Example(subset, length, self.count_tokens(messages), messages, outputs, depth=depth, mark=mark)
 
     def truth(self, example: Example) -> Truth:
-        """Each output earns its share, but in the tasks with questions, where they are alternatives."""
+        """Give a row's answers. Each earns its share, but in the tasks with questions, where one is enough."""
         wants_all = len(example.answers) > 1 and not example.subset.startswith("qa")
         depths = (None,) * len(example.answers) if wants_all else ()
         return Truth(example.answers, " ".join(example.answers), answer_depths=depths)

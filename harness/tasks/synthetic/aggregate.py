@@ -10,12 +10,12 @@ from haystacks.prose import WORDS
 MATCHES = 3
 
 
-def entry(name: str, verb: str, amount: int, goods: str) -> str:
+def _entry(name: str, verb: str, amount: int, goods: str) -> str:
     return f"{name} {verb} {amount} {goods}."
 
 
 class Ledger(Generated):
-    """Every amount has two digits, so no total can be read off a single line."""
+    """Filler of orders and returns. Every amount has two digits, so no total can be read off a single line."""
 
     boundaries = (LINE_END,)
     gap = "\n"
@@ -23,11 +23,13 @@ class Ledger(Generated):
     def write(self, rng: Random) -> str:
         draw = Draw(rng.getrandbits(64))
         verbs, goods = ("ordered", "ordered", "returned"), WORDS["goods"]
-        lines = (entry(draw.name(), rng.choice(verbs), rng.randint(34, 99), rng.choice(goods)) for _ in range(30))
+        lines = (_entry(draw.name(), rng.choice(verbs), rng.randint(34, 99), rng.choice(goods)) for _ in range(30))
         return "\n".join(lines) + "\n"
 
 
 class Aggregate(PlantedTask):
+    """The task `aggregate`, whose needle is three entries to be added up."""
+
     name = "aggregate"
     instruction = "Read the ledger, then answer the question that follows it. Give only the number."
     unused_options = ("haystack",)
@@ -47,6 +49,6 @@ class Aggregate(PlantedTask):
         for index in range(self.decoys):
             who, verb, what = near_matches[index % len(near_matches)]
             amount = draw.randint(34, 99)
-            decoys.append(Decoy(entry(who, verb, amount, what), str(total + amount)))
-        cluster = "\n".join(entry(name, "ordered", amount, goods) for amount in amounts)
+            decoys.append(Decoy(_entry(who, verb, amount, what), str(total + amount)))
+        cluster = "\n".join(_entry(name, "ordered", amount, goods) for amount in amounts)
         return Puzzle(f"How many {goods} did {name} order in total?", cluster, [str(total)], decoys=decoys)

@@ -11,6 +11,8 @@ from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 
 
 class Chain(PlantedTask):
+    """The task `chain`, in which depth moves one of the links."""
+
     class Options(PlantedTask.Options):
         links: int = option(3, "chain: its length, from 2 to 5", metavar="N", ge=2, le=5)
         moved_link: int = option(1, "chain: the link that depth moves, from 1", metavar="N", ge=1)

@@ -29,7 +29,7 @@ FACTS = {
 _MOST_TOKENS_A_SENTENCE = 40
 
 
-class Exchanges(Generated):
+class _Exchanges(Generated):
     boundaries = (re.compile(r"\.\n"),)
     gap = "\n"
 
@@ -49,6 +49,8 @@ class Exchanges(Generated):
 
 
 class Chat(PlantedTask):
+    """The task `chat`, whose filler is sent as many messages."""
+
     class Options(PlantedTask.Options):
         history: Literal["talk", "tools"] = option("talk", "chat: a conversation, or tool results")
         turn_sentences: int = option(
@@ -64,7 +66,7 @@ class Chat(PlantedTask):
     default_decoys = 2
 
     def haystack(self) -> Haystack:
-        return Exchanges(self.spec.seed, OPENERS[self.options.history], self.options.turn_sentences)
+        return _Exchanges(self.spec.seed, OPENERS[self.options.history], self.options.turn_sentences)
 
     def ask(self, question: str) -> str:
         return question

@@ -20,7 +20,7 @@ _PAIRS_A_PIECE = 16
 _PAIR = re.compile(r'"[^"\n]+": "[^"\n]*"')
 
 
-class Pair(NamedTuple):
+class _Pair(NamedTuple):
     key: str
     value: str
 
@@ -34,6 +34,8 @@ class Pair(NamedTuple):
 
 
 class KeyValue(Task):
+    """The task `kv`, whose length is in tokens or in pairs."""
+
     class Options(InPairs, Packing):
         kv_format: Literal["uuid", "short"] = option("uuid", "kv: UUIDs, or 8 hex digits to 7 digits")
 
@@ -81,7 +83,7 @@ class KeyValue(Task):
         _, *others = self._object(point.item, self.target_tokens(point.length) - 2 * ROOM_FOR_A_TAG, "tokens")
         return self._among(point, [asked, *others])
 
-    def _among(self, point: Point, pairs: list[Pair]) -> Trial:
+    def _among(self, point: Point, pairs: list[_Pair]) -> Trial:
         assert point.depth is not None
         position = round(point.depth * (len(pairs) - 1))
         asked = pairs[position if self.options.pack else 0]
@@ -113,18 +115,18 @@ class KeyValue(Task):
         truth = Truth((asked.value,), evidence, question=asked.question)
         return Trial(point, self.messages("".join(p.text for p in pieces)), truth, self.tokenizer.total(pieces))
 
-    def _frame(self, asked: Pair) -> Frame:
+    def _frame(self, asked: _Pair) -> Frame:
         return self.frame(f"{asked.question} Give only the value.")
 
-    def _pairs(self, item: int | str) -> Iterator[Pair]:
+    def _pairs(self, item: int | str) -> Iterator[_Pair]:
         draw = Draw(self.random("pairs", item).getrandbits(64))
         while True:
             if self.options.kv_format == "short":
-                yield Pair(draw.unique(lambda: f"{draw.getrandbits(32):08x}"), draw.number(7))
+                yield _Pair(draw.unique(lambda: f"{draw.getrandbits(32):08x}"), draw.number(7))
             else:
-                yield Pair(*(str(UUID(int=draw.getrandbits(128), version=4)) for _ in range(2)))
+                yield _Pair(*(str(UUID(int=draw.getrandbits(128), version=4)) for _ in range(2)))
 
-    def _draw_object(self, item: int, length: int, unit: str) -> list[Pair]:
+    def _draw_object(self, item: int, length: int, unit: str) -> list[_Pair]:
         """The item's first pairs: so many of them, or as many as fit."""
         source = self._pairs(item)
         if unit == "pairs":
@@ -141,7 +143,7 @@ class KeyValue(Task):
             pairs.pop()
         return pairs
 
-    def _size(self, pairs: list[Pair]) -> int:
+    def _size(self, pairs: list[_Pair]) -> int:
         """The most tokens that a prompt on these pairs has, wherever the asked pair lies and whichever it is."""
         if self.options.pack:
             frames = [self._frame(pairs[round(depth / 100 * (len(pairs) - 1))]) for depth in self.spec.depths]
@@ -149,7 +151,7 @@ class KeyValue(Task):
         frame = self._frame(pairs[0])
         return max(self.tokenizer.total(self._pieces(pairs[1:], frame, (at, pairs[0]))) for at in (0, len(pairs) - 1))
 
-    def _pieces(self, pairs: list[Pair], frame: Frame, moved: tuple[int, Pair] | None = None) -> list[Piece]:
+    def _pieces(self, pairs: list[_Pair], frame: Frame, moved: tuple[int, _Pair] | None = None) -> list[Piece]:
         """The prompt in pieces, of which only the one with the moved pair is new at each depth."""
         groups = [pairs[start : start + _PAIRS_A_PIECE] for start in range(0, len(pairs), _PAIRS_A_PIECE)] or [[]]
         if moved:
@@ -162,5 +164,6 @@ class KeyValue(Task):
 
 
 def pairs_in(trial: Trial) -> list[Span]:
+    """Find where each key-value pair lies in a trial's text."""
     start = len(trial.text) - len(trial.messages[-1].content)  # A system message may hold pairs of its own.
     return [Span(*pair.span()) for pair in _PAIR.finditer(trial.text, start)]

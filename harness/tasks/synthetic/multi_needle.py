@@ -10,6 +10,8 @@ FACT = "The vessel {} has been given the berth number {}."
 
 
 class MultiNeedle(PlantedTask):
+    """The task `multi-needle`, in which each value earns its share."""
+
     class Options(PlantedTask.Options):
         needle_count: int = option(4, "multi-needle: how many values are asked for", metavar="N", ge=2, le=50)
         multi: Literal["keys", "values"] = option("keys", "multi-needle: several keys, or one key's")

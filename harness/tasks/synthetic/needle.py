@@ -28,11 +28,13 @@ _PACKED_SLACK = 3
 
 
 def fill(template: str, key: str, value: str = "") -> str:
-    """Other braces are plain text."""
+    """Put the key and the value into a template. Other braces are plain text."""
     return template.replace("{key}", key).replace("{value}", value)
 
 
 class Needle(PlantedTask):
+    """The task `needle`, which is the default."""
+
     class Options(PlantedTask.Options, Packing):
         needle: values.Text | None = option(
             None, "Your own needle, with {key} and {value}", role=Role.WORDING, heading=PROMPT, metavar="TEXT"
@@ -85,7 +87,7 @@ class Needle(PlantedTask):
     def puzzle(self, draw: Draw, item: int) -> Puzzle:
         needle, question, answers = self._templates[item % len(self._templates)]
         (key, value), *others = [(draw.name(), draw.number()) for _ in range(1 + self.decoys)]
-        return KeyedPuzzle(
+        return _KeyedPuzzle(
             question=fill(question, key),
             needle=fill(needle, key, value),
             answers=[fill(answer, key, value) for answer in answers],
@@ -115,9 +117,9 @@ class Needle(PlantedTask):
         shared = 0 if self.spec.question_at == "both" else len(text) - len(frame.tail)
         return Trial(point, self.messages(text), truth, tokens, depth, shared)
 
-    def _pack(self, item: int, length: int) -> tuple["KeyedPuzzle", list[Frame], list[Plant], Layout]:
+    def _pack(self, item: int, length: int) -> tuple["_KeyedPuzzle", list[Frame], list[Plant], Layout]:
         puzzle = self.fair_puzzle(item, length)
-        assert isinstance(puzzle, KeyedPuzzle)
+        assert isinstance(puzzle, _KeyedPuzzle)
         frames = [self.frame(self.ask(question)) for question in puzzle.questions]
         plants = list(map(Plant, [puzzle.needle, *puzzle.others], self.depths(length)))
         longest = max(frames, key=lambda frame: sum(map(self.tokenizer.count, frame)))
@@ -155,7 +157,7 @@ class Needle(PlantedTask):
 
 
 @dataclass(frozen=True)
-class KeyedPuzzle(Puzzle):
+class _KeyedPuzzle(Puzzle):
     questions: Sequence[str] = ()
     """The question for the needle, and then one for each decoy."""
 

@@ -10,12 +10,14 @@ from harness.tasks.planted import Decoy, PlantedTask, Puzzle
 
 @cache
 def pairs() -> list[list[str]]:
-    """Each fact, with {} for the name, and the question that it alone answers."""
+    """Give each fact, with {} for the name, and the question that it alone answers."""
     lines = (files("harness") / "data/paraphrases.txt").read_text("utf-8").splitlines()
     return [line.split(" | ") for line in lines]
 
 
 class Paraphrase(PlantedTask):
+    """The task `paraphrase`, whose answer is a made-up name."""
+
     name = "paraphrase"
     possible_values = NAMES
     instruction = "Read the text, then answer the question that follows it. Give only the person's name."
