@@ -25,17 +25,13 @@ SENTENCES = (
 class Haystack(ABC):
     """An endless supply of text, in blocks that items share so that each is counted only once."""
 
-    boundaries: tuple[re.Pattern[str], ...] = (SENTENCE_END, LINE_END, WORD_END)
-    """Where a needle may go, best first."""
+    boundaries: tuple[re.Pattern[str], ...] = (SENTENCE_END, LINE_END, WORD_END)  # Where a needle may go, best first.
 
-    extra_reach = 0
-    """How many tokens further than usual a needle may move to one of them, where they lie far apart."""
+    extra_reach = 0  # How many tokens further than usual a needle may move to one of them, where they lie far apart.
 
-    gap = " "
-    """What sets a needle apart from the text that follows it."""
+    gap = " "  # What sets a needle apart from the text that follows it.
 
-    digest = ""
-    """Identifies content that does not follow from the seed."""
+    digest = ""  # Identifies content that does not follow from the seed.
 
     @abstractmethod
     def blocks(self, item: int) -> Iterator[str]:

@@ -36,8 +36,7 @@ class FileRead(NamedTuple):
 
     path: Path
     characters: int
-    sample: str
-    """Enough of its text to estimate its tokens from."""
+    sample: str  # Enough of its text to estimate its tokens from.
 
     @classmethod
     def of(cls, path: Path, texts: list[str]) -> "FileRead":

@@ -12,8 +12,7 @@ from harness.core.headings import FOLDER
 DETAILS = "Print the full tables of fits"
 MIN_ACCURACY = "Exit 1 if any length scores below this"
 
-Options = dict[str, Any]
-"""The options of the spec that the user gave as flags."""
+Options = dict[str, Any]  # The options of the spec that the user gave as flags.
 
 SpecFile = Annotated[Path | None, typer.Argument(metavar="[SPEC.toml]", help="Options by the same names. Flags win")]
 AsMarkdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request")]
@@ -44,12 +43,10 @@ class Switches:
 class WithOptions:
     """A command, with the options of the spec that it takes as flags."""
 
-    function: Callable[..., None]
-    """It takes `options`, perhaps `switches`, and may have arguments of its own."""
+    function: Callable[..., None]  # It takes `options`, perhaps `switches`, and may have arguments of its own.
     headings: Collection[str]
     also: Collection[str] = ()
-    without: Collection[str] = ()
-    """Options, and switches too."""
+    without: Collection[str] = ()  # Options, and switches too.
 
 
 def with_options(

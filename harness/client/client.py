@@ -73,10 +73,8 @@ class Effort:
     attempts: int = 0
     latency: float | None = None
     saved: float = 0.0
-    tag: str | None = None
-    """That of the last attempt."""
-    in_flight: int = 0
-    """Our requests at the server, this one included, when it was last sent or answered, whichever is more."""
+    tag: str | None = None  # That of the last attempt.
+    in_flight: int = 0  # Our requests at the server, with this one, as it was last sent or answered: the higher count.
 
 
 class ModelClient:

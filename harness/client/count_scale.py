@@ -33,11 +33,9 @@ class CountScale:
 
     ratio: float = 1.0
     overhead: float = 0.0
-    exact: bool = False
-    """Whether every reading lay on the line, as when both sides use one tokenizer."""
+    exact: bool = False  # Whether every reading lay on the line, as when both sides use one tokenizer.
     learned: bool = False
-    mixed: bool = False
-    """Whether the text has parts with very different ratios, so that a sample of it says less."""
+    mixed: bool = False  # Whether the text has parts with very different ratios, so that a sample of it says less.
 
     @classmethod
     def fit(cls, readings: list[CountPair]) -> "CountScale":

@@ -24,8 +24,7 @@ class ServerKnowledge:
         """`learned` and `entries` are those of earlier commands."""
         self.server = Server()
         self.learned = learned or Learned()
-        self.has_news = False
-        """Whether `learned` has changed, since `to_store`, in a way that must outlive a kill."""
+        self.has_news = False  # Whether `learned` has changed, since `to_store`, in a way that must outlive a kill.
         self._has_had_a_reply = False
         self._served_names = {entry.served_model for entry in entries if entry.served_model and entry.score is not None}
         if any(entry.has_stop_reason and entry.score == 1 for entry in entries):

@@ -19,10 +19,8 @@ class Rates:
 
     input: float
     output: float
-    cache_read: float | None = None
-    """By default, no cheaper than other input."""
-    cache_write: float | None = None
-    """By default, the usual quarter more."""
+    cache_read: float | None = None  # By default, no cheaper than other input.
+    cache_write: float | None = None  # By default, the usual quarter more.
 
     def cost(self, fresh: int, output: int, cached: int, written: int) -> float:
         cache_read = self.input if self.cache_read is None else self.cache_read
@@ -40,8 +38,7 @@ class Prices:
         self._rates = Rates(*spec.price) if spec.price else None
         self._listed = listing.model_price if listing and not is_dearer else None
         self.known = bool(self._rates or self._listed)
-        self.window: int | None = listing.model.context_window if listing else None
-        """The advertised one, which the price list happens to give."""
+        self.window: int | None = listing.model.context_window if listing else None  # The advertised one.
         if spec.max_cost is not None and not self.known:
             raise InputError(f"--max-cost needs a price, and that of {spec.model} is unknown. Give --price IN,OUT.")
 

@@ -13,8 +13,7 @@ from collections.abc import Sequence
 from harness.core.trial import Makeup, Trial
 from harness.store.learned import CountedPrompt, Learned
 
-_WORST_RATES = Makeup(letters=1, digits=3, symbols=3, non_ascii=3, messages=36)
-"""In thirds of a token."""
+_WORST_RATES = Makeup(letters=1, digits=3, symbols=3, non_ascii=3, messages=36)  # In thirds of a token.
 _SLACK = 1.06
 _TEMPLATE_ALLOWANCE = 100
 

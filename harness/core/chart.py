@@ -34,8 +34,7 @@ class Line:
     name: str
     style: Style
     x: list[float]
-    y: list[float | None]
-    """None breaks the line."""
+    y: list[float | None]  # None breaks the line.
     low: list[float | None] = field(default_factory=list)
     high: list[float | None] = field(default_factory=list)
 
@@ -84,10 +83,8 @@ class Panel:
     axis: Axis
     lines: list[Line]
     marks: list[Mark] = field(default_factory=list)
-    message: str = ""
-    """Why it is empty."""
-    top: float = 1.0
-    """The share at the top of the vertical axis."""
+    message: str = ""  # Why it is empty.
+    top: float = 1.0  # The share at the top of the vertical axis.
 
 
 @dataclass(frozen=True)

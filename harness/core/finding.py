@@ -15,8 +15,7 @@ Evidence = ParamSpec("Evidence")
 class Stage(StrEnum):
     """The part that a finding plays in a review. They are shown in this order."""
 
-    SPOILER = "spoiler"
-    """It spoils the measurement."""
+    SPOILER = "spoiler"  # It spoils the measurement.
     ANSWER = "answer"
     NOTE = "note"
     NEXT_STEP = "next_step"
@@ -30,8 +29,7 @@ class Finding:
     stage: Stage
     text: str
     evidence: dict[str, Any]
-    about: str | None = None
-    """The model and task, where the finding is of one among several."""
+    about: str | None = None  # The model and task, where the finding is of one among several.
 
     @property
     def lead(self) -> str:

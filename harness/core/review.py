@@ -30,10 +30,8 @@ class Premise:
     """Something that must be so for a verdict to stand."""
 
     name: str
-    objection: str | None
-    """A sentence that says why it is not so, or None if it is."""
-    bears_on: Collection[Verdict] = ANY_CLAIM
-    """The claims that need it. A drop can be shown on part of the trials, for one, where a pass cannot."""
+    objection: str | None  # A sentence that says why it is not so, or None if it is.
+    bears_on: Collection[Verdict] = ANY_CLAIM  # The claims that need it. A drop can show on part of the trials.
 
 
 class Table(NamedTuple):
@@ -41,10 +39,8 @@ class Table(NamedTuple):
 
     title: str
     header: list[str]
-    rows: list[list[str]]
-    """What follows a line break in a cell is a detail, such as an interval."""
-    naming_columns: int = 0
-    """How many columns at the left say which row it is. If any do, a table that is too wide may be cut in parts."""
+    rows: list[list[str]]  # What follows a line break in a cell is a detail, such as an interval.
+    naming_columns: int = 0  # The columns at the left that name a row. With any, a wide table may be cut in parts.
 
     def first_rows(self, most: int) -> "Table":
         if len(self.rows) <= most:
@@ -80,17 +76,15 @@ class Review(Displayed):
 
     claim: Claim | None = None
     premises: Sequence[Premise] = ()
-    observations: Sequence[Finding] = ()
-    """One that has a `verdict` in its evidence puts the claim into words, and falls with it."""
+    observations: Sequence[Finding] = ()  # One with a `verdict` in its evidence words the claim, and falls with it.
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
-    data: Mapping[str, Any] = field(default_factory=dict)
-    """Further keys for the JSON."""
+    data: Mapping[str, Any] = field(default_factory=dict)  # Further keys for the JSON.
     title: str = ""
-    simulated_models: Mapping[str, bool] = field(default_factory=dict)
-    """Each model's name, and whether it was simulated."""
-    dates: Mapping[str, str] = field(default_factory=dict)
-    """Each model's name, and the day on which it was measured."""
+    simulated_models: Mapping[str, bool] = field(
+        default_factory=dict
+    )  # By each model's name, whether it was simulated.
+    dates: Mapping[str, str] = field(default_factory=dict)  # Each model's name, and the day on which it was measured.
 
     @property
     def unmet_premises(self) -> list[Premise]:

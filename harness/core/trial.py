@@ -14,18 +14,14 @@ NEEDLE_ONLY = "control-needle-only"
 NO_NEEDLE = "control-no-needle"
 CLOSED_BOOK = "closed-book"
 ORACLE = "oracle"
-COUNT_ONLY = "control-count"
-"""That of a prompt which asks nothing, and only shows how the server counts tokens."""
-REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK, ORACLE)
-"""The conditions of controls and baselines, which stay out of every curve."""
-WITHOUT_THE_ANSWER = (NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK)
-"""Their prompts do not hold the answer, so a miss there is no failure."""
+COUNT_ONLY = "control-count"  # That of a prompt which asks nothing, and only shows how the server counts tokens.
+REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK, ORACLE)  # Controls and baselines, which no curve has.
+WITHOUT_THE_ANSWER = (NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK)  # So a miss there is no failure.
 
 SHUFFLED, RERANKED, COMPRESSED = "shuffled", "reranked", "compressed"
 """Those arrangements of retrieved passages that the analysis treats apart."""
 
-MIN_COVERAGE = 0.95
-"""The share of a length's trials that must be scored before anything is concluded from it."""
+MIN_COVERAGE = 0.95  # The share of a length's trials that must be scored before anything is concluded from it.
 
 
 def is_covered(scored: Any, planned: Any) -> Any:
@@ -36,8 +32,7 @@ def is_covered(scored: Any, planned: Any) -> Any:
 _LETTERS = (string.ascii_letters + " ").encode()
 _ASCII = bytes(range(128))
 _SAMPLED_CHARACTERS = 20_000
-_TOKENS_OF_A_TAG = 5
-"""In o200k_base, which takes digits three at a time."""
+_TOKENS_OF_A_TAG = 5  # In o200k_base, which takes digits three at a time.
 
 
 def new_tag() -> str:
@@ -70,8 +65,7 @@ class Message(NamedTuple):
 
     role: Literal["system", "user", "assistant"]
     content: str
-    tool: bool = False
-    """From the assistant, a tool call; from the user, its result."""
+    tool: bool = False  # From the assistant, a tool call; from the user, its result.
 
 
 class Span(NamedTuple):
@@ -84,11 +78,9 @@ class Span(NamedTuple):
 class Makeup(NamedTuple):
     """What a prompt consists of. All but `messages` count bytes of UTF-8."""
 
-    letters: int
-    """ASCII letters and spaces."""
+    letters: int  # ASCII letters and spaces.
     digits: int
-    symbols: int
-    """The rest of ASCII."""
+    symbols: int  # The rest of ASCII.
     non_ascii: int
     messages: int
 
@@ -105,20 +97,13 @@ class AnswerKey(NamedTuple):
 class Truth:
     """A trial's answer and its evidence, which only the scorer and the simulator may see."""
 
-    answers: tuple[str, ...]
-    """Alternative answers, of which one is enough, unless `answer_depths` is set."""
-    evidence: str = ""
-    """The planted text, which a reply may quote. Empty when the prompt does not hold the answer."""
-    decoys: Mapping[str, float | None] = field(default_factory=dict)
-    """Each wrong value, and the depth at which it lies."""
-    answer_depths: tuple[float | None, ...] = ()
-    """Set when every answer is wanted, each for its share of the credit."""
-    chance: float = 0.0
-    """The score of a reader who picks among the candidates at random."""
-    question: str = ""
-    """What was asked, without the haystack, for a scorer that needs to know."""
-    perfect_reply: str = ""
-    """Set if the answer alone would not earn the full score."""
+    answers: tuple[str, ...]  # Alternative answers, of which one is enough, unless `answer_depths` is set.
+    evidence: str = ""  # The planted text, which a reply may quote. Empty when the prompt does not hold the answer.
+    decoys: Mapping[str, float | None] = field(default_factory=dict)  # Each wrong value, with its depth.
+    answer_depths: tuple[float | None, ...] = ()  # Set when every answer is wanted, each for its share of the credit.
+    chance: float = 0.0  # The score of a reader who picks among the candidates at random.
+    question: str = ""  # What was asked, without the haystack, for a scorer that needs to know.
+    perfect_reply: str = ""  # Set if the answer alone would not earn the full score.
 
     @property
     def key(self) -> AnswerKey:
@@ -145,29 +130,21 @@ class Trial:
     truth: Truth
     prompt_tokens: int
     actual_depth: float | None = None
-    shared_prefix: int = 0
-    """How many characters of `text` it has in common with the deeper trials of the same item."""
-    prescribed_cap: int | None = None
-    """The output cap that a published protocol gives this trial, if it is under the run's."""
+    shared_prefix: int = 0  # How many characters of `text` it has in common with the deeper trials of the same item.
+    prescribed_cap: int | None = None  # A published protocol's output cap for this trial, if under the run's.
 
     # The runner sets these two.
     max_output_tokens: int = 0
-    cache_marks: tuple[int, ...] = ()
-    """Offsets in `text` at which a prefix ends that another request reads too."""
-    parts: tuple[Span, ...] = ()
-    """Where in `text` each document, pair or tenth lies, if the provider wants to know."""
+    cache_marks: tuple[int, ...] = ()  # Offsets in `text` at which a prefix ends that another request reads too.
+    parts: tuple[Span, ...] = ()  # Where in `text` each document, pair or tenth lies, if the provider wants to know.
 
     concessions: Concessions = Concessions()
 
     # A plan sets these, if the way in which its trials reach the server matters.
-    tag: str | None = None
-    """What the prompt opens with, so that it shares a prefix only with those that have the same."""
-    stays_cold: bool = False
-    """Whether each attempt gets a new tag."""
-    is_dropped: bool = False
-    """Whether the connection is closed once the reply has begun."""
-    leaves_no_record: bool = False
-    """Whether it is sent only to put the server into some state."""
+    tag: str | None = None  # What the prompt opens with, so that it shares a prefix only with those that have the same.
+    stays_cold: bool = False  # Whether each attempt gets a new tag.
+    is_dropped: bool = False  # Whether the connection is closed once the reply has begun.
+    leaves_no_record: bool = False  # Whether it is sent only to put the server into some state.
 
     def conceding(self, concessions: Concessions) -> "Trial":
         """Give the trial as it is sent under these concessions."""
@@ -242,26 +219,18 @@ class Reply:
 
     text: str
     stop_reason: str | None = None
-    hit_output_cap: bool = False
-    """For a model that has no stop reason to say it with."""
+    hit_output_cap: bool = False  # For a model that has no stop reason to say it with.
     refused: bool = False
-    thought: bool = False
-    """Whether the server reported thinking apart from `text`, even if it withheld the words."""
-    input_tokens: int | None = None
-    """The whole prompt as the server counted it, cached tokens included."""
+    thought: bool = False  # Whether the server reported thinking apart from `text`, even if it withheld the words.
+    input_tokens: int | None = None  # The whole prompt as the server counted it, cached tokens included.
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int | None = None
     served_model: str | None = None
-    sent: Mapping[str, Any] = field(default_factory=dict)
-    """The decoding settings that the request really carried."""
-    reasoning: str = ""
-    """Thinking that came apart from `text`."""
-    evicted_tokens: int = 0
-    """Tokens of the prompt that the server counted, and says that it dropped."""
-    attention: tuple[float, ...] = ()
-    """The share of the last prompt token's attention that each of the trial's parts got."""
-    cure_tokens: int = 0
-    """What a cure had the model read beyond the prompt."""
+    sent: Mapping[str, Any] = field(default_factory=dict)  # The decoding settings that the request really carried.
+    reasoning: str = ""  # Thinking that came apart from `text`.
+    evicted_tokens: int = 0  # Tokens of the prompt that the server counted, and says that it dropped.
+    attention: tuple[float, ...] = ()  # Each part's share of the last prompt token's attention.
+    cure_tokens: int = 0  # What a cure had the model read beyond the prompt.
     measures: Mapping[str, float] = field(default_factory=dict)
     """Any other numbers that were measured of this reply, by name. They are stored, and shown in reports."""

@@ -12,16 +12,14 @@ from harness.core.errors import InputError, log
 from haystacks.text import MAX_BYTES
 
 _SEPARATORS = ",;\t|"
-TITLE_ROWS = 10
-"""The header is looked for among so many rows."""
+TITLE_ROWS = 10  # The header is looked for among so many rows.
 Row = dict[str, Any]
 
 
 class PlacedRow(NamedTuple):
     """A row of a file, with the words that lead the user to it."""
 
-    place: str
-    """Where the user will find it, such as "Row 7 of questions.xlsx"."""
+    place: str  # Where the user will find it, such as "Row 7 of questions.xlsx".
     cells: Row
 
 

@@ -28,8 +28,7 @@ def files_digest(paths: Iterable[Path]) -> str:
 
 class _Source(NamedTuple):
     file: Path
-    root: Path
-    """The folder from which its dotted name starts."""
+    root: Path  # The folder from which its dotted name starts.
 
 
 def function_digest(function: Any) -> str:

@@ -47,8 +47,7 @@ class Tokenizer:
     def __init__(self, count: Callable[[str], int], digest: str) -> None:
         self.count = count
         self.digest = digest
-        self.count_again = lru_cache(maxsize=1 << 13)(count)
-        """For short texts that keep coming up."""
+        self.count_again = lru_cache(maxsize=1 << 13)(count)  # For short texts that keep coming up.
         self._seam = lru_cache(maxsize=1 << 16)(self._measure_seam)
 
     def piece(self, text: str) -> Piece:

@@ -61,12 +61,9 @@ class Failure(Exception):
         self.retry_after = retry_after
         self.window = window
         self.status = status
-        self.advice = advice
-        """Kept apart from the message, which is cut if it is long."""
-        self.turned_away = kind in _USUALLY_FREE if turned_away is None else turned_away
-        """Whether the request is known to have cost nothing."""
-        self.reply = reply
-        """What came back, if anything did."""
+        self.advice = advice  # Kept apart from the message, which is cut if it is long.
+        self.turned_away = kind in _USUALLY_FREE if turned_away is None else turned_away  # Known to have cost nothing.
+        self.reply = reply  # What came back, if anything did.
 
     @property
     def explanation(self) -> str:
@@ -92,8 +89,7 @@ class Server:
     engine: str | None = None
     window: int | None = None
     slots: int | None = None
-    models: tuple[str, ...] = ()
-    """The names that it lists."""
+    models: tuple[str, ...] = ()  # The names that it lists.
 
 
 class Provider(Part, ABC):
@@ -102,26 +98,19 @@ class Provider(Part, ABC):
     usual_role = Role.MODEL
     usual_heading = MODEL
 
-    needs_name = True
-    """Whether --model must have a name after the provider's prefix."""
+    needs_name = True  # Whether --model must have a name after the provider's prefix.
     is_remote = False
     is_simulated = False
-    is_in_plain_sight = False
-    """Whether `identify` sees all that decides its replies, so that stored ones are as good as new."""
+    is_in_plain_sight = False  # Whether `identify` sees all that decides its replies, so that they never go stale.
     max_concurrency: int | None = None
-    max_output_tokens = 4096
-    """The default. It is generous because thinking counts against it."""
+    max_output_tokens = 4096  # The default. It is generous because thinking counts against it.
     tokenizer = SHIPPED_TOKENIZER
-    vendor: str | None = None
-    """Whose price list applies."""
+    vendor: str | None = None  # Whose price list applies.
     address: str | None = None
     batch_protocol: str | None = None
-    marks_cache = False
-    """Whether it wants to be told where the prefixes end that other requests share."""
-    reads_parts = False
-    """Whether it wants to be told where each document, pair or tenth of the prompt lies."""
-    needs_whole_parts = False
-    """Whether it moves or replaces them, so that tenths will not do."""
+    marks_cache = False  # Whether it wants to be told where the prefixes end that other requests share.
+    reads_parts = False  # Whether it wants to be told where each document, pair or tenth of the prompt lies.
+    needs_whole_parts = False  # Whether it moves or replaces them, so that tenths will not do.
 
     def __init__(self, name: str, spec: Spec) -> None:
         self.name = name

@@ -14,8 +14,7 @@ from harness.providers.wire import Json
 from harness.store.manifest import Submission
 from haystacks import InputError
 
-Results = dict[str, Json | Failure]
-"""The response or the failure for each custom id."""
+Results = dict[str, Json | Failure]  # The response or the failure for each custom id.
 
 _CLOCK_SLACK_SECONDS = 900
 _QUEUE_IS_FULL = re.compile(r"token_limit_exceeded|enqueued token limit", re.IGNORECASE)
@@ -36,10 +35,8 @@ class BatchService(ABC):
 
     max_requests: int
     max_bytes: int
-    has_a_file_format = False
-    """Whether its requests can also be written to a file, for a cluster to run."""
-    tags_batches = False
-    """Whether `candidates` gives only the very batch that is sought."""
+    has_a_file_format = False  # Whether its requests can also be written to a file, for a cluster to run.
+    tags_batches = False  # Whether `candidates` gives only the very batch that is sought.
 
     def __init__(self, provider: Remote) -> None:
         self.provider = provider

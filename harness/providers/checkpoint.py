@@ -16,8 +16,7 @@ from harness.providers.base import Provider, Server
 from harness.providers.failures import classify
 from harness.spec import Spec
 
-_FILES = ["*.safetensors", "*.json", "*.jinja"]
-"""Neither Python nor pickles are among them, so nothing that is fetched can run."""
+_FILES = ["*.safetensors", "*.json", "*.jinja"]  # No Python and no pickles, so nothing that is fetched can run.
 
 
 class Checkpoint(Provider, ABC):

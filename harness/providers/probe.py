@@ -23,8 +23,7 @@ class Probe(NamedTuple):
     """What a server says of itself and of one model."""
 
     server: Server
-    loaded: dict[str, str]
-    """What the server says of the weights behind the model's name."""
+    loaded: dict[str, str]  # What the server says of the weights behind the model's name.
 
 
 async def probe(address: str, model: str, headers: dict[str, str], timeout: float) -> Probe:

@@ -54,12 +54,10 @@ class Remote(Provider):
     route: ClassVar[str]
     hosted_address: ClassVar[str]
     address_variable: ClassVar[str]
-    key_variables: ClassVar[tuple[str, ...]]
-    """The first that is set is used."""
+    key_variables: ClassVar[tuple[str, ...]]  # The first that is set is used.
     headers_variable: ClassVar[str]
     account_variables: ClassVar[tuple[str, ...]] = ()
-    borrows_its_sdk: ClassVar[bool] = False
-    """Then what the environment holds for the SDK's own vendor is never sent."""
+    borrows_its_sdk: ClassVar[bool] = False  # Then what the environment holds for the SDK's own vendor is never sent.
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
@@ -71,8 +69,7 @@ class Remote(Provider):
         self._is_vendors = self.is_hosted or not self.options.base_url
         """The vendor's key and headers go only to the vendor, or to the address that its own variable names."""
         self.cap_field = "max_tokens"
-        self.defaults: Json = {"temperature": 0}
-        """Settings that ucurve adds of its own accord, and gives up if the server objects."""
+        self.defaults: Json = {"temperature": 0}  # ucurve's own settings, which it gives up if the server objects.
         self._clients: deque[Any] = deque()
         self._probe: Probe | None = None
 

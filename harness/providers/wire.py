@@ -20,8 +20,7 @@ from harness.providers.failures import classify, classify_embedded
 
 Json = dict[str, Any]
 
-END_OF_STREAM = "done"
-"""The type of the event that stands for OpenAI's closing [DONE]."""
+END_OF_STREAM = "done"  # The type of the event that stands for OpenAI's closing [DONE].
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)  # From a body of the wrong shape.
 _UNTRUSTED = "If you trust it, name its certificate authority's file in SSL_CERT_FILE."

@@ -21,8 +21,7 @@ class Section:
 
     title: str
     fit: Figures
-    group: GroupFit | None
-    """None if the task has no depth."""
+    group: GroupFit | None  # None if the task has no depth.
     heat_map: HeatMap
     charts: dict[str, Chart]
 

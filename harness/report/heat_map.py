@@ -18,8 +18,7 @@ from harness.scoring.text import near_miss
 
 _MOST_TRIALS = 3000
 _BRIEF_CHARACTERS = 400
-_WHOLE_REPLY_CHARACTERS = 2_000_000
-"""For all the whole replies of one map together."""
+_WHOLE_REPLY_CHARACTERS = 2_000_000  # For all the whole replies of one map together.
 _PLACE = ["length", "row"]
 _DESCRIBED = [*_PLACE, "id", "outcome", "expected", "reply", "raw_reply", "reasoning", "error", "decoys", "needles"]
 _COUNTS = ["planned", "recorded", "scored", "accuracy", "low", "high", "accuracy_if_none_hit", "accuracy_if_all_hit"]
@@ -32,8 +31,7 @@ class HeatMap:
     source: Source
     unit: str
     row_name: str
-    cells: pd.DataFrame
-    """Top row first. Each has the name of its `row`, and says whether its length `has_verdict`."""
+    cells: pd.DataFrame  # Top row first. Each has the name of its `row`, and says whether its length `has_verdict`.
     trials: pd.DataFrame
 
     @classmethod

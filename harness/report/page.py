@@ -37,8 +37,7 @@ TEMPLATES.globals |= {"Stage": Stage}
 TEMPLATES.filters["asdict"] = asdict
 
 _MOST_MODELS_UNFOLDED = 2
-_MOST_SECTIONS_WITH_EVERY_FIT = 4
-"""Fitting every curve at every length is most of a report's time, and `fit --details` has them all."""
+_MOST_SECTIONS_WITH_EVERY_FIT = 4  # Those are most of a report's time, and `fit --details` has them all.
 
 
 def write_page(results: Ranking, folder: Path, opening: Review | None = None) -> Path:

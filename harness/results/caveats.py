@@ -190,8 +190,7 @@ class Leak:
 
     trial: str
     value: str
-    source: str
-    """The trial in whose prompt the value was planted."""
+    source: str  # The trial in whose prompt the value was planted.
 
 
 def leaks_in(entries: Collection[Entry]) -> list[Leak]:

@@ -29,8 +29,7 @@ class Shown:
     """A stored trial with its prompt, or with the reason why that cannot be built again."""
 
     record: Record
-    trial: Trial | None
-    """Built again from the spec. None unless it is exactly what was sent."""
+    trial: Trial | None  # Built again from the spec. None unless it is exactly what was sent.
     simulated: bool
     problem: str | None = None
 
@@ -85,8 +84,7 @@ class Export(NamedTuple):
     """The files of the exported requests, and a command that sends one."""
 
     files: list[Path]
-    command: str | None
-    """It sends the first file. None if the model was not asked over HTTP."""
+    command: str | None  # It sends the first file. None if the model was not asked over HTTP.
 
 
 def export(run: StoredRun, records: Sequence[Record], folder: Path) -> Export:

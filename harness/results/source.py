@@ -50,6 +50,7 @@ class Group(NamedTuple):
 class Source:
     """The results of a run, a table or a DataFrame.
 
+    `frame` has the columns of CELL, and `score`, `outcome`, `item` and `weight`, the trials that a row stands for.
     A run has a row for each record, with all its fields. A table has a row for each cell, and no items.
     """
 
@@ -60,13 +61,10 @@ class Source:
     simulated: bool = False
     entries: list[Entry] = field(default_factory=list)
     spent: Total | None = None
-    path: Path | None = None
-    """Of the file that was read."""
-    folder: Path | None = None
-    """Of the run."""
+    path: Path | None = None  # Of the file that was read.
+    folder: Path | None = None  # Of the run.
     stopped: str | None = None
-    premises_seen: Sequence[Premise] | None = None
-    """The two are known only to the command that has just measured the run."""
+    premises_seen: Sequence[Premise] | None = None  # The two are known only to the command that measured it.
 
     def option(self, name: str, default: Any = None) -> Any:
         """Give one of the run's options. With no run.json, a column with one value stands for an option."""
@@ -234,18 +232,13 @@ class Source:
 class Reading:
     """How a source's trials may be read, which depends on how its plan chose them. These were fixed beforehand."""
 
-    picks_its_lengths = False
-    """Whether the lengths are many, with too few trials each to be judged one by one."""
+    picks_its_lengths = False  # Whether the lengths are many, with too few trials each to be judged one by one.
     is_about_the_server = False
-    why_unpaired: str | None = None
-    """Why its trials cannot be paired with another run's, if they cannot."""
-    stopping_test: Any = None
-    """If the plan stopped on the scores of a comparison, the class of the PairedTest that allows for that."""
+    why_unpaired: str | None = None  # Why its trials cannot be paired with another run's, if they cannot.
+    stopping_test: Any = None  # If the plan stopped on a comparison's scores, the PairedTest that allows for that.
     margins: tuple[float, float] | None = None
-    is_the_new_side = False
-    """The two are of that comparison."""
-    counted_kinds: tuple[str, ...] = ("unscored", "no_verdict")
-    """The kinds of caveat that a table's counts show."""
+    is_the_new_side = False  # The two are of that comparison.
+    counted_kinds: tuple[str, ...] = ("unscored", "no_verdict")  # The kinds of caveat that a table's counts show.
     unfinished_kinds: tuple[str, ...] = ("no_verdict", "stopped_at_budget", "stopped_early")
     """The kinds of caveat that leave a run incomplete."""
 

@@ -19,8 +19,7 @@ from harness.runner.reply_checks import CutCheck, LeakWatch
 from harness.runner.schedule import cache_marks, keep_busy, marked, run_families
 from harness.store.manifest import StoredScale
 
-SECONDS_TO_NOTICE_A_DROP = 0.25
-"""A dropped request keeps its slot for this long, since the server is still working on it."""
+SECONDS_TO_NOTICE_A_DROP = 0.25  # A dropped request keeps its slot so long, since the server still works on it.
 _OUTPUT_OF_A_DROPPED_REQUEST = 256
 
 
@@ -36,8 +35,7 @@ class Asker:
         self.concurrency = client.concurrency
         self._change_of_model: str | None = None
         self._leaks = LeakWatch(client.concurrency)
-        self.windows: dict[str, Window] = {}
-        """By the kind of text."""
+        self.windows: dict[str, Window] = {}  # By the kind of text.
         self._cut_checks: dict[str, CutCheck] = {}
         for point in experiment.controls:
             self.window_for(point)

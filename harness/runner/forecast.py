@@ -15,8 +15,7 @@ from haystacks.documents import FileRead
 from haystacks.text import kind_of
 
 TYPICAL_REPLY_TOKENS = 20
-UNKNOWN_TOKENIZER_RATIO = 1.35
-"""Some models count this many tokens for each of ours. The controls show whether this one does."""
+UNKNOWN_TOKENIZER_RATIO = 1.35  # Some models count so many tokens for each of ours. The controls will show.
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,7 @@ class FilesOfAKind:
 
     kind: str
     files: list[str]
-    tokens: int
-    """Estimated from a sample of each long file."""
+    tokens: int  # Estimated from a sample of each long file.
 
 
 @dataclass(frozen=True)
@@ -75,17 +73,12 @@ class Forecast:
     input_tokens: int
     cost: float | None
     cost_at_output_cap: float | None
-    rough: bool
-    """A search cannot know its trials in advance."""
-    cost_high: float | None = None
-    """With typical replies, if the server counts more tokens than expected."""
+    rough: bool  # A search cannot know its trials in advance.
+    cost_high: float | None = None  # With typical replies, if the server counts more tokens than expected.
     scorer_tokens: int = 0
-    scorer_cost: float | None = 0.0
-    """A judge's share of the figures above. If its price is unknown, the costs above leave it out."""
-    inputs: tuple[Input, ...] = ()
-    """In a dry run, what would be sent of the user's files."""
-    unpriced: int = 0
-    """In a study, the models that the costs leave out."""
+    scorer_cost: float | None = 0.0  # The two are a judge's share of the above. An unknown cost is left out there.
+    inputs: tuple[Input, ...] = ()  # In a dry run, what would be sent of the user's files.
+    unpriced: int = 0  # In a study, the models that the costs leave out.
 
 
 def make_forecast(

@@ -30,8 +30,7 @@ class Ledger:
 
     def __post_init__(self) -> None:
         self.last_error = ""
-        self.failed: set[str] = set()
-        """The trials that this command has left unscored, and does not ask again."""
+        self.failed: set[str] = set()  # The trials that this command has left unscored, and does not ask again.
         self._warned: set[Outcome] = set()
         self._failures_in_a_row = 0
 

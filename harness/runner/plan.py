@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from harness.results.fit.figures import Figures
     from harness.results.source import Reading, Source
 
-Round = Iterable[list[Point]]
-"""Families of trials. Those of one family share a prefix, and the first holds the others' prefixes."""
+Round = Iterable[list[Point]]  # Families of trials, each of which opens with the one that holds the others' prefixes.
 
 
 class Sender(Protocol):
@@ -46,20 +45,13 @@ class Plan(Part, ABC):
 
     usual_heading = SEARCH
 
-    name = "own plan"
-    """Runs whose plans have different names cannot share a folder."""
-    command = "run"
-    """The command that goes on with its runs."""
-    knows_its_trials = False
-    """Whether its forecast is a count, and not a guess."""
-    gives_a_verdict = False
-    """Whether its trials are worth nothing without one, so that it stops as soon as a premise fails."""
-    depends_on_the_threshold = False
-    """Whether --threshold decides what it asks."""
-    asks_controls_alone = False
-    """Whether they go one at a time."""
-    draws_fresh_values = False
-    """Whether each trial has a key and a value of its own, so that a leak cannot score."""
+    name = "own plan"  # Runs whose plans have different names cannot share a folder.
+    command = "run"  # The command that goes on with its runs.
+    knows_its_trials = False  # Whether its forecast is a count, and not a guess.
+    gives_a_verdict = False  # Whether its trials are worth nothing without one, so that a failed premise stops it.
+    depends_on_the_threshold = False  # Whether --threshold decides what it asks.
+    asks_controls_alone = False  # Whether they go one at a time.
+    draws_fresh_values = False  # Whether each trial has a key and a value of its own, so that a leak cannot score.
 
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
         self.spec = spec
@@ -67,8 +59,7 @@ class Plan(Part, ABC):
         self.options = spec.options_for(self.Options)
         self.conclusion: Conclusion | None = None
         """Set this before `rounds` ends, to say why it ends. A plan that has reached its answer is complete."""
-        self.state: BaseModel | None = None
-        """What its review needs beside the records. It is kept in run.json."""
+        self.state: BaseModel | None = None  # What its review needs beside the records. It is kept in run.json.
 
     @staticmethod
     def review(fit: "Figures") -> Review:

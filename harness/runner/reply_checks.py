@@ -76,8 +76,7 @@ class LeakWatch:
     def __init__(self, concurrency: int) -> None:
         self._most_requests = max(_FEWEST_REQUESTS, 4 * concurrency)
         self._recent: deque[tuple[str, list[str]]] = deque()
-        self._planted_in: dict[str, str] = {}
-        """Each recent value, with the latest trial that held it."""
+        self._planted_in: dict[str, str] = {}  # Each recent value, with the latest trial that held it.
 
     def note_sent(self, trial: Trial) -> None:
         truth, name = trial.truth, trial.point.id

@@ -23,27 +23,20 @@ class Run(Displayed):
     planned: int
     scored: int
     accuracy: float | None
-    lowest_accuracy: float | None
-    """That of the worst length."""
+    lowest_accuracy: float | None  # That of the worst length.
     input_tokens: int
-    complete: bool
-    """Whether the run went to its end, with at least 95% of the trials at every length scored."""
+    complete: bool  # Whether the run went to its end, with at least 95% of the trials at every length scored.
     stopped: str | None
 
-    asked: int = 0
-    """The trials that this command sent, controls included."""
-    reserved_tokens: int = 0
-    """For requests whose cost the server never reported. They count against the caps."""
-    answered_at: str | None = None
-    """When the latest reply came."""
-    conclusion: str | None = None
-    """Why the plan ended, if it said."""
+    asked: int = 0  # The trials that this command sent, controls included.
+    reserved_tokens: int = 0  # For requests whose cost the server never reported. They count against the caps.
+    answered_at: str | None = None  # When the latest reply came.
+    conclusion: str | None = None  # Why the plan ended, if it said.
     label: str | None = None
     simulated: bool = False
     requests_written: int = 0
     warnings: tuple[str, ...] = ()
-    premises: tuple[Premise, ...] = ()
-    """What a verdict on it needs, as this command saw it."""
+    premises: tuple[Premise, ...] = ()  # What a verdict on it needs, as this command saw it.
 
     def __fspath__(self) -> str:
         return str(self.path)

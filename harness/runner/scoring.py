@@ -23,8 +23,7 @@ from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
 from harness.tasks import Prompts
 
-SCORER = "scorer"
-"""The payer of the requests that a scorer makes."""
+SCORER = "scorer"  # The payer of the requests that a scorer makes.
 _OF_THE_RUN = ("max_cost", "max_input_tokens", "timeout", "concurrency")
 
 

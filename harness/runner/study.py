@@ -25,8 +25,7 @@ class Study:
 
     path: Path
     runs: list[Run]
-    failures: dict[str, str]
-    """The cause, for each model that has no run."""
+    failures: dict[str, str]  # The cause, for each model that has no run.
 
     @property
     def complete(self) -> bool:

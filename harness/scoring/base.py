@@ -35,19 +35,16 @@ class ScorerError(Exception):
 class Scorer(Part, ABC):
     """A way to mark a reply against its answers, from 0 to 1."""
 
-    usual_role = Role.MODEL
-    """If such an option changes, the stored replies are scored again."""
+    usual_role = Role.MODEL  # If such an option changes, the stored replies are scored again.
     usual_heading = SCORING
 
     is_instant: ClassVar[bool] = False
     """Whether it answers at once and for nothing. Otherwise each reply is put on disk before it is scored."""
     is_guarded: ClassVar[bool] = True
     """Whether a reply that echoes the prompt or gives a decoy scores 0. A published protocol may know neither."""
-    is_shown_beside_ours: ClassVar[bool] = False
-    """Whether each record also gets the score of ucurve's own matcher."""
+    is_shown_beside_ours: ClassVar[bool] = False  # Whether each record also gets the score of ucurve's own matcher.
     answers_are_patterns: ClassVar[bool] = False
-    has_own_deadline: ClassVar[bool] = False
-    """Otherwise each call gets --timeout."""
+    has_own_deadline: ClassVar[bool] = False  # Otherwise each call gets --timeout.
 
     def __init__(self, name: str, spec: Spec) -> None:
         self.name = name

@@ -45,8 +45,7 @@ _LABEL = r"(?:final )?(?:verdict|answer)\W+|correct\W*:\W*(?=(?:yes|no|true|fals
 _LEADING_WORD = re.compile(rf"\W*(?:{_LABEL})?([a-z]+)[^\w\n]*?(?:[.,;:!—\n]| - |$)")
 _TYPICAL_REPLY = "word " * 30
 _TYPICAL_VERDICT_TOKENS = 5
-_LARGEST_PLACEHOLDER_COUNT = 16
-"""A server that does not count may report a small number instead."""
+_LARGEST_PLACEHOLDER_COUNT = 16  # A server that does not count may report a small number instead.
 _AS_THE_RUN = ("timeout", "retries", "concurrency")
 _WORD = re.compile(r"\w+")
 _QUESTIONS = 20

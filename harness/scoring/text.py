@@ -6,8 +6,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-ECHO_CHARACTERS = 300
-"""A reply may quote the evidence, and up to this much of the prompt around it."""
+ECHO_CHARACTERS = 300  # A reply may quote the evidence, and up to this much of the prompt around it.
 
 _FOLDS = str.maketrans(
     dict.fromkeys("‐‑‒–−", "-")

@@ -29,10 +29,8 @@ class Parts(NamedTuple):
 
     answer: str
     thinking: str
-    has_thinking: bool
-    """True even if the marks have nothing between them."""
-    began_in_thought: bool
-    """Whether thinking was closed that the reply never opened, as when the chat template opens it."""
+    has_thinking: bool  # True even if the marks have nothing between them.
+    began_in_thought: bool  # Whether it closes thinking that it never opened, as when the chat template does that.
 
 
 def split(text: str, began_in_thought: bool = False) -> Parts:

@@ -73,10 +73,8 @@ class PartKind:
 
     noun: str
     built_in: Mapping[str, str]
-    base: str
-    """The class that a user's part subclasses."""
-    function_wrapper: str | None = None
-    """The part that stands for a user's plain function, where one may be given."""
+    base: str  # The class that a user's part subclasses.
+    function_wrapper: str | None = None  # The part that stands for a user's plain function, where one may be given.
 
     def find(self, name: str) -> Any:
         """Give the class of a built-in part, or of python:MODULE:NAME."""

@@ -14,16 +14,11 @@ from pydantic.fields import FieldInfo
 class Role(StrEnum):
     """What an option is, which decides whether a run may go on when it changes."""
 
-    PROMPT = "prompt"
-    """It decides what is asked."""
-    WORDING = "wording"
-    """It rewords the prompts, and leaves their items as they are."""
-    FILE = "file"
-    """It names input whose content counts, wherever it lies."""
-    MODEL = "model"
-    """It decides who answers."""
-    SETTING = "setting"
-    """It may change when a run resumes."""
+    PROMPT = "prompt"  # It decides what is asked.
+    WORDING = "wording"  # It rewords the prompts, and leaves their items as they are.
+    FILE = "file"  # It names input whose content counts, wherever it lies.
+    MODEL = "model"  # It decides who answers.
+    SETTING = "setting"  # It may change when a run resumes.
 
 
 def _is_path(value: object) -> bool:

@@ -20,8 +20,7 @@ from haystacks.text import read_text
 
 OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
 
-MODELS = "models"
-"""The key under which a TOML spec lists a study's models."""
+MODELS = "models"  # The key under which a TOML spec lists a study's models.
 
 # These belong to one command, and not to the run.
 _NOT_STORED = ("out", "fresh", "batch_requests", "batch_results")

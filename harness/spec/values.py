@@ -14,8 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, Valida
 
 from harness.core.errors import InputError
 
-CURVE_DEPTHS = (0, 3, 8, 20, 50, 80, 92, 97, 100)
-"""Recall changes fastest near the ends, so depths there tell the most about τ."""
+CURVE_DEPTHS = (0, 3, 8, 20, 50, 80, 92, 97, 100)  # Recall changes fastest near the ends, which tell most about τ.
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\+?0?\d)?)\s*([km]?)", re.IGNORECASE)
 _MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}

@@ -48,8 +48,7 @@ class Evidence(NamedTuple):
     """An accuracy, and how much it rests on."""
 
     accuracy: float
-    size: float
-    """The number of independent trials that would tell as much."""
+    size: float  # The number of independent trials that would tell as much.
 
     def interval(self, z: float = Z) -> Interval:
         return wilson(self.accuracy, self.size, z)

@@ -6,10 +6,8 @@ from itertools import takewhile
 from harness.stats.intervals import Estimate, Interval, minus, wilson, z_for
 
 RULER_THRESHOLD = 0.856
-KEEP = 0.85
-"""The share of the shortest length's accuracy that a length must keep."""
-HOPELESS = 0.1
-"""Below this accuracy at the shortest length, there is nothing to keep 85% of."""
+KEEP = 0.85  # The share of the shortest length's accuracy that a length must keep.
+HOPELESS = 0.1  # Below this accuracy at the shortest length, there is nothing to keep 85% of.
 
 
 def effective_length(accuracy: dict[int, Interval], threshold: float | None, base: Interval | None = None) -> Estimate:

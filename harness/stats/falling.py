@@ -26,14 +26,12 @@ _RESTS = (0.005, 0.03, 0.4, 0.8)
 _STEP_LOSSES = (0, 0.06, 0.12, 0.2, 0.5, 1)
 
 _SLIDES = 100_000
-_NEGLIGIBLE = 12
-"""A slide is dropped if its log likelihood is this far below the best one's."""
+_NEGLIGIBLE = 12  # A slide is dropped if its log likelihood is this far below the best one's.
 _STAIRS = 2048
 _STEPS_A_DISTANCE = 0.4
 _LEVELS = np.sin(np.linspace(0.03, math.pi / 2 - 0.03, 160)) ** 2
 """Closest together near 0 and 1, where a count tells levels apart best."""
-_LEAST_Z = 3.7
-"""High, because every pair of bands is tried, again and again. A falling curve passes it in up to 2 searches in 100."""
+_LEAST_Z = 3.7  # High, since every pair of bands is tried again and again. Up to 2% of sound searches pass it.
 
 
 class LengthCounts(NamedTuple):
@@ -47,14 +45,10 @@ class LengthCounts(NamedTuple):
 class Curves(NamedTuple):
     """A family's posterior, as weighted curves."""
 
-    log_evidence: Array
-    """For each version: how well the family as a whole explains its counts."""
-    weights: Array
-    """A row a version, which adds up to 1, and a column a curve."""
-    accuracy: Array
-    """A row a distance, and a column a curve."""
-    limits: Array
-    """The distance at which each curve fails. That is minus infinity if it fails from the start."""
+    log_evidence: Array  # For each version: how well the family as a whole explains its counts.
+    weights: Array  # A row a version, which adds up to 1, and a column a curve.
+    accuracy: Array  # A row a distance, and a column a curve.
+    limits: Array  # The distance at which each curve fails. That is minus infinity if it fails from the start.
 
 
 class Slides:
@@ -184,8 +178,7 @@ class Dip:
 
     low: Band
     recovered: Band
-    fails: bool
-    """Whether the low band is under the accuracy to be kept. Then the effective length ends there, or before."""
+    fails: bool  # Whether the low band is under the accuracy to be kept, so that the effective length ends by then.
 
 
 def find_dip(trials: Iterable[tuple[int, float, float]], threshold: float | None) -> Dip | None:

@@ -41,8 +41,7 @@ class Likelihood:
     parameters: int
     hits: Array
     trials: Array
-    correlation: float = 0.0
-    """Between the cells, because they share their items."""
+    correlation: float = 0.0  # Between the cells, because they share their items.
 
     best: Array = field(init=False)
 

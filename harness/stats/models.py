@@ -14,8 +14,7 @@ from harness.stats.likelihood import Function, Likelihood, deviance
 
 TAU_RANGE = (0.01, 5.0)
 MISFIT_LEVEL = 0.01
-LAPSE = 0.005
-"""A slip this rare is not held against a model that predicts none."""
+LAPSE = 0.005  # A slip this rare is not held against a model that predicts none.
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,9 @@ MODELS = {
 class ModelFit:
     """One model's parameters on one curve, and how well it fits."""
 
-    estimates: dict[str, Estimate]
-    """Each parameter, and `middle`, the recall at depth 0.5."""
+    estimates: dict[str, Estimate]  # Each parameter, and `middle`, the recall at depth 0.5.
     max_error: float | None = None
-    fits: bool | None = None
-    """None when the model has a parameter for every depth, and so cannot fail."""
+    fits: bool | None = None  # None when the model has a parameter for every depth, and so cannot fail.
     p_value: float | None = None
     aic: float | None = None
     undetermined: list[str] = field(default_factory=list)

@@ -20,10 +20,8 @@ class Paired:
     """The mean difference over some pairs of scores, as the shares that were gained and lost."""
 
     gained: float
-    lost: float
-    """The two are shares of the pairs."""
-    size: float
-    """The number of independent pairs that would tell as much."""
+    lost: float  # The two are shares of the pairs.
+    size: float  # The number of independent pairs that would tell as much.
 
     @classmethod
     def of(cls, differences: pd.Series, items: pd.Series, *, item_counts_once: bool = False) -> "Paired":
@@ -59,8 +57,7 @@ class PairedMeans(NamedTuple):
     lost: Array
     items: Array
     size_by_pairs: Array
-    size_by_items: Array
-    """The independent pairs that a mean is worth: if its own are independent, and going by how its items differ."""
+    size_by_items: Array  # The two are the independent pairs that a mean is worth, by its pairs and by its items.
 
     @classmethod
     def of(cls, differences: Array, weights: Array, item_counts_once: bool) -> "PairedMeans":

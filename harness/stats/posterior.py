@@ -35,10 +35,8 @@ class _Belief(NamedTuple):
 
     weights: Array
     limits: Array
-    accuracy: Array
-    """A row for each of the posterior's lengths."""
-    quantiles: Array
-    """Of the limit: the interval's two ends, with the median between them."""
+    accuracy: Array  # A row for each of the posterior's lengths.
+    quantiles: Array  # Of the limit: the interval's two ends, with the median between them.
 
 
 class Posterior:

@@ -10,12 +10,10 @@ from harness.stats.curves import Array
 from harness.stats.intervals import Z, z_for
 from harness.stats.sequential import Counts, Criteria, SequentialTest
 
-USUAL_FLIPS = 0.02
-"""The share of trials on which two equally good models are taken to differ, before any have been seen."""
+USUAL_FLIPS = 0.02  # The share of trials on which two equal models are taken to differ, before any are seen.
 
 _FUTURES = 20
-_MAY_STAY_OPEN = 6
-"""Advice is meant to be enough in all but this many of the futures."""
+_MAY_STAY_OPEN = 6  # Advice is meant to be enough in all but this many of the futures.
 _ITEMS_TO_TRUST_A_CELL = 20
 _MOST_ITEMS, _MOST_PAIRS = 10_000, 500_000
 

@@ -51,21 +51,14 @@ class Judgement(NamedTuple):
 class Criteria:
     """A test's slices, and what it takes for each to be cleared or to have regressed."""
 
-    members: Mask
-    """A row a slice, and a column a cell."""
-    margins: Array
-    """The drop that must be ruled out for each slice to be cleared."""
-    tails: Array
-    """The chance of a false regression that each slice is allowed."""
-    least_drop: float
-    """A smaller one is no regression, however sure."""
+    members: Mask  # A row a slice, and a column a cell.
+    margins: Array  # The drop that must be ruled out for each slice to be cleared.
+    tails: Array  # The chance of a false regression that each slice is allowed.
+    least_drop: float  # A smaller one is no regression, however sure.
     item_counts_once: bool = False
-    one_regression_ends_it: bool = True
-    """If not, each slice gets a verdict of its own."""
-    items_a_look: int = 1
-    """Looks come only at multiples of this."""
-    fewest_items: int = 1
-    """No slice is cleared on fewer."""
+    one_regression_ends_it: bool = True  # If not, each slice gets a verdict of its own.
+    items_a_look: int = 1  # Looks come only at multiples of this.
+    fewest_items: int = 1  # No slice is cleared on fewer.
 
     def weights(self, differences: Array) -> Array:
         """Give one pair's weight, such that all of a slice's cells count alike however many pairs each has."""

@@ -18,8 +18,7 @@ MIDDLE = (0.2, 0.8)
 FLAT_WITHIN = 0.10
 _THIN_CELL = 5
 _BANDS = 7
-_LEAST_TRIALS = 3
-"""In each zone. With only two, chance alone would give a flat curve a shape one time in eight."""
+_LEAST_TRIALS = 3  # In each zone. With only two, chance alone would give a flat curve a shape one time in eight.
 
 
 def zones(depths: Array) -> dict[str, NDArray[np.bool]]:

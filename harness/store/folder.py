@@ -32,15 +32,13 @@ _WAS_SET_ASIDE = re.compile(re.escape(_SET_ASIDE) + r"\d{4}-\d\d-\d\d")
 class Ruling:
     """A judge's verdict on one reply: a line of verdicts.jsonl."""
 
-    key: str
-    """A hash of the judge and of what it was shown."""
+    key: str  # A hash of the judge and of what it was shown.
     judge: str
     question: str
     answers: list[str]
     reply: str
     text: str
-    accepted: bool | None
-    """None if the text cannot be read as a verdict."""
+    accepted: bool | None  # None if the text cannot be read as a verdict.
     served_model: str | None = None
 
 
@@ -49,10 +47,8 @@ class RunFolder:
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
-        self.trials = LineFile(self.path / "trials.jsonl", Record)
-        """Every record in the order written. Of those with one id, the last counts."""
-        self.awaiting = LineFile(self.path / "awaiting.jsonl", Record)
-        """Replies that were handed to a scorer which takes its time."""
+        self.trials = LineFile(self.path / "trials.jsonl", Record)  # Of the records with one id, the last counts.
+        self.awaiting = LineFile(self.path / "awaiting.jsonl", Record)  # Replies that a slow scorer was handed.
         self.charges = LineFile(self.path / "spending.jsonl", Charge)
         self.verdicts = LineFile(self.path / "verdicts.jsonl", Ruling)
         self.submitting = self.path / "submitting.json"

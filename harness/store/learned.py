@@ -22,12 +22,9 @@ class Attempts:
     """Counts of the requests that were sent under one condition."""
 
     sent: int = 0
-    overlapping: int = 0
-    """Sent while another was in flight."""
-    failed: int = 0
-    """Failed in a way that is worth another attempt."""
-    broke: int = 0
-    """Those of the failed that were not merely throttled."""
+    overlapping: int = 0  # Sent while another was in flight.
+    failed: int = 0  # Failed in a way that is worth another attempt.
+    broke: int = 0  # Those of the failed that were not merely throttled.
 
     def __add__(self, other: "Attempts") -> "Attempts":
         return Attempts(*map(add, vars(self).values(), vars(other).values()))

@@ -49,14 +49,11 @@ class PublishedSet(Stored):
 
     title: str
     grader: str
-    rows: list[PlannedCell]
-    """How many the data have in each subset, which is a cell's condition, and at each length."""
-    departures: list[str]
-    """From the protocol, as far as they are known before the run."""
+    rows: list[PlannedCell]  # How many the data have in each subset, which is a cell's condition, and at each length.
+    departures: list[str]  # From the protocol, as far as they are known before the run.
     pooled_subsets: list[str] = []
     """Set if its figure is the mean over these, at each length. Otherwise each subset has a figure of its own."""
-    full_rows: int | None = None
-    """In each cell, if the protocol says."""
+    full_rows: int | None = None  # In each cell, if the protocol says.
 
 
 class TaskTraits(Stored):
@@ -79,11 +76,9 @@ class TaskTraits(Stored):
 class Conclusion(Stored):
     """Why a plan ended."""
 
-    reached: bool
-    """Whether the plan ended because it had its answer, and not because it could not go on."""
+    reached: bool  # Whether the plan ended because it had its answer, and not because it could not go on.
     reason: str
-    is_open: bool = False
-    """Whether that answer is that it cannot tell, so that more trials would go on with the same measurement."""
+    is_open: bool = False  # Whether that answer is that it cannot tell, so that more trials would go on with it.
 
 
 class PlanTraits(Stored):
@@ -94,10 +89,8 @@ class PlanTraits(Stored):
     name: str = "grid"
     command: str = "run"
     conclusion: Conclusion | None = None
-    stopped_at_cap: Literal["max_cost", "max_input_tokens"] | None = None
-    """The option whose cap ended the last command, if one did."""
-    finished_at: str | None = None
-    """When the latest reply had come, the last time that a command brought the run to its end."""
+    stopped_at_cap: Literal["max_cost", "max_input_tokens"] | None = None  # The cap that ended the last command.
+    finished_at: str | None = None  # When the latest reply had come, as a command last brought the run to its end.
 
     @property
     def state(self) -> dict[str, Any]:
@@ -160,8 +153,7 @@ class JudgeCheck(Stored):
 class Submission(Stored):
     """A batch that has been paid for, or may have been, and whose results are not yet stored."""
 
-    tag: str
-    """With a trial's id, it names the reserve that was made for that trial."""
+    tag: str  # With a trial's id, it names the reserve that was made for that trial.
     points: list[Point]
     output_cap: int
     time: Finite = 0.0
@@ -182,8 +174,7 @@ class Manifest(Stored):
 
     given: list[str] = []
     roles: dict[str, Role] = {}
-    revision: dict[str, str] | None = {}
-    """None in a folder from before revisions were stored."""
+    revision: dict[str, str] | None = {}  # None in a folder from before revisions were stored.
     simulated: bool = False
     default_tokenizer: str = SHIPPED_TOKENIZER
     tasks: dict[str, TaskTraits] = {}

@@ -15,8 +15,7 @@ class Entry(NamedTuple):
     outcome: Outcome
     score: float | None
     awaits_scorer: bool = False
-    prompt_mark: int = 0
-    """Equal for equal prompts with equal answers, within one process."""
+    prompt_mark: int = 0  # Equal for equal prompts with equal answers, within one process.
     prompt_tokens: int = 0
     input_tokens: int | None = None
     verified: bool = False

@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 from harness.core.record import Finite, Natural, Record
 from harness.store.lines import LineFile
 
-MODEL = "model"
-"""The payer of the requests that go to the model under test."""
+MODEL = "model"  # The payer of the requests that go to the model under test.
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,7 @@ class Charge:
     output_tokens: Natural = 0
     cached_tokens: Natural = 0
     cache_write_tokens: Natural = 0
-    rate: Finite = 1.0
-    """The share of the list price that applies."""
+    rate: Finite = 1.0  # The share of the list price that applies.
     cost: Finite | None = None
 
 

@@ -34,30 +34,23 @@ class Task(Part, ABC):
 
     name: ClassVar[str]
     instruction: str
-    version = 1
-    """Raise it when the prompts change, so that old and new ones are never mixed."""
+    version = 1  # Raise it when the prompts change, so that old and new ones are never mixed.
     unit: Unit = "tokens"
     has_depth = True
-    part = "tenth"
-    """What `parts_of` divides a prompt into."""
-    repeats_items = False
-    """Whether it has only so many items, so that more trials ask the same ones again and count as no more."""
-    has_endless_items = False
-    """Whether it draws its items, so that there is always another."""
+    part = "tenth"  # What `parts_of` divides a prompt into.
+    repeats_items = False  # Whether its items are few, so that more trials ask them again and count as no more.
+    has_endless_items = False  # Whether it draws its items, so that there is always another.
     possible_values: float | None = None
     """Set if its answers are drawn at random, from so many. One in another request's reply is then a leak."""
     scorer = "match"
     max_output_tokens: int | None = None
     runs_alone = False
-    harder: str | None = None
-    """What to give to --task when every trial is a hit."""
-    published_curves: str | None = None
-    """The task's name among the published results that a report draws beside it."""
+    harder: str | None = None  # What to give to --task when every trial is a hit.
+    published_curves: str | None = None  # The task's name among the published results that a report draws beside it.
     usual_arrangement: str | None = None
     """Set if its conditions are arrangements of retrieved passages. The others are compared with this one."""
 
-    published_set: PublishedSet | None = None
-    """Set if it runs the rows of a published benchmark, which come in their own lengths."""
+    published_set: PublishedSet | None = None  # Set if it runs a published benchmark's rows, in their own lengths.
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -71,10 +64,8 @@ class Task(Part, ABC):
         self.options: Any = spec.options_for(self.Options)
         self.lengths: Sequence[int] = spec.plan_class().lengths(spec)
         self.items = spec.trials or DEFAULT_ITEMS
-        self.digests: dict[str, str] = {}
-        """A hash of each input that the prompts are made from, by a name that the user will know."""
-        self.inventories: dict[str, Inventory] = {}
-        """What was read for each option that names documents."""
+        self.digests: dict[str, str] = {}  # A hash of each input to the prompts, by a name that the user will know.
+        self.inventories: dict[str, Inventory] = {}  # What was read for each option that names documents.
         self.target_tokens: Callable[[int], int] = lambda length: length
         """From a length to our tokens. The two differ when lengths are in the server's tokens."""
 

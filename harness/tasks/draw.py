@@ -7,8 +7,7 @@ _ONSETS = ("b", "br", "d", "dr", "f", "g", "h", "k", "l", "m", "n", "p", "r", "s
 _CODAS = ("l", "n", "r", "s", "th", "x")
 
 NAMES = (len(_ONSETS) * len("aeiou")) ** 3 * len(_CODAS)
-NUMBERS = 900_000
-"""How many different names and six-digit numbers there are to draw."""
+NUMBERS = 900_000  # How many different names and six-digit numbers there are to draw.
 
 
 class Draw(Random):

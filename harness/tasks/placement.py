@@ -58,8 +58,7 @@ class Layout:
 
     pieces: list[Piece]
     depths: list[float]
-    offsets: list[int]
-    """The characters of haystack that precede each plant, or the white space that was added before it."""
+    offsets: list[int]  # The characters of haystack before each plant, or before the white space that leads to it.
 
 
 class Stretch:

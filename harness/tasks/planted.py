@@ -38,14 +38,11 @@ class Puzzle:
     """One item of a planted task: its question, the facts to plant, and its answers."""
 
     question: str
-    needle: str
-    """The text that depth moves."""
+    needle: str  # The text that depth moves.
     answers: Sequence[str]
-    support: Sequence[str] = ()
-    """Further facts that the answer needs. Like the decoys, they are spread by the seed."""
+    support: Sequence[str] = ()  # Further facts that the answer needs. Like the decoys, they are spread by the seed.
     decoys: Sequence[Decoy] = ()
-    wants_all: bool = False
-    """Whether each answer earns a share: the first lies in the needle, and the others in `support`, in order."""
+    wants_all: bool = False  # Whether each answer earns a share. The needle has the first, and `support` the rest.
 
     @property
     def others(self) -> list[str]:
@@ -73,8 +70,7 @@ class PlantedTask(Task):
     instruction = "Read the text, then answer the question that follows it. Give only the answer."
     has_endless_items = True
     default_decoys = 0
-    kinds_of_item = 1
-    """How many items it takes to see every template of the task."""
+    kinds_of_item = 1  # How many items it takes to see every template of the task.
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)

@@ -17,10 +17,7 @@ class AuditState(Stored):
     """What an audit was asked to do. With this and the scores, its looks can be taken again."""
 
     margin: Fraction
-    concurrency: int | None
-    """As it was given."""
-    items: int = Field(ge=1)
-    """The most in each cell."""
-    places: list[tuple[Natural, Fraction]]
-    """Each length and depth."""
+    concurrency: int | None  # As it was given.
+    items: int = Field(ge=1)  # The most in each cell.
+    places: list[tuple[Natural, Fraction]]  # Each length and depth.
     conditions: tuple[str, ...] = STRAINS

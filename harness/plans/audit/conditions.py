@@ -12,8 +12,7 @@ from harness.stats.intervals import wilson, z_for
 from harness.store.learned import Attempts
 
 _CACHED_SHARE_OF_A_WARM_PROMPT = 0.1
-_TIME_OF_A_WARM_PROMPT = 0.85
-"""At most this share of a cold one's."""
+_TIME_OF_A_WARM_PROMPT = 0.85  # At most this share of a cold one's.
 _MOST_THROTTLED = 0.25
 _CHANCE_OF_A_FALSE_CACHE = 0.001
 _CHANCE_OF_A_FALSE_BREAK = 0.05

@@ -11,10 +11,8 @@ from harness.stats.curves import Array
 from harness.stats.sequential import Counts, Criteria, SequentialTest, unbroken_items
 from harness.store.progress import Entry
 
-_FALSE_FAULT = 0.03
-"""The chance of one, which the conditions share."""
-_ITEMS_A_LOOK = 5
-"""Enough for a round to keep a server loaded."""
+_FALSE_FAULT = 0.03  # The chance of one, which the conditions share.
+_ITEMS_A_LOOK = 5  # Enough for a round to keep a server loaded.
 
 
 class AuditTest(SequentialTest):

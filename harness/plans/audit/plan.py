@@ -28,11 +28,9 @@ from harness.plans.audit import CACHED, CANCELLED, LOADED, REPEAT
 
 # No depth is near the start, where a needle would leave no prefix to be cached.
 _USUAL_OPTIONS = {"lengths": 4000, "depths": "30,50,70,90", "trials": 100}
-Family = list[Point]
-"""Of one item, condition and length."""
+Family = list[Point]  # Of one item, condition and length.
 
-_SHARES_OF_THE_LENGTH = (1 / 8, 1 / 2, 1 / 4)
-"""Those of the other requests in a load. None is longer, since it might not fit the window."""
+_SHARES_OF_THE_LENGTH = (1 / 8, 1 / 2, 1 / 4)  # Of the other requests in a load. A longer one might not fit.
 _MAKE_IT_LONG = "\nThen write a long story about it."
 
 

@@ -50,13 +50,11 @@ class Condition:
 
     name: str
     verdict: Verdict
-    trials: int
-    """Those that were scored here and alone."""
+    trials: int  # Those that were scored here and alone.
     alone: float | None
     accuracy: float | None
     difference: Estimate
-    held: bool
-    """Whether the server was shown to be in this condition."""
+    held: bool  # Whether the server was shown to be in this condition.
     service: Service
 
     def to_dict(self) -> dict[str, Any]:
@@ -67,8 +65,7 @@ class Condition:
 class AuditReview(Review):
     """The review of an audit."""
 
-    path: Path | None
-    """Of the run."""
+    path: Path | None  # Of the run.
     conditions: list[Condition]
     leaks: list[Leak]
 

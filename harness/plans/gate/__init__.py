@@ -11,7 +11,6 @@ class GateState(Stored):
 
     margin: Fraction
     slice_margin: Fraction
-    ceilings: list[PlannedCell]
-    """The most trials that each cell can have."""
+    ceilings: list[PlannedCell]  # The most trials that each cell can have.
     asks_both: bool
     side: Literal["base", "new"] = "new"

@@ -51,10 +51,8 @@ class GateTerms(NamedTuple):
 class GateResult(Comparison):
     """The review of a gate: a comparison, with the runs that it asked."""
 
-    path: Path
-    """The new model's run folder, or the folder that holds the runs of both models."""
-    runs: list[Run] = field(compare=False)
-    """Those that the gate asked. The new model's is the last."""
+    path: Path  # The new model's run folder, or the folder that holds the runs of both models.
+    runs: list[Run] = field(compare=False)  # Those that the gate asked. The new model's is the last.
 
     @property
     def input_tokens(self) -> int:
@@ -78,8 +76,7 @@ class GateForecast:
     """What a gate would need: for an equal model, for a worse one, and at most."""
 
     if_equal: Forecast
-    if_worse: Forecast
-    """By LARGE_DROP, everywhere."""
+    if_worse: Forecast  # By LARGE_DROP, everywhere.
     at_most: Forecast
     warnings: list[str]
 

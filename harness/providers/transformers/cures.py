@@ -9,8 +9,7 @@ import numpy as np
 from harness.core.trial import Span
 from harness.providers.transformers.prompt import Prompt, Shares
 
-AttentionOf = Callable[[list[int]], Shares]
-"""From a prompt's tokens to the share of the last one's attention that each gets."""
+AttentionOf = Callable[[list[int]], Shares]  # From a prompt's tokens to each one's share of the attention.
 
 TEMPERATURE = 5e-5
 DUMMY_DOCUMENT = " This page has been left empty on purpose, and there is nothing to read on it."
@@ -28,8 +27,7 @@ class Cured(NamedTuple):
 
     prompt: Prompt
     steering: Steering | None = None
-    extra_tokens: int = 0
-    """Of the prompts that the cure had the model read, beyond the one that it answers."""
+    extra_tokens: int = 0  # Of the prompts that the cure had the model read, beyond the one that it answers.
 
 
 def attention_sort(prompt: Prompt, attention: AttentionOf, rounds: int) -> Cured:

@@ -32,8 +32,7 @@ class Written(NamedTuple):
     text: str
     tokens: int
     is_finished: bool
-    reused_tokens: int
-    """Of the prompt, from the one before."""
+    reused_tokens: int  # Of the prompt, from the one before.
 
 
 class Engine:

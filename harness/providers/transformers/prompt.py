@@ -25,11 +25,9 @@ class Prompt:
     """The text that the model reads, with the place of each of its parts."""
 
     text: str
-    parts: Sequence[Span]
-    """In characters."""
+    parts: Sequence[Span]  # In characters.
     tokenizer: Any
-    is_templated: bool
-    """Then the text holds its special tokens already."""
+    is_templated: bool  # Then the text holds its special tokens already.
 
     @classmethod
     def of(cls, trial: Trial, tokenizer: Any, template_options: Mapping[str, Any] | None) -> "Prompt":

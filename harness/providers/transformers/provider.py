@@ -20,8 +20,7 @@ from harness.spec.options import OptionSet
 if TYPE_CHECKING:
     from harness.providers.transformers.engine import Engine
 
-_ONE_AT_A_TIME = Lock()
-"""A request that has timed out is still running in its thread."""
+_ONE_AT_A_TIME = Lock()  # A request that has timed out is still running in its thread.
 
 
 class Parameters(OptionSet):

@@ -33,11 +33,9 @@ class Comparison(Review):
     paired: bool
     slices: list[Slice]
     flipped: list[dict[str, Any]]
-    left_out: list[dict[str, Any]]
-    """The cells that only one of the runs has."""
+    left_out: list[dict[str, Any]]  # The cells that only one of the runs has.
     to_settle: ToSettle | None
-    sequential: bool
-    """Whether a plan stopped the runs on what it saw, and the intervals allow for that."""
+    sequential: bool  # Whether a plan stopped the runs on what it saw, and the intervals allow for that.
     sources: tuple[Source, Source] = field(compare=False)
 
     @cached_property

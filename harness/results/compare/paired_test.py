@@ -29,15 +29,11 @@ OUT_OF_REACH = "No number of trials within reach is likely to settle it, since t
 class ToSettle:
     """What it would likely take to settle an open comparison."""
 
-    trials: int
-    """In each cell. A gate asks that many only where it is still in doubt."""
-    flags: str
-    """Empty if the same command is enough."""
-    more_trials: int
-    """For the new model, over all cells."""
+    trials: int  # In each cell. A gate asks that many only where it is still in doubt.
+    flags: str  # Empty if the same command is enough.
+    more_trials: int  # For the new model, over all cells.
     input_tokens: int | None
-    cost: float | None
-    """The two are what is still to be spent, on both models together."""
+    cost: float | None  # The two are what is still to be spent, on both models together.
 
     @property
     def expense(self) -> str:
@@ -100,12 +96,9 @@ def expense_of(source: Source, slicing: Slicing, due: Counts | int) -> Expense:
 class PairedTest(ABC):
     """The test behind a comparison. It gives each slice's difference, and says what would settle an open one."""
 
-    rows: pd.DataFrame
-    """Those of the pairing that count."""
-    coverage: float
-    """The share of the trials due that could be used, at the length where it is lowest."""
-    slices: list[Slice]
-    """The first is the whole grid."""
+    rows: pd.DataFrame  # Those of the pairing that count.
+    coverage: float  # The share of the trials due that could be used, at the length where it is lowest.
+    slices: list[Slice]  # The first is the whole grid.
 
     @abstractmethod
     def advice(self) -> tuple[str, ToSettle | None]:
@@ -120,8 +113,7 @@ class _Scores(NamedTuple):
     trials: int
     base: float
     new: float
-    difference: Callable[[float], Interval]
-    """Its interval for a given z."""
+    difference: Callable[[float], Interval]  # Its interval for a given z.
 
 
 class OneLook(PairedTest):

@@ -24,11 +24,9 @@ class Pairing:
 
     rows: pd.DataFrame
     """Paired: a row a pair, with `base`, `new` and `difference`. Unpaired: a row a trial, with `side` and `score`."""
-    coverage: float
-    """The share of the trials due that can be used, at the length where it is lowest."""
+    coverage: float  # The share of the trials due that can be used, at the length where it is lowest.
     caveats: list[Finding]
-    left_out: list[dict[str, Any]]
-    """The cells that only one of the runs has."""
+    left_out: list[dict[str, Any]]  # The cells that only one of the runs has.
 
 
 def pair_up(base: Source, new: Source, *, unpaired: bool, vary_prompt: bool) -> Pairing:

@@ -44,8 +44,7 @@ class Slice:
     new: float
     difference: Interval
     regression: bool
-    cleared: bool
-    """Whether its drop is shown to be under its margin."""
+    cleared: bool  # Whether its drop is shown to be under its margin.
 
 
 class Part(NamedTuple):

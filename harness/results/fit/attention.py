@@ -11,8 +11,7 @@ from harness.results.phrases import size, small_percent
 from harness.results.source import Group, Source, by_length
 from harness.stats.intervals import Estimate, mean_share
 
-_BANDS = 20
-"""Parts at near depths are pooled, so that a thousand pairs make a curve that can be read."""
+_BANDS = 20  # Parts at near depths are pooled, so that a thousand pairs make a curve that can be read.
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,7 @@ class Shares:
 
     overall: Estimate
     by_depth: dict[float, Estimate]
-    without_the_needle: Estimate
-    """What a part in the same places gets when it does not hold the needle. Place alone decides much of it."""
+    without_the_needle: Estimate  # What a part in the same places gets with no needle. Place decides much of it.
 
 
 @dataclass(frozen=True)
@@ -34,8 +32,7 @@ class Attention:
     unit: str
     part: str
     hits: Shares
-    misses: Shares
-    """These two are of the part that holds the needle."""
+    misses: Shares  # These two are of the part that holds the needle.
     others: Shares
 
     @property

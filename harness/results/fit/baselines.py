@@ -28,12 +28,10 @@ class Unanswered:
 class QuestionReview:
     """How the questions fared with their evidence alone, and how much the unanswered ones lower accuracy."""
 
-    questions: int
-    """How many were asked with their evidence alone, and scored."""
+    questions: int  # How many were asked with their evidence alone, and scored.
     unanswered: list[Unanswered]
     accuracy: Interval | None
-    accuracy_without_them: Interval | None
-    """The two are over all lengths and depths."""
+    accuracy_without_them: Interval | None  # The two are over all lengths and depths.
 
 
 def review_questions(source: Source) -> QuestionReview | None:

@@ -54,8 +54,7 @@ class Curve(Level):
     gap: Estimate
     models: ModelFits
     points: pd.DataFrame
-    tokens: int | None
-    """The prompts' mean size, which says more than a length in documents or pairs."""
+    tokens: int | None  # The prompts' mean size, which says more than a length in documents or pairs.
     counts: DepthCounts
 
     @property
@@ -73,12 +72,9 @@ class GroupFit:
     unit: str
     cells: pd.DataFrame
     curves: list[Curve]
-    pooled: Profile | None
-    """Of all the covered lengths together, if there are several."""
-    effective: dict[str, Estimate]
-    """By the names that `fit --json` gives them."""
-    accuracy_by_length: dict[int, Interval]
-    """Up to the first length that has no verdict."""
+    pooled: Profile | None  # Of all the covered lengths together, if there are several.
+    effective: dict[str, Estimate]  # By the names that `fit --json` gives them.
+    accuracy_by_length: dict[int, Interval]  # Up to the first length that has no verdict.
     chunk_tokens: int
     correlation: float
 
@@ -196,10 +192,8 @@ class Levels:
     unit: str
     lengths: list[Level]
     effective_length: Estimate
-    accuracy_by_length: dict[int, Interval]
-    """Up to the first length that has no verdict."""
-    planned: dict[int | None, int]
-    """The trials due at each length."""
+    accuracy_by_length: dict[int, Interval]  # Up to the first length that has no verdict.
+    planned: dict[int | None, int]  # The trials due at each length.
 
     @property
     def group(self) -> Group:

@@ -22,16 +22,14 @@ class Figures:
     source: Source
     threshold: float | None
     groups: list[GroupFit]
-    levels: list[Levels]
-    """Of the tasks that have no depth."""
+    levels: list[Levels]  # Of the tasks that have no depth.
     caveats: list[Finding]
     health: Health
     retrieval: RetrievalStudy | None = None
     middle_against_closed_book: Interval | None = None
     questions: QuestionReview | None = None
     scorecard: Scorecard | None = None
-    by_depth: "Figures | None" = None
-    """Of a published set's rows that show where their answer lies."""
+    by_depth: "Figures | None" = None  # Of a published set's rows that show where their answer lies.
 
     @property
     def all_groups(self) -> list[GroupFit | Levels]:

@@ -23,8 +23,7 @@ from harness.results.source import Source, origins_of
 class Fit(Figures, Displayed):
     """All that `ucurve fit` says about a source: its figures, and the `review` that is made of them."""
 
-    parts: Sequence["Fit"] = ()
-    """One for each model, if the source has several. What is of one model only is then None."""
+    parts: Sequence["Fit"] = ()  # One for each model, if there are several. What is of one model only is then None.
 
     def by_model(self) -> Sequence["Fit"]:
         return self.parts or [self]

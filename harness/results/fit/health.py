@@ -38,8 +38,7 @@ class Usage:
     cost: float | None
     saved: float | None
     reserved_tokens: int = 0
-    reserved_cost: float | None = None
-    """The two are for requests whose cost the server never reported."""
+    reserved_cost: float | None = None  # The two are for requests whose cost the server never reported.
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,7 @@ class Health:
     controls: list[Reference]
     usage: Usage | None
     chance: dict[str, float]
-    match_accuracy: float | None
-    """By ucurve's own scorer, where the scores are Liu et al.'s."""
+    match_accuracy: float | None  # By ucurve's own scorer, where the scores are Liu et al.'s.
     warnings: list[str]
 
 

@@ -21,13 +21,10 @@ class Compression:
     """What cutting so many passages down saved in tokens, and changed in accuracy."""
 
     documents: int
-    tokens_saved: float
-    """A share of the whole prompts' tokens."""
-    survived: Interval | None
-    """Of the prompts that held the answer, the share that still did."""
+    tokens_saved: float  # A share of the whole prompts' tokens.
+    survived: Interval | None  # Of the prompts that held the answer, the share that still did.
     difference: Interval
-    by_depth: dict[str, Interval]
-    """The difference, by the third of the whole passages in which the answer lay."""
+    by_depth: dict[str, Interval]  # The difference, by the third of the whole passages in which the answer lay.
 
     @property
     def finding(self) -> Finding:
@@ -41,8 +38,7 @@ class Arm:
     documents: int
     arrangement: str
     trials: int
-    recall: Interval
-    """How often the prompt held a passage with the answer."""
+    recall: Interval  # How often the prompt held a passage with the answer.
     accuracy: Interval
     against_relevance: Interval | None
     against_shuffled: Interval | None

@@ -27,17 +27,14 @@ _FEWEST_FOR_A_CURVE = 10
 class Figure:
     """A published set's score, on one subset or on all, at some of its lengths."""
 
-    subset: str | None
-    """None if it is the mean over the subsets."""
+    subset: str | None  # None if it is the mean over the subsets.
     lengths: list[int]
-    score: Estimate
-    """Empty unless 95% of the rows of each of its cells were scored."""
+    score: Estimate  # Empty unless 95% of the rows of each of its cells were scored.
     score_with_unscored_as_zero: float | None
     scored: int
     unscored: int
     planned: int
-    rows: int
-    """In the data."""
+    rows: int  # In the data.
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,7 @@ class Scorecard:
     headlines: list[Figure]
     cells: list[Figure]
     departures: list[str]
-    pooled: Levels | None = field(repr=False)
-    """By length, if the set's figure is a mean over its subsets."""
+    pooled: Levels | None = field(repr=False)  # By length, if the set's figure is a mean over its subsets.
 
     @property
     def findings(self) -> list[Finding]:

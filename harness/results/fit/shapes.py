@@ -15,8 +15,7 @@ from harness.stats.design import likely_trials_for_tau
 from harness.stats.intervals import Estimate, Interval
 from harness.stats.shape import FLAT_WITHIN, narrow_arms
 
-_MOST_WORST_CELLS = 5
-"""Where more are equally bad, naming one would mislead."""
+_MOST_WORST_CELLS = 5  # Where more are equally bad, naming one would mislead.
 _SHAPES = {
     "u": "The shape is a U: the middle is worse than both ends, beyond noise.",
     "primacy": "The shape is primacy: the start is better than the end, beyond noise.",
@@ -25,8 +24,7 @@ _SHAPES = {
     "undetermined": "That does not settle the shape.",
 }
 _ZONES = {"start": "at the start", "middle": "in the middle", "end": "at the end"}
-_HOPELESS_TRIALS = 5000
-"""At each depth."""
+_HOPELESS_TRIALS = 5000  # At each depth.
 _TAU = "τ, the share of the context over which recall falls away from each end,"
 
 

@@ -26,8 +26,7 @@ _REFERENCE_NAMES = {
     ORACLE: "Oracle baseline",
 }
 _FIFTHS = ["0–20%", "20–40%", "40–60%", "60–80%", "80–100%"]
-_LARGEST_GRID = 11
-"""The most lengths, or depths, of a table that can be read at a glance."""
+_LARGEST_GRID = 11  # The most lengths, or depths, of a table that can be read at a glance.
 _MOST_CELLS_LISTED = 200
 
 

@@ -21,8 +21,7 @@ _STARTS_A_FORMULA = re.compile(r"^(?=\s*[=+\-@])")
 _GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 _FINDINGS = TypeAdapter(list[Finding])
 _STATED_NUMBERS = ("threshold", "correlation", "overall_correlation", "trials_an_item")
-_STATED_COUNTS = ("chunk_tokens", *(f"{plan}_" for plan in catalogue.PLANS))
-"""How their columns' names begin."""
+_STATED_COUNTS = ("chunk_tokens", *(f"{plan}_" for plan in catalogue.PLANS))  # How their columns' names begin.
 
 
 def cells_csv(fits: Sequence[Fit]) -> str:

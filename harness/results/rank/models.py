@@ -18,8 +18,7 @@ from harness.stats.intervals import Estimate, minus, z_for
 from harness.stats.paired import Paired
 
 RANKED_CELL = ["task", "condition", "length", "unit", "depth"]
-Pair = tuple[int, int]
-"""Two places in the ranking, the better first."""
+Pair = tuple[int, int]  # Two places in the ranking, the better first.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +26,7 @@ class RankedModel:
     """One model of a ranking, with the fits of its runs."""
 
     name: str
-    fits: list[Fit]
-    """Each is of this model alone, and of other tasks than the rest."""
+    fits: list[Fit]  # Each is of this model alone, and of other tasks than the rest.
 
     @property
     def sources(self) -> list[Source]:

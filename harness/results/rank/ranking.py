@@ -42,12 +42,10 @@ from harness.stats.intervals import Estimate, Interval
 class Ranking(Review):
     """The review of several models, in their order."""
 
-    standings: list[Standing]
-    """Best first. A model with no scored trial has none."""
+    standings: list[Standing]  # Best first. A model with no scored trial has none.
     threshold: float
     is_by_length: bool
-    models: list[RankedModel]
-    """In the order of the standings, and then those that have none."""
+    models: list[RankedModel]  # In the order of the standings, and then those that have none.
     fits: list[Fit]
 
     @property

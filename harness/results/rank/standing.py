@@ -32,8 +32,7 @@ class AtLength:
 
 class _Reach(NamedTuple):
     effective_length: Estimate = Estimate()
-    longest: int = 0
-    """Of the lengths that were measured on every task."""
+    longest: int = 0  # Of the lengths that were measured on every task.
     unit: str = "tokens"
 
 

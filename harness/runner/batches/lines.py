@@ -28,8 +28,7 @@ class Request(NamedTuple):
 
     point: Point
     line: bytes
-    reserve: Charge
-    """Not yet written, and not yet named."""
+    reserve: Charge  # Not yet written, and not yet named.
 
 
 class BatchRequests:

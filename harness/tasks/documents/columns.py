@@ -20,8 +20,7 @@ class Names(NamedTuple):
     """The names that one column may have."""
 
     usual: tuple[str, ...]
-    others: tuple[str, ...] = ()
-    """Used only where the file has none of the usual ones."""
+    others: tuple[str, ...] = ()  # Used only where the file has none of the usual ones.
 
 
 COLUMNS = {

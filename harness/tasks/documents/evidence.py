@@ -27,8 +27,7 @@ PASSAGE_WORDS = 100
 EVIDENCE_WORDS = 400
 
 _CANDIDATES = 20
-_WORTH_INCLUDING = 0.35
-"""A passage joins the evidence if it scores this share of the best one."""
+_WORTH_INCLUDING = 0.35  # A passage joins the evidence if it scores this share of the best one.
 _TOO_CLOSE = 0.5
 _STEM_LETTERS = 6
 

@@ -30,8 +30,7 @@ class Question(NamedTuple):
     text: str
     answers: tuple[str, ...]
     gold: Passage | None
-    ranked: tuple[Passage, ...] = ()
-    """From the user's own retriever, best first."""
+    ranked: tuple[Passage, ...] = ()  # From the user's own retriever, best first.
 
 
 def read_needles(path: Path, encoding: str | None) -> list[tuple[str, str, list[str]]]:

@@ -40,8 +40,7 @@ class RowSet(Task):
     grader: str
     has_depth = False
     runs_alone = True
-    max_output_tokens: int | None = 16_384
-    """The protocols have no cap, and answers may be long."""
+    max_output_tokens: int | None = 16_384  # The protocols have no cap, and answers may be long.
     pooled_subsets: Sequence[str] = ()
     full_rows: int | None = None
 

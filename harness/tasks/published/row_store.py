@@ -27,16 +27,13 @@ class Example:
     """One row, in the same terms whatever its set."""
 
     subset: str
-    length: int
-    """That of its bin."""
-    tokens: int
-    """Of its messages, in o200k_base."""
+    length: int  # That of its bin.
+    tokens: int  # Of its messages, in o200k_base.
     messages: tuple[Message, ...]
     answers: tuple[str, ...]
     question: str = ""
     depth: float | None = None
-    mark: str = ""
-    """What its set's task needs to know of it without reading it."""
+    mark: str = ""  # What its set's task needs to know of it without reading it.
 
 
 class Listing(NamedTuple):
@@ -46,8 +43,7 @@ class Listing(NamedTuple):
     length: int
     tokens: int
     mark: str
-    digest: str
-    """Of the example, so that an order of the rows does not depend on the files that they came in."""
+    digest: str  # Of the example, so that an order of the rows does not depend on the files that they came in.
     store: Path
     number: int
 

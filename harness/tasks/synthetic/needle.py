@@ -158,8 +158,7 @@ class Needle(PlantedTask):
 
 @dataclass(frozen=True)
 class _KeyedPuzzle(Puzzle):
-    questions: Sequence[str] = ()
-    """The question for the needle, and then one for each decoy."""
+    questions: Sequence[str] = ()  # The question for the needle, and then one for each decoy.
 
 
 def _values(puzzle: Puzzle) -> list[str]:
