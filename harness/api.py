@@ -16,15 +16,13 @@ from harness.results.show import show
 from harness.runner import measuring, scoring
 from harness.runner import study as studies
 from harness.runner.forecast import Forecast
-from harness.runner.observer import Observer
-from harness.runner.run import Run
+from harness.runner.run import Observer, Run
 from harness.runner.study import Study
-from harness.spec import Spec, values
+from harness.spec import Spec, unused_options, values
 from harness.spec.catalogue import options_left_behind
-from harness.spec.spec import unused_options
 from harness.spec.study import as_a_study, specs_in_file, specs_of
 from harness.stats.effective import RULER_THRESHOLD
-from harness.store.folder import RunFolder, runs_in
+from harness.store import RunFolder, runs_in
 from harness.store.merging import merge
 from harness.tasks.documents.retrieval import edges_first
 

@@ -10,17 +10,7 @@ from typing import NamedTuple
 from haystacks import InputError
 from haystacks.extraction import MEDIA_TYPES, extract
 from haystacks.folders import HIDDEN, IGNORED, OURS, Skipped, list_files
-from haystacks.text import (
-    MAX_BYTES,
-    NotTextError,
-    check_size,
-    json_lines,
-    kind_of,
-    read_text,
-    reading,
-    too_large,
-    well_formed,
-)
+from haystacks.text import NotTextError, check_limit, check_size, json_lines, kind_of, read_text, reading, well_formed
 
 _BINARY = "binary"
 _TEXT_FIELDS = ("text", "content", "body")
@@ -84,8 +74,7 @@ def read_collection(
         documents += texts
         inventory.files.append(FileRead.of(file, texts))
         size += inventory.files[-1].characters
-        if size > MAX_BYTES:
-            raise too_large(file)
+        check_limit(size, file)
     _note_skipped(skipped, path)
     if not documents:
         raise InputError(f"{path} is empty: it holds no text. Give a document, or a folder of them.")

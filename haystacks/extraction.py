@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from haystacks.text import MAX_BYTES, NotTextError, kind_of, read_bytes, read_text, too_large
+from haystacks.text import NotTextError, check_limit, kind_of, read_bytes, read_text
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 MEDIA_TYPES = {
@@ -74,5 +74,4 @@ def check_unpacked_size(path: Path) -> None:
             size = sum(member.file_size for member in archive.infolist())
     except zipfile.BadZipFile as error:
         raise NotTextError("it is damaged") from error
-    if size > MAX_BYTES:
-        raise too_large(path)
+    check_limit(size, path)

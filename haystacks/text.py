@@ -43,22 +43,22 @@ def reading(path: Path) -> Iterator[None]:
 
 def check_size(paths: list[Path]) -> None:
     """Refuse files that come to more than the limit once unpacked, without holding them in memory."""
-    room = MAX_BYTES
+    size = 0
     for path in paths:
         with reading(path):
             if is_gzipped(path):
                 with gzip.open(path) as file:
-                    while room >= 0 and (chunk := file.read(1 << 22)):
-                        room -= len(chunk)
+                    while size <= MAX_BYTES and (chunk := file.read(1 << 22)):
+                        size += len(chunk)
             else:
-                room -= path.stat().st_size
-        if room < 0:
-            raise too_large(path)
+                size += path.stat().st_size
+        check_limit(size, path)
 
 
-def too_large(path: Path) -> InputError:
-    """Make the error for input that passes the limit."""
-    return InputError(f"The input passes the limit of 1 GB, unpacked, at {path}. Use a part of it.")
+def check_limit(size: int, path: Path) -> None:
+    """Refuse input that has come to more than the limit with this file."""
+    if size > MAX_BYTES:
+        raise InputError(f"The input passes the limit of 1 GB, unpacked, at {path}. Use a part of it.")
 
 
 def read_bytes(path: Path) -> bytes:

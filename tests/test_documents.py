@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import harness
-from haystacks import documents, extraction
 from tests import documents as make
 from tests.conftest import SHARED, measure, needs_shared_data
 from tests.documents import read_documents
@@ -115,16 +114,15 @@ def test_an_old_run_whose_filler_is_now_read_differently_opens_and_says_why_it_c
 
 
 def test_the_size_limit_holds_for_unpacked_text(monkeypatch):
-    monkeypatch.setattr(extraction, "MAX_BYTES", 10_000)
+    monkeypatch.setattr("haystacks.text.MAX_BYTES", 10_000)
     with zipfile.ZipFile("bomb.docx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", " " * 20_000)
     with pytest.raises(harness.InputError, match="1 GB"):
         measure(haystack="bomb.docx")
-    monkeypatch.setattr(documents, "MAX_BYTES", 50)
     Path("docs").mkdir()
-    for name in ("docs/a.pdf", "docs/b.pdf"):
-        make.write_pdf(name, TEXT)
-    with pytest.raises(harness.InputError, match=r"1 GB, unpacked, at docs/b\.pdf"):
+    for name in ("docs/a.docx", "docs/b.docx"):
+        make.write_docx(name, "word " * 1200)
+    with pytest.raises(harness.InputError, match=r"1 GB, unpacked, at docs/b\.docx"):
         measure(haystack="docs")
 
 

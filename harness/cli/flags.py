@@ -14,11 +14,10 @@ import typer
 from harness.cli.switches import Switches, WithOptions
 from harness.core.errors import InputError
 from harness.inputs.plugins import PlugInError
-from harness.spec import catalogue, flag
-from harness.spec.options import Option
-from harness.spec.spec import MODELS, known_options, read_toml
+from harness.spec import Option, catalogue, flag, known_options
+from harness.spec.spec import MODELS, read_toml
 from harness.spec.study import ONE_FOR_EACH_MODEL
-from harness.store.folder import RunFolder
+from harness.store import RunFolder
 
 
 def with_flags(command: WithOptions, arguments: list[str]) -> Callable[..., None]:

@@ -14,6 +14,8 @@ EVERY_RUN = (headings.MODEL, headings.INSIDE, headings.SCORING, headings.PACE, h
 _OF_PROMPTS = (headings.PROMPT, headings.TASKS)
 _OF_A_GRID = (headings.GRID, *_OF_PROMPTS, headings.DOCUMENTS)
 _OF_ANY_PROMPT = ("trials", "seed", "system", "repeat_instruction", "tokenizer")
+_OF_THE_DEMO = ("model", "label", "base_url", "api_key_env", "trials", "seed", "max_output_tokens")
+_OF_QUESTIONS = ("questions", "corpus", "documents", "min_oracle", "encoding")
 _OF_ARRANGEMENTS = ("reranker", "keep", "compress", "keep_tokens", "compressor")
 _OF_A_SEARCH = ("task", "depths", "trials", "seed", "questions", "corpus", "min_oracle")
 _OF_THE_PAPER = ("data", "data_url", "documents", "pairs", "positions", "question_at", "shuffle_distractors")
@@ -56,9 +58,7 @@ def _carry_out(specs: list["harness.Spec"], switches: Switches) -> None:
     carry_out(specs, switches)
 
 
-@with_options(
-    headings.FOLDER, also=("model", "label", "base_url", "api_key_env", "trials", "seed", "max_output_tokens")
-)
+@with_options(headings.FOLDER, also=_OF_THE_DEMO)
 def demo(options: Options, switches: Switches) -> None:
     """A short run on a small real model, with no key and no server.
 
@@ -147,9 +147,7 @@ def liu(
     _carry_out(_specs(options | {"task": f"liu-{experiment}"}, switches), switches)
 
 
-@with_options(
-    *EVERY_RUN, also=(*_OF_ANY_PROMPT, "questions", "corpus", "documents", "min_oracle", "encoding", *_OF_ARRANGEMENTS)
-)
+@with_options(*EVERY_RUN, also=(*_OF_ANY_PROMPT, *_OF_QUESTIONS, *_OF_ARRANGEMENTS))
 def rag(options: Options, switches: Switches) -> None:
     """How many passages to retrieve, and in what order, measured on your questions.
 

@@ -17,7 +17,7 @@ from harness.core.record import Record
 from harness.core.trial import REFERENCES
 from harness.results.phrases import count, dollars
 from harness.runner.forecast import TYPICAL_REPLY_TOKENS, Forecast
-from harness.runner.observer import Observer
+from harness.runner.run import Observer
 
 ASK_ABOVE_DOLLARS = 5
 _NOTABLE_RISE = 1.1

@@ -16,6 +16,9 @@ from harness.report.console import make_console, say
 
 _SOURCE = "A run folder, a CSV table, or results of Kamradt's tool"
 
+_VARY = "With prompt, trials are paired by item"
+_REPORT_FOLDER = "By default, a lone run's or study's own folder, or runs/report"
+_OUTCOMES = "Only the trials with these outcomes, such as miss,decoy"
 RunPath = Annotated[Path, Argument(help="A run folder")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document")]
 _THRESHOLD = "Accuracy to keep, in place of 85% of the shortest length's"
@@ -73,9 +76,7 @@ def compare(
     margin: Margin = None,
     slice_margin: SliceMargin = None,
     unpaired: Annotated[bool, Option("--unpaired", help="Compare runs whose prompts or scorers differ")] = False,
-    vary: Annotated[
-        Literal["model", "prompt"], Option(metavar="model|prompt", help="With prompt, trials are paired by item")
-    ] = "model",
+    vary: Annotated[Literal["model", "prompt"], Option(metavar="model|prompt", help=_VARY)] = "model",
     markdown: AsMarkdown = False,
     as_json: AsJson = False,
 ) -> None:
@@ -83,18 +84,15 @@ def compare(
 
     Example: ucurve compare runs/example-360m runs/example-135m
     """
-    result = harness.compare(
-        base, new, margin=margin, slice_margin=slice_margin, unpaired=unpaired, vary_prompt=vary == "prompt"
-    )
+    margins = {"margin": margin, "slice_margin": slice_margin}
+    result = harness.compare(base, new, **margins, unpaired=unpaired, vary_prompt=vary == "prompt")
     show_review(result, markdown, as_json)
     sys.exit(EXIT_OF_VERDICT[result.verdict])
 
 
 def report(
     sources: Annotated[list[Path], Argument(help=f"{_SOURCE}, or a study's folder")],
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="By default, a lone run's or study's own folder, or runs/report")
-    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help=_REPORT_FOLDER)] = None,
     threshold: Threshold = None,
     pass_mark: PassMark = 7,
     encoding: Encoding = None,
@@ -124,9 +122,7 @@ def report(
 def show(
     run: RunPath,
     trial: Annotated[str | None, Argument(metavar="[ID]", help="A trial's id. Without one, trials are listed")] = None,
-    outcome: Annotated[
-        list[str] | None, Option(metavar="LIST", help="Only the trials with these outcomes, such as miss,decoy")
-    ] = None,
+    outcome: Annotated[list[str] | None, Option(metavar="LIST", help=_OUTCOMES)] = None,
     export: Annotated[Path | None, Option(metavar="DIR", help="Write each request's body there, as ID.json")] = None,
     as_json: AsJson = False,
 ) -> None:

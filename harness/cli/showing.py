@@ -13,7 +13,7 @@ from harness.results.premises import date_of
 from harness.results.show import Shown, StoredRun, export
 from harness.scoring.text import near_miss
 from harness.spec import values
-from harness.store.progress import Entry
+from harness.store import Entry
 
 _BRIEF_CHARACTERS = 100
 

@@ -12,9 +12,9 @@ from harness.client.knowledge import ServerKnowledge
 from harness.client.pricing import Prices
 from harness.core.errors import MeasurementError
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Failure, Provider
+from harness.providers import Failure, Provider
 from harness.spec import Spec
-from harness.store.spending import Charge, Spending, Total
+from harness.store import Charge, Spending, Total
 
 _CHARACTERS_A_TOKEN = 3
 

@@ -14,7 +14,8 @@ from harness.client.guard import Guard
 from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError
 from harness.core.trial import Reply, Trial, new_tag
-from harness.providers.base import CURED_BY_FEWER, CURED_BY_WAITING, WORTH_RETRYING, Failure, Kind, Provider
+from harness.providers import Failure, Kind, Provider
+from harness.providers.base import CURED_BY_FEWER, CURED_BY_WAITING, WORTH_RETRYING
 
 DEFAULT_CONCURRENCY = 8
 MAX_WAIT_SECONDS = 900

@@ -9,7 +9,8 @@ from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import InputError, MeasurementError
 from harness.core.trial import Reply, Trial
 from harness.inputs.secrets import Redactor, keys_in_environment
-from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind, Provider, as_count
+from harness.providers import Failure, Kind, Provider
+from harness.providers.base import MAX_REPLY_BYTES, as_count
 from harness.providers.failures import Ending, ending_of
 from haystacks.text import well_formed
 

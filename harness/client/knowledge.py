@@ -7,9 +7,10 @@ from dataclasses import replace
 from harness.client import token_bound
 from harness.client.count_scale import CountPair, fixed_count
 from harness.core.trial import Concessions, Reply, Trial
-from harness.providers.base import WORTH_RETRYING, Failure, Kind, Server
-from harness.store.learned import Attempts, CountedPrompt, Learned
-from harness.store.progress import Entry
+from harness.providers import Failure, Kind, Server
+from harness.providers.base import WORTH_RETRYING
+from harness.store import Attempts, Entry, Learned
+from harness.store.learned import CountedPrompt
 
 _PROMPTS_KEPT = 8
 _LEAST_BELIEVABLE_RATIO = 0.4

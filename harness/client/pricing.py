@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.core.errors import InputError
-from harness.providers.base import Provider
+from harness.providers import Provider
 
 BATCH_RATE = 0.5
 _CACHE_WRITE_FEE = 1.25

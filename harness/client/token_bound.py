@@ -11,7 +11,8 @@ for digits or for Hindi. So the bound comes from prompts that this server has co
 from collections.abc import Sequence
 
 from harness.core.trial import Makeup, Trial
-from harness.store.learned import CountedPrompt, Learned
+from harness.store import Learned
+from harness.store.learned import CountedPrompt
 
 _WORST_RATES = Makeup(letters=1, digits=3, symbols=3, non_ascii=3, messages=36)  # In thirds of a token.
 _SLACK = 1.06

@@ -7,7 +7,7 @@ from harness.client.count_scale import CountScale
 from harness.client.knowledge import ServerKnowledge
 from harness.core.record import Outcome, Record
 from harness.core.trial import Reply, Trial
-from harness.providers.base import Failure, Kind, Server
+from harness.providers import Failure, Kind
 
 MIN_OUTPUT_TOKENS = 16
 _WINDOW_SETTINGS = {
@@ -33,25 +33,21 @@ class Window:
     def __init__(self, knowledge: ServerKnowledge, output_cap: int, longest_read: int) -> None:
         self.output_cap = output_cap
         self.scale = CountScale()
-        self._knowledge = knowledge
+        self.knowledge = knowledge
         self._longest_read = longest_read
         self._shortest_overflow = math.inf
         self._overflow_advice = ""
         self._refused: list[Record] = []
 
-    @property
-    def server(self) -> Server:
-        return self._knowledge.server
-
     def with_output_cap(self, trial: Trial) -> Trial:
         cap = min(self.output_cap, trial.prescribed_cap or self.output_cap)
-        if self._knowledge.learned.output_needs_room and self.server.window:
+        if self.knowledge.learned.output_needs_room and self.knowledge.server.window:
             cap = min(cap, max(MIN_OUTPUT_TOKENS, self._room(trial)))
         return replace(trial, max_output_tokens=cap)
 
     def foreseen_overflow(self, trial: Trial) -> Failure | None:
-        window, tokens = self.server.window, trial.prompt_tokens
-        advice = window_advice(self.server.engine)
+        window, tokens = self.knowledge.server.window, trial.prompt_tokens
+        advice = window_advice(self.knowledge.server.engine)
         if window and self.scale.learned and self.scale.least(tokens) > window:
             cause = f"about {self.scale.expected(tokens):,} tokens do not fit the window of {window:,}"
             advice += " If the server has more room than it says, give --window."
@@ -67,7 +63,7 @@ class Window:
         if not isinstance(result, Failure) or result.kind is not Kind.OVERFLOW:
             return None
         if result.window:
-            self._knowledge.note_window(result.window)
+            self.knowledge.note_window(result.window)
         room = self._room(trial)
         return replace(trial, max_output_tokens=room) if MIN_OUTPUT_TOKENS <= room < trial.max_output_tokens else None
 
@@ -96,4 +92,4 @@ class Window:
         return [replace(record, outcome=Outcome.OVERFLOW, error=f"{record.error} {cause}") for record in beyond]
 
     def _room(self, trial: Trial) -> int:
-        return (self.server.window or 0) - self.scale.most(trial.prompt_tokens)
+        return (self.knowledge.server.window or 0) - self.scale.most(trial.prompt_tokens)

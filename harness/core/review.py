@@ -81,9 +81,7 @@ class Review(Displayed):
     charts: Sequence[Chart] = ()
     data: Mapping[str, Any] = field(default_factory=dict)  # Further keys for the JSON.
     title: str = ""
-    simulated_models: Mapping[str, bool] = field(
-        default_factory=dict
-    )  # By each model's name, whether it was simulated.
+    simulated_models: Mapping[str, bool] = field(default_factory=dict)  # By name, whether each was simulated.
     dates: Mapping[str, str] = field(default_factory=dict)  # Each model's name, and the day on which it was measured.
 
     @property

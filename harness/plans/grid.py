@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from harness.core.trial import Point
 from harness.runner.plan import Plan, Round
 from harness.spec import Spec
-from harness.store.progress import Progress
+from harness.store import Progress
 
 
 class Grid(Plan):
@@ -29,10 +29,12 @@ class Grid(Plan):
         return sum((task.cells() for task in self.tasks), Counter())
 
     def families(self) -> Iterator[list[Point]]:
+        """Give every item's families, item by item."""
         for item in range(max(task.items for task in self.tasks)):
             yield from self.families_of(item)
 
     def families_of(self, item: int) -> Iterator[list[Point]]:
+        """Give one item's trials at every length and depth, but for those of other shards."""
         shard, shards = self.spec.shard or (1, 1)
         families = (family for task in self.tasks if item < task.items for family in task.families(item))
         for number, family in enumerate(families):

@@ -9,7 +9,6 @@ from urllib.parse import quote
 from harness.core.errors import InputError, from_extra
 from harness.providers.anthropic_messages import AnthropicMessages
 from harness.providers.base import Server
-from harness.providers.probe import Probe
 from harness.providers.wire import Json
 from harness.spec import Spec
 
@@ -26,6 +25,7 @@ class Cloud(AnthropicMessages):
 
     hosted_address = ""
     batch_protocol = None
+    known_server = Server()
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
@@ -40,9 +40,6 @@ class Cloud(AnthropicMessages):
     @cached_property
     def key(self) -> str:
         return super().key if self.key_variable else ""
-
-    async def probe(self) -> Probe:
-        return Probe(Server(), {})
 
     def protocol_headers(self) -> dict[str, str]:
         return {}

@@ -32,7 +32,7 @@ class Rule(NamedTuple):
 
 
 _RAISE_THE_CAP = "Raise --max-output-tokens above the thinking budget."
-_USE_RESPONSES = "This needs OpenAI's Responses API. Give the model as responses:NAME."
+_RESPONSES = "This needs OpenAI's Responses API. Give the model as responses:NAME."
 _LONGER_TURNS = "The service takes no more messages than that. For the chat task, --turn-sentences 8 makes far fewer."
 _BODY_LIMIT = (
     "The request has more bytes than the server, or a proxy before it, accepts. "
@@ -45,9 +45,7 @@ RULES = [
     Rule(Kind.FATAL, ANY, r"insufficient_quota|credit.balance|spend.limit|usage.limit|billing_(error|not_active|hard)"),
     Rule(Kind.FATAL, (429,), r"per.?day|daily", "The day's quota is spent. Run the same command when it is renewed."),
     Rule(Kind.FATAL, CLIENT, r"max_tokens.{0,40}greater than.{0,20}budget_tokens", _RAISE_THE_CAP),  # Anthropic
-    Rule(
-        Kind.FATAL, CLIENT, r"(use|only \w+ (in|on|via|through)) (the )?/?(v1/responses|responses api)", _USE_RESPONSES
-    ),
+    Rule(Kind.FATAL, CLIENT, r"(use|only \w+ (in|on|via|through)) (the )?/?(v1/responses|responses api)", _RESPONSES),
     Rule(Kind.OUTPUT_SPENT, CLIENT, r"could not finish the message because max_tokens"),  # OpenAI
     Rule(Kind.OVERFLOW, CLIENT, r"messages\W{0,6}array too long|too many messages", _LONGER_TURNS),  # Azure
     Rule(Kind.OVERFLOW, ANY, r"request too large for|would exceed .{0,200} by itself", _RATE_LIMIT),  # OpenAI, Groq
@@ -67,9 +65,8 @@ RULES = [
     Rule(Kind.FATAL, (403,), "", "Check that the key may use this model."),
     Rule(Kind.FATAL, (404,), "", "Check the model's name, and --base-url (it often ends in /v1)."),
     Rule(Kind.FATAL, (402, 405), ""),
-    Rule(
-        Kind.FATAL, CLIENT, r"api.key.(not.valid|invalid)|model_not_found|not a valid model|model identifier is invalid"
-    ),
+    Rule(Kind.FATAL, CLIENT, r"api.key.(not.valid|invalid)"),
+    Rule(Kind.FATAL, CLIENT, r"model_not_found|not a valid model|model identifier is invalid"),
     Rule(Kind.TRANSIENT, (408, 409, 425), ""),
     Rule(Kind.REJECTED, CLIENT, ""),
     Rule(Kind.TRANSIENT, ANY, ""),

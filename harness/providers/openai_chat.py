@@ -11,7 +11,6 @@ from harness.core.errors import InputError
 from harness.core.trial import Concessions, Reply, Trial
 from harness.providers.base import Failure, Server
 from harness.providers.failures import classify_embedded
-from harness.providers.probe import Probe
 from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
 from harness.providers.wire import END_OF_STREAM, Json
 from harness.spec import Spec
@@ -171,14 +170,12 @@ class Gemini(OpenAIChat):
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     borrows_its_sdk = True
     vendor = "google"
+    known_server = Server()
     batch_protocol = None
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
         self.cap_field = "max_tokens"
-
-    async def probe(self) -> Probe:
-        return Probe(Server(), {})
 
     def read(self, response: Json) -> Reply:
         """Read a reply. Its thinking shows only as output that is billed and not counted as the completion's."""
@@ -193,6 +190,7 @@ class AzureChat(OpenAIChat):
     address_variable = "AZURE_OPENAI_ENDPOINT"
     key_variables = ("AZURE_OPENAI_API_KEY", _TOKEN_VARIABLE)
     vendor = "azure"
+    known_server = Server("Azure")
     batch_protocol = None
 
     def __init__(self, name: str, spec: Spec) -> None:
@@ -220,9 +218,6 @@ class AzureChat(OpenAIChat):
     def start_of_key_header(self) -> str:
         is_a_bearer = self._speaks_plainly or self.key_variable == _TOKEN_VARIABLE
         return super().start_of_key_header() if is_a_bearer else "api-key: "
-
-    async def probe(self) -> Probe:
-        return Probe(Server("Azure"), {})
 
 
 def _version() -> str:

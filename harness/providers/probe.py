@@ -4,9 +4,8 @@ import asyncio
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from harness.providers import wire
 from harness.providers.base import Server
-from harness.providers.wire import Json
+from harness.providers.wire import Json, reading_the_environment, trust
 
 _DEADLINE_SECONDS = 5
 _WINDOW_FIELDS = ("max_model_len", "loaded_context_length", "context_length", "max_input_tokens")
@@ -34,8 +33,8 @@ async def probe(address: str, model: str, headers: dict[str, str], timeout: floa
     is_vendor = root.endswith(("//api.openai.com", "//api.anthropic.com"))
     names = ["models"] if is_vendor else list(_ROUTES)
     seconds = min(timeout, _DEADLINE_SECONDS)
-    with wire.reading_the_environment():
-        client = httpx2.AsyncClient(headers=headers, verify=wire.trust())
+    with reading_the_environment():
+        client = httpx2.AsyncClient(headers=headers, verify=trust())
     async with client:
         found = await asyncio.gather(*(_get(client, root + _ROUTES[name], seconds) for name in names))
         pages: dict[str, Json] = {name: {} for name in _ROUTES} | dict(zip(names, found, strict=True))

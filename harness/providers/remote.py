@@ -35,11 +35,9 @@ class Remote(Provider):
 
     class Options(Provider.Options):
         base_url: values.Address | None = option(
-            None, "A compatible server. Your usual key is not sent to it", metavar="URL"
+            None, "A compatible server. It never gets your usual key", metavar="URL"
         )
-        api_key_env: values.Variable | None = setting(
-            None, "The environment variable that holds the key", metavar="NAME"
-        )
+        api_key_env: values.Variable | None = setting(None, "The environment variable with the key", metavar="NAME")
         header: values.Headers = setting(
             {}, "Send a header whose value is in the environment. May be repeated", metavar="NAME=VARIABLE"
         )
@@ -57,6 +55,7 @@ class Remote(Provider):
     key_variables: ClassVar[tuple[str, ...]]  # The first that is set is used.
     headers_variable: ClassVar[str]
     account_variables: ClassVar[tuple[str, ...]] = ()
+    known_server: ClassVar[Server | None] = None  # Set if the service has no routes that tell of itself.
     borrows_its_sdk: ClassVar[bool] = False  # Then what the environment holds for the SDK's own vendor is never sent.
 
     def __init__(self, name: str, spec: Spec) -> None:
@@ -71,7 +70,7 @@ class Remote(Provider):
         self.cap_field = "max_tokens"
         self.defaults: Json = {"temperature": 0}  # ucurve's own settings, which it gives up if the server objects.
         self._clients: deque[Any] = deque()
-        self._probe: Probe | None = None
+        self._probe = Probe(self.known_server, {}) if self.known_server else None
 
     @abstractmethod
     def connect(self) -> Any:
@@ -152,10 +151,6 @@ class Remote(Provider):
         while self._clients:
             await self._clients.pop().close()
 
-    async def probe(self) -> Probe:
-        headers = self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
-        return await probe(self.address, self.name, headers, self.spec.timeout)
-
     def choose_cache_marks(self, *, by_default: bool) -> None:
         self.marks_cache = by_default if self.options.cache_marks == "auto" else self.options.cache_marks == "on"
 
@@ -234,7 +229,9 @@ class Remote(Provider):
             raise wire.as_failure(error, self.sdk, self.address) from None
 
     async def _probed(self) -> Probe:
-        self._probe = self._probe or await self.probe()
+        if self._probe is None:
+            headers = self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
+            self._probe = await probe(self.address, self.name, headers, self.spec.timeout)
         return self._probe
 
     async def _post(self, body: Json, is_dropped: bool) -> Json:

@@ -19,9 +19,7 @@ class Simulator(Provider):
     """The provider of `sim`. What follows the colon chooses its curve."""
 
     class Options(Provider.Options):
-        chunk_tokens: values.Size = option(
-            1000, "Tokens in one of the simulator's chunks", heading=GRID, metavar="N", ge=1
-        )
+        chunk_tokens: values.Size = option(1000, "Tokens in a chunk of the simulator", heading=GRID, metavar="N", ge=1)
 
     options: Options
     unused_options = ("param",)

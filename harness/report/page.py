@@ -24,11 +24,9 @@ from harness.results.formats.cells import cells_csv
 from harness.results.rank.models import RankedModel
 from harness.results.rank.ranking import Ranking
 from harness.results.source import origins_of
-from harness.spec import flag
-from harness.spec.spec import known_options
-from harness.store import released
-from harness.store.folder import REPORT_LISTING, RunFolder
-from harness.store.manifest import Manifest
+from harness.spec import flag, known_options
+from harness.store import Manifest, RunFolder, released
+from harness.store.folder import REPORT_LISTING
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("harness.report"), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined

@@ -9,11 +9,8 @@ from statistics import fmean
 from harness.core.finding import Finding, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, REFERENCES
-from harness.results import phrases
-from harness.results.phrases import count
-from harness.store.learned import Attempts
-from harness.store.manifest import Manifest
-from harness.store.progress import Entry
+from harness.results.phrases import count, sizes
+from harness.store import Attempts, Entry, Manifest
 
 _WHAT_HAPPENED = {
     Outcome.TRUNCATED: "The server cut {prompts}",
@@ -132,7 +129,7 @@ def _turn_after_tool() -> str:
 def _unscored(outcome: Outcome, trials: int, lengths: list[int], unit: str, cause: str) -> str:
     what_happened = _WHAT_HAPPENED.get(outcome, "There is no usable reply to {prompts}")
     opening = what_happened.format(prompts=count(trials, "prompt"))
-    return f"{opening} at {phrases.sizes(lengths, unit)} ({outcome}, not scored). {cause}".strip()
+    return f"{opening} at {sizes(lengths, unit)} ({outcome}, not scored). {cause}".strip()
 
 
 @spoiler
@@ -228,7 +225,7 @@ def _by_chance(entries: Collection[Entry]) -> float:
 def _leaks(replies: int, by_chance: float, trial: str, value: str, source: str) -> str:
     expected = f"{by_chance:.2g}" if by_chance >= 0.01 else "under 0.01"
     return (
-        f"The server leaks between requests. {phrases.count(replies, 'reply', 'replies')} gave a random value that was "
+        f"The server leaks between requests. {count(replies, 'reply', 'replies')} gave a random value that was "
         f"planted only in another request, where chance would give {expected}. For one, {trial} gave {value}, from "
         f"{source}. A leak can also lift recall, since an item has one value at every depth."
     )

@@ -12,8 +12,7 @@ from harness.core.trial import is_covered
 from harness.results.caveats import answered_as_another, leak_caveats, model_changed, served_names
 from harness.results.phrases import listed
 from harness.stats.intervals import minus, wilson, z_for
-from harness.store.manifest import Manifest
-from harness.store.progress import Entry
+from harness.store import Entry, Manifest
 
 _FALSE_ALARM_OF_A_CHANGE = 0.001
 

@@ -18,9 +18,8 @@ from harness.providers import Provider
 from harness.providers.remote import Remote
 from harness.providers.wire import Json
 from harness.spec import Spec, catalogue
-from harness.store.folder import RunFolder
+from harness.store import Manifest, RunFolder
 from harness.store.lines import writing_to
-from harness.store.manifest import Manifest
 from harness.tasks import Prompts
 
 

@@ -20,11 +20,8 @@ from harness.spec import catalogue
 from harness.stats.clustering import item_correlation
 from harness.stats.effective import effective_length
 from harness.stats.intervals import Estimate, Interval, wilson
-from harness.store import released
+from harness.store import Entry, Manifest, TaskTraits, Total, released
 from harness.store.lines import describe
-from harness.store.manifest import Manifest, TaskTraits
-from harness.store.progress import Entry
-from harness.store.spending import Total
 
 GROUP = ["model", "task", "condition"]
 CELL = [*GROUP, "length", "unit", "depth"]

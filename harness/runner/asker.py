@@ -1,7 +1,7 @@
 """From a trial to its stored record: asking the model, and checking that it had a fair chance."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 
 from harness.client.client import Effort, ModelClient
@@ -10,14 +10,14 @@ from harness.client.window import Window
 from harness.core.errors import InputError, MeasurementError
 from harness.core.record import Outcome, Record
 from harness.core.trial import Point, Reply, Trial
-from harness.providers.base import Failure
+from harness.providers import Failure
 from harness.runner import transcribing
 from harness.runner.experiment import Experiment
 from harness.runner.ledger import Ledger
 from harness.runner.plan import Round
 from harness.runner.reply_checks import CutCheck, LeakWatch
 from harness.runner.schedule import cache_marks, keep_busy, marked, run_families
-from harness.store.manifest import StoredScale
+from harness.store import StoredScale
 
 SECONDS_TO_NOTICE_A_DROP = 0.25  # A dropped request keeps its slot so long, since the server still works on it.
 _OUTPUT_OF_A_DROPPED_REQUEST = 256
@@ -33,6 +33,7 @@ class Asker:
         self.sent: set[str] = set()
         self.knowledge = client.knowledge
         self.concurrency = client.concurrency
+        self.build: Callable[[Point], Trial] = experiment.build
         self._change_of_model: str | None = None
         self._leaks = LeakWatch(client.concurrency)
         self.windows: dict[str, Window] = {}  # By the kind of text.
@@ -52,9 +53,6 @@ class Asker:
             self.windows[kind] = window
             self._cut_checks[kind] = CutCheck(task, window, None if experiment.spec.uses_batch_files else self.client)
         return self.windows[kind]
-
-    def build(self, point: Point) -> Trial:
-        return self.experiment.build(point)
 
     async def ask_all(self, families: Round) -> None:
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ from harness.inputs.source_files import files_digest
 from harness.providers import make_provider
 from harness.providers.batch_services import batch_service_of
 from harness.runner.plan import Plan
-from harness.scoring import Scorer, make_scorer
+from harness.scoring import make_scorer
 from harness.spec import Role, Spec, flag
-from harness.store.manifest import Manifest, PlannedCell, Preflight
+from harness.store import Manifest, PlannedCell
+from harness.store.manifest import Preflight
 from harness.tasks import Prompts, Task
 from haystacks.text import reading
 
@@ -36,7 +37,7 @@ class Experiment:
         self.tasks = self.prompts.tasks
         self.plan: Plan = (make_plan or spec.plan_class())(spec, list(self.tasks.values()))
         self.controls = [point for task in self.tasks.values() for point in task.control_points]
-        self._scorers: dict[str, Scorer] = {}
+        self.scorer = cache(partial(make_scorer, spec=spec))  # By its name.
 
     def build(self, point: Point) -> Trial:
         trial = self.prompts.build(point)
@@ -49,11 +50,6 @@ class Experiment:
 
     def output_cap(self, task: Task) -> int:
         return self.spec.max_output_tokens or task.max_output_tokens or self.provider.max_output_tokens
-
-    def scorer(self, name: str) -> Scorer:
-        if name not in self._scorers:
-            self._scorers[name] = make_scorer(name, self.spec)
-        return self._scorers[name]
 
     async def identify_model(self) -> None:
         revision = await self.provider.identify()

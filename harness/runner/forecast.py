@@ -10,7 +10,7 @@ from harness.client.pricing import BATCH_RATE
 from harness.core.trial import Point
 from harness.runner.experiment import Experiment
 from harness.spec import flag
-from harness.store.progress import Progress
+from harness.store import Progress
 from haystacks.documents import FileRead
 from haystacks.text import kind_of
 

@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError, log
 from harness.core.record import Outcome, Record
-from harness.runner.observer import Observer
 from harness.runner.plan import Round
+from harness.runner.run import Observer
 from harness.runner.scoring import Scorers
-from harness.store.folder import RunFolder
-from harness.store.manifest import Manifest
-from harness.store.progress import Progress
-from harness.store.spending import Spending
+from harness.store import Manifest, Progress, RunFolder, Spending
 
 MAX_FAILURES_IN_A_ROW = 100
 

@@ -16,15 +16,10 @@ from harness.core.errors import MeasurementError
 from harness.runner import resuming
 from harness.runner.experiment import Experiment, PlanMaker
 from harness.runner.forecast import Forecast, inputs_of, make_forecast
-from harness.runner.observer import Observer
-from harness.runner.run import Run
+from harness.runner.run import Observer, Run
 from harness.runner.session import Session
-from harness.spec import Spec
-from harness.spec.spec import refuse_unused_options
-from harness.store.folder import RunFolder
-from harness.store.manifest import Conclusion
-from harness.store.progress import Progress
-from harness.store.spending import Total
+from harness.spec import Spec, refuse_unused_options
+from harness.store import Conclusion, Progress, RunFolder, Total
 
 
 async def measure(spec: Spec, observer: Observer, spent_elsewhere: Total | None = None) -> Run:
@@ -98,7 +93,8 @@ async def follow_the_plan(sessions: Sequence[Session]) -> list[Run]:
     except MeasurementError as error:
         for session in sessions:
             session.note_stop(error)
-        if not any(session.has_scores for session in sessions):
+        entries = (entry for session in sessions for entry in session.progress.entries.values())
+        if all(entry.score is None for entry in entries):
             raise
     return [session.finish() for session in sessions]
 

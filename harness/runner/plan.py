@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from pydantic import BaseModel
@@ -11,8 +11,7 @@ from harness.core.headings import SEARCH
 from harness.core.review import Review
 from harness.core.trial import REFERENCES, Point, Trial
 from harness.spec import Part, Spec
-from harness.store.manifest import Conclusion, PlanTraits
-from harness.store.progress import Progress
+from harness.store import Conclusion, PlanTraits, Progress
 from harness.tasks import Task
 
 if TYPE_CHECKING:
@@ -26,9 +25,7 @@ class Sender(Protocol):
     """What a plan may do with the model, if the way in which its trials arrive matters."""
 
     concurrency: int
-
-    def build(self, point: Point) -> Trial:
-        """Build a point's trial."""
+    build: Callable[[Point], Trial]
 
     async def ask_all(self, families: Round) -> None:
         """Ask a round's trials, in the order that suits a prefix cache."""

@@ -38,7 +38,7 @@ class CutCheck:
         if not read or trial.point in self._task.control_points:
             return False
         scale, ours = self._window.scale, trial.prompt_tokens
-        fills_the_window = 0 <= (self._window.server.window or 0) - read <= 8
+        fills_the_window = 0 <= (self._window.knowledge.server.window or 0) - read <= 8
         if read < scale.expected(ours) - 16 and (fills_the_window or read in self._counts_of_cut_prompts):
             return True
         if read >= scale.least(ours):
@@ -49,7 +49,7 @@ class CutCheck:
         return True
 
     def explain(self, trial: Trial, reply: Reply) -> str:
-        advice = window_advice(self._window.server.engine)
+        advice = window_advice(self._window.knowledge.server.engine)
         if reply.evicted_tokens:
             return f"The server says that it dropped {reply.evicted_tokens:,} tokens of the prompt. {advice}"
         expected = self._window.scale.expected(trial.prompt_tokens)

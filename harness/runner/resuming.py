@@ -10,10 +10,7 @@ from harness.core.errors import InputError, log
 from harness.core.trial import REFERENCES
 from harness.runner.experiment import Experiment
 from harness.spec import Role, Spec, catalogue
-from harness.store import released
-from harness.store.folder import RunFolder, numbered
-from harness.store.manifest import OF_THE_PROMPTS, Manifest
-from harness.store.progress import Entry, Progress, prompt_mark
+from harness.store import OF_THE_PROMPTS, Entry, Manifest, Progress, RunFolder, numbered, prompt_mark, released
 from harness.tasks import Prompts
 
 _RUNS = Path("runs")

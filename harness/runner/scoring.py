@@ -17,10 +17,8 @@ from harness.core.trial import AnswerKey
 from harness.providers import Provider, make_provider
 from harness.scoring import Scorer, make_scorer, outcomes
 from harness.scoring.base import ScoringRun
-from harness.spec import Spec, catalogue
-from harness.spec.spec import refuse_unused_options
-from harness.store.folder import RunFolder
-from harness.store.manifest import Manifest
+from harness.spec import Spec, catalogue, refuse_unused_options
+from harness.store import Manifest, RunFolder
 from harness.tasks import Prompts
 
 SCORER = "scorer"  # The payer of the requests that a scorer makes.

@@ -22,15 +22,12 @@ from harness.runner.batches.service import Batches
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import make_forecast
 from harness.runner.ledger import Ledger
-from harness.runner.observer import Observer
 from harness.runner.plan import Round
-from harness.runner.run import Run, Tally
+from harness.runner.run import Observer, Run, Tally
 from harness.runner.scoring import Clients, Scorers, switch_scorer
 from harness.scoring.base import ScoringRun
-from harness.store.folder import RunFolder
-from harness.store.manifest import Conclusion, PlannedCell
-from harness.store.progress import Progress
-from harness.store.spending import MODEL, Total
+from harness.store import Conclusion, PlannedCell, Progress, RunFolder, Total
+from harness.store.spending import MODEL
 
 
 class Session:
@@ -60,28 +57,19 @@ class Session:
             log.warning("The earlier results are now in %s.", self._folder.set_aside())
         if not self._earlier:
             self._folder.save(self._manifest)
-        spending = self._folder.open_spending(self._stored.values())
-        self._clients = Clients(Budget(self._spec, spending, spent_elsewhere))
+        self.spending = self._folder.open_spending(self._stored.values())
+        self._clients = Clients(Budget(self._spec, self.spending, spent_elsewhere))
         keys = self.experiment.answer_keys()
         scoring = ScoringRun(self._clients.connect_for_scorer, self._folder, self._manifest, keys)
-        scorers = Scorers(self.experiment.scorer, scoring)
-        self._ledger = Ledger(self._folder, self._manifest, self.progress, self._knowledge, spending, scorers, observer)
+        self.scorers = Scorers(self.experiment.scorer, scoring)
+        self._ledger = Ledger(
+            self._folder, self._manifest, self.progress, self._knowledge, self.spending, self.scorers, observer
+        )
         try:
             await self._adopt_scorer()
             yield
         finally:
             await self._clients.close()
-
-    def spent(self) -> Total:
-        return self._ledger.spending.total
-
-    @property
-    def scorers(self) -> Scorers:
-        return self._ledger.scorers
-
-    @property
-    def has_scores(self) -> bool:
-        return any(entry.score is not None for entry in self.progress.entries.values())
 
     async def _adopt_scorer(self) -> None:
         if self._earlier and resuming.needs_rescoring(self._earlier, self._manifest):
@@ -237,7 +225,7 @@ class Session:
             manifest.plan.finished_at = progress.last_answered
             self._ledger.save_manifest()
         found = [*map(remark, manifest.remarks), *caveats_of_a_run(manifest, progress.entries.values())]
-        total = self.spent()
+        total = self.spending.total
         return Run(
             self._folder.path,
             tally.planned,

@@ -10,13 +10,10 @@ from pathlib import Path
 from harness.core.errors import InputError, MeasurementError, log
 from harness.runner import measuring
 from harness.runner.forecast import Forecast, total_of_forecasts
-from harness.runner.observer import Observer, Relay
-from harness.runner.run import Run
+from harness.runner.run import Observer, Relay, Run
 from harness.spec import Spec
 from harness.spec.study import identity_of
-from harness.store.folder import RunFolder, numbered, runs_in
-from harness.store.manifest import OF_THE_PROMPTS
-from harness.store.spending import Total, total_of
+from harness.store import OF_THE_PROMPTS, RunFolder, Total, numbered, runs_in, total_of
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from harness.client.count_scale import could_be_a_count
 from harness.client.knowledge import ServerKnowledge
 from harness.core.record import CutOff, Outcome, Record
 from harness.core.trial import ORACLE, Reply, Trial
-from harness.providers.base import Failure, Kind
+from harness.providers import Failure, Kind
 from harness.providers.failures import Ending, ending_of
 from harness.scoring import thinking
 from harness.scoring.outcomes import reasoning_hint

@@ -10,8 +10,7 @@ from harness.core.headings import SCORING
 from harness.core.trial import AnswerKey
 from harness.inputs.plugins import PREFIX, call_sync_or_async, load_callable, revision_of
 from harness.spec import Part, Role, Spec, catalogue, flag
-from harness.store.folder import RunFolder
-from harness.store.manifest import Manifest
+from harness.store import Manifest, RunFolder
 
 Connect = Callable[[Spec], Awaitable[ModelClient]]
 """Gives a client for the model that a spec names. What it spends counts against the run's caps."""

@@ -21,8 +21,7 @@ from harness.providers.failures import Ending, ending_of
 from harness.scoring import thinking
 from harness.scoring.base import Scorer, ScorerError, ScoringRun
 from harness.scoring.text import mentions, normalise
-from harness.spec import Spec, option, setting, values
-from harness.spec.spec import refuse_unused_options
+from harness.spec import Spec, option, refuse_unused_options, setting, values
 from harness.store.folder import Ruling
 from harness.store.manifest import JudgeCheck
 
@@ -59,9 +58,7 @@ class Judge(Scorer):
     class Options(Scorer.Options):
         judge: str | None = option(None, "The model that judges, named as for --model", metavar="MODEL")
         judge_base_url: values.Address | None = option(None, "The judge's server", metavar="URL")
-        judge_api_key_env: values.Variable | None = setting(
-            None, "The environment variable that holds the judge's key", metavar="NAME"
-        )
+        judge_api_key_env: values.Variable | None = setting(None, "The variable with the judge's key", metavar="NAME")
         judge_price: values.Price | None = setting(None, "The judge's price, as for --price", metavar="IN,OUT")
         judge_max_output_tokens: values.Size | None = setting(
             None, "The cap on a verdict, thinking included", metavar="N", ge=1

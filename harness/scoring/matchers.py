@@ -39,9 +39,7 @@ class Exact(Matcher):
 
     def check(self, answers: Sequence[str], wants_all: bool) -> None:
         if wants_all and len(answers) > 1:
-            raise InputError(
-                "This task asks for several values, and no reply can be exactly each of them. Use --scorer match."
-            )
+            raise InputError("This task asks for several values, and no reply is exactly each. Use --scorer match.")
 
     def matches(self, reply: str, answer: str) -> bool:
         return _unwrapped(reply) == _unwrapped(answer)

@@ -11,7 +11,8 @@ from harness.core.record import Outcome, Record
 from harness.inputs.secrets import Redactor, keys_in_environment
 from harness.scoring import thinking
 from harness.scoring.base import Scorer, ScorerError
-from harness.scoring.text import decoys_in, mentions, normalise
+from harness.scoring.matchers import Match
+from harness.scoring.text import decoys_in, normalise
 from haystacks.text import well_formed
 
 Score = Callable[[str, Sequence[str], str], Awaitable[float]]
@@ -90,7 +91,8 @@ async def _scored(record: Record, scorer: Scorer) -> Record:
     credit = sum(credits) / len(credits)
     by_default = None
     if scorer.is_shown_beside_ours:
-        by_default = sum(await _credits(record, _by_mention, is_guarded=True)) / len(credits)
+        ours = Match("match", scorer.spec)
+        by_default = sum(await _credits(record, ours.score, is_guarded=True)) / len(credits)
     needles = [needle | {"found": earned == 1} for needle, earned in zip(record.needles, credits, strict=False)]
     outcome = _outcome(record, credit, scorer.is_guarded)
     return replace(record, outcome=outcome, score=credit, needles=needles, match_score=by_default)
@@ -123,10 +125,6 @@ def _as_credit(result: object) -> float:
     if not isinstance(plain, numbers.Real) or not 0 <= float(plain) <= 1:
         raise ValueError(f"it gave {result!r:.80}, and not a bool or a number from 0 to 1")
     return float(plain)
-
-
-async def _by_mention(question: str, answers: Sequence[str], reply: str) -> float:
-    return float(any(mentions(reply, answer) for answer in answers))
 
 
 def _with_deadline(scorer: Scorer) -> Score:

@@ -1,5 +1,6 @@
 """The options that every run has, whatever its parts."""
 
+from functools import partial
 from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
@@ -18,18 +19,17 @@ SCORER_FORMS = (
     "match (the default), substring, exact, regex, judge, python:MOD:NAME, "
     "or a published one: liu, liu-kv, mrcr, mrcr-v2, graphwalks, ruler"
 )
+_model = partial(option, role=Role.MODEL, heading=MODEL)
+_wording = partial(option, role=Role.WORDING, heading=PROMPT)
+_grid, _pace, _budget = (partial(setting, heading=heading) for heading in (GRID, PACE, BUDGET))
 
 
 class CommonOptions(OptionSet):
     """The options that belong to no part."""
 
-    model: str = option(..., MODEL_FORMS, role=Role.MODEL, heading=MODEL, metavar="MODEL")
-    label: values.Text | None = option(
-        None, "Names the run, and tells apart two builds of one model", role=Role.MODEL, heading=MODEL, metavar="TEXT"
-    )
-    param: values.Parameters = option(
-        {}, "Passed to the provider. May be repeated", role=Role.MODEL, heading=MODEL, metavar="KEY=JSON"
-    )
+    model: str = _model(..., MODEL_FORMS, metavar="MODEL")
+    label: values.Text | None = _model(None, "Names the run, and tells apart two builds of one model", metavar="TEXT")
+    param: values.Parameters = _model({}, "Passed to the provider. May be repeated", metavar="KEY=JSON")
     max_output_tokens: values.Size | None = setting(
         None, "The most tokens in a reply, thinking included", heading=MODEL, metavar="N", ge=1
     )
@@ -45,32 +45,19 @@ class CommonOptions(OptionSet):
         metavar="NAMES",
         min_length=1,
     )
-    lengths: values.Lengths = setting(
-        DEFAULT_LENGTHS, "Prompt lengths in tokens, such as 1k,8k,128k", heading=GRID, metavar="LIST"
+    lengths: values.Lengths = _grid(DEFAULT_LENGTHS, "Prompt lengths in tokens, such as 1k,8k,128k", metavar="LIST")
+    depths: values.Percents = _grid(
+        (0.0, 25.0, 50.0, 75.0, 100.0), "Needle depths in percent, or curve for nine that determine τ", metavar="LIST"
     )
-    depths: values.Percents = setting(
-        (0.0, 25.0, 50.0, 75.0, 100.0),
-        "Needle depths in percent, or curve for nine that determine τ",
-        heading=GRID,
-        metavar="LIST",
-    )
-    trials: values.Size | None = setting(
-        None,
-        "Trials at each length and depth. By default 10, or every question of a file",
-        heading=GRID,
-        metavar="N",
-        ge=1,
+    trials: values.Size | None = _grid(
+        None, "Trials at each length and depth. By default 10, or every question of a file", metavar="N", ge=1
     )
     seed: int = option(0, "Decides the filler, keys and values", role=Role.PROMPT, heading=GRID, metavar="N")
-    plan: str | None = setting(None, "Your own plan of what to ask", heading=GRID, metavar="python:MOD:CLASS")
+    plan: str | None = _grid(None, "Your own plan of what to ask", metavar="python:MOD:CLASS")
 
-    system: values.Text | None = option(None, "A system message", role=Role.WORDING, heading=PROMPT, metavar="TEXT")
-    question_at: Literal["end", "both"] = option(
-        "end", "Ask after the text, or before it too", role=Role.WORDING, heading=PROMPT
-    )
-    repeat_instruction: bool = option(
-        False, "Give the instruction again after the text", role=Role.WORDING, heading=PROMPT
-    )
+    system: values.Text | None = _wording(None, "A system message", metavar="TEXT")
+    question_at: Literal["end", "both"] = _wording("end", "Ask after the text, or before it too")
+    repeat_instruction: bool = _wording(False, "Give the instruction again after the text")
     tokenizer: values.NameOrPath | None = option(
         None,
         "A tiktoken name, hf:REPO, a tokenizer.json, or server",
@@ -86,43 +73,29 @@ class CommonOptions(OptionSet):
         None, "Accuracy to keep, in place of 85% of the shortest length's", heading=SEARCH, metavar="P"
     )
 
-    concurrency: int | None = setting(
-        None,
-        "Requests sent at once. By default 8, or as many as the server has slots",
-        heading=PACE,
-        metavar="N",
-        ge=1,
-        le=4096,
+    concurrency: int | None = _pace(
+        None, "Requests sent at once. By default 8, or as many as the server has slots", metavar="N", ge=1, le=4096
     )
-    retries: int = setting(
+    retries: int = _pace(
         5,
         "Further attempts after a transient failure. Unless it is given, two minutes of outage are ridden out too",
-        heading=PACE,
         metavar="N",
         ge=0,
     )
-    timeout: float = setting(
-        1800.0, "For one request, from the moment it is sent", heading=PACE, metavar="SECONDS", gt=0
+    timeout: float = _pace(1800.0, "For one request, from the moment it is sent", metavar="SECONDS", gt=0)
+    rpm: float | None = _pace(None, "Requests a minute", metavar="N", gt=0)
+    tpm: values.Size | None = _pace(None, "Input tokens a minute", metavar="N", gt=0)
+    batch: bool = _pace(False, "Use the provider's batch service, at half price")
+    batch_requests: values.Location | None = _pace(
+        None, "Write the requests in OpenAI's batch format, and stop", metavar="FILE"
     )
-    rpm: float | None = setting(None, "Requests a minute", heading=PACE, metavar="N", gt=0)
-    tpm: values.Size | None = setting(None, "Input tokens a minute", heading=PACE, metavar="N", gt=0)
-    batch: bool = setting(False, "Use the provider's batch service, at half price", heading=PACE)
-    batch_requests: values.Location | None = setting(
-        None, "Write the requests in OpenAI's batch format, and stop", heading=PACE, metavar="FILE"
-    )
-    batch_results: values.Location | None = setting(
-        None, "Read the replies from a batch output file", heading=PACE, metavar="FILE"
-    )
-    shard: values.Shard | None = setting(
-        None, "Ask only the I-th of N shares of the trials", heading=PACE, metavar="I/N"
-    )
+    batch_results: values.Location | None = _pace(None, "Read the replies from a batch output file", metavar="FILE")
+    shard: values.Shard | None = _pace(None, "Ask only the I-th of N shares of the trials", metavar="I/N")
 
-    max_cost: values.Dollars | None = setting(None, "A hard cap on the whole run's cost", heading=BUDGET, metavar="USD")
-    max_input_tokens: values.Size | None = setting(
-        None, "A hard cap on the whole run's input tokens", heading=BUDGET, metavar="N"
-    )
-    price: values.Price | None = setting(
-        None, "USD a million tokens. Cache read and write may follow", heading=BUDGET, metavar="IN,OUT"
+    max_cost: values.Dollars | None = _budget(None, "A hard cap on the whole run's cost", metavar="USD")
+    max_input_tokens: values.Size | None = _budget(None, "A hard cap on the whole run's input tokens", metavar="N")
+    price: values.Price | None = _budget(
+        None, "USD a million tokens. Cache read and write may follow", metavar="IN,OUT"
     )
 
     out: values.Location | None = setting(

@@ -11,8 +11,7 @@ import math
 
 import numpy as np
 
-from harness.stats import curves
-from harness.stats.curves import Array
+from harness.stats.curves import Array, free_ends
 from harness.stats.intervals import Z
 from harness.stats.likelihood import deviance
 
@@ -46,7 +45,7 @@ def likely_trials_for_tau(planned: Array, depths: Array, hits: Array, trials: Ar
 
 def _shares(depths: Array, tau: float) -> Array:
     """Recall is a mean of the floor, the start and the end. These are their weights at each depth."""
-    return np.column_stack([curves.free_ends(depths, tau, *level) for level in np.eye(3)])
+    return np.column_stack([free_ends(depths, tau, *level) for level in np.eye(3)])
 
 
 def _best_levels(depths: Array, hits: Array, trials: Array, tau: float, has_free_ends: bool) -> Array:

@@ -107,9 +107,8 @@ class Likelihood:
         scale, least = self._scale(start), self._deviances.min() - 1
         steepness = max(1e-3, float(np.linalg.norm(_with_slope(value, start)[1] / scale)))
         # The root makes the constraint close to linear, which is what the solver assumes.
-        room = _rescaled(
-            lambda x: np.sqrt(allowed - least) - np.sqrt(np.maximum(self._deviance(x) - least, 0.1)), scale
-        )
+        reach = np.sqrt(allowed - least)
+        room = _rescaled(lambda x: reach - np.sqrt(np.maximum(self._deviance(x) - least, 0.1)), scale)
         within: Any = {"type": "ineq", "fun": lambda y: room(y)[0], "jac": lambda y: room(y)[1]}
         reached = [start * scale]
         result = minimize(

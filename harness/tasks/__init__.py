@@ -6,9 +6,8 @@ from harness.client.count_scale import CountScale
 from harness.core.errors import InputError
 from harness.core.trial import REFERENCES, Message, Point, Trial, Truth
 from harness.inputs.tokens import Tokenizer, load_tokenizer
-from harness.spec import Spec, catalogue
-from harness.spec.spec import known_options
-from harness.store.manifest import Manifest, StoredScale
+from harness.spec import Spec, catalogue, known_options
+from harness.store import Manifest, StoredScale
 from harness.tasks.base import Task
 from harness.tasks.draw import Draw
 from harness.tasks.planted import Decoy, PlantedTask, Puzzle

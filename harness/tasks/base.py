@@ -13,8 +13,8 @@ from harness.core.headings import DOCUMENTS, GRID, PROMPT, TASKS
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Message, Point, Span, Trial, Unit
 from harness.inputs.tokens import Tokenizer
 from harness.spec import Part, Role, Spec, catalogue, option, setting, values
-from harness.store.manifest import PublishedSet, TaskTraits
-from harness.store.progress import Progress
+from harness.store import Progress, TaskTraits
+from harness.store.manifest import PublishedSet
 from harness.tasks.placement import Frame
 from haystacks.documents import Inventory
 
@@ -106,7 +106,7 @@ class Task(Part, ABC):
 
     def grid_in_prompts(self) -> dict[str, Any]:
         """Give the options of the grid on which each single prompt depends, if any does."""
-        return {}
+        return {"depths": list(self.spec.depths)} if self.spec.pack else {}
 
     def traits(self) -> TaskTraits:
         return TaskTraits(**{name: getattr(self, name) for name in TaskTraits.model_fields})
@@ -225,9 +225,7 @@ class Packing(Part.Options):
 class AtPositions(Part.Options):
     """The option of the tasks whose places can be given as indices."""
 
-    positions: values.Positions | None = setting(
-        None, "Indices from 0, in place of depths", heading=GRID, metavar="LIST"
-    )
+    positions: values.Positions | None = setting(None, "Indices from 0, for the depths", heading=GRID, metavar="LIST")
 
 
 class InPairs(AtPositions):

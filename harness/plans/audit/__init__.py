@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from harness.core.record import Fraction, Natural
-from harness.store.manifest import Stored
+from harness.store import Stored
 
 ALONE = "alone"
 REPEAT, CACHED, LOADED, CANCELLED = STRAINS = ("repeat", "cached", "loaded", "cancelled")

@@ -9,7 +9,7 @@ from scipy.stats import fisher_exact
 from harness.plans.audit import ALONE, BACKGROUND_OF, CACHED, CANCELLED, LOADED
 from harness.results.source import Source, cached_share
 from harness.stats.intervals import wilson, z_for
-from harness.store.learned import Attempts
+from harness.store import Attempts
 
 _CACHED_SHARE_OF_A_WARM_PROMPT = 0.1
 _TIME_OF_A_WARM_PROMPT = 0.85  # At most this share of a cold one's.

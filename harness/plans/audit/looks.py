@@ -9,7 +9,7 @@ from harness.core.trial import Point
 from harness.plans.audit import ALONE, AuditState
 from harness.stats.curves import Array
 from harness.stats.sequential import Counts, Criteria, SequentialTest, unbroken_items
-from harness.store.progress import Entry
+from harness.store import Entry
 
 _FALSE_FAULT = 0.03  # The chance of one, which the conditions share.
 _ITEMS_A_LOOK = 5  # Enough for a round to keep a server loaded.

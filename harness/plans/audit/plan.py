@@ -11,8 +11,7 @@ from harness.core.trial import Point
 from harness.plans.audit import ALONE, STRAINS, AuditState
 from harness.runner.plan import Plan, Round, Sender
 from harness.spec import Spec, setting, values
-from harness.store.manifest import Conclusion, PlanTraits
-from harness.store.progress import Progress
+from harness.store import Conclusion, PlanTraits, Progress
 from harness.tasks import Task
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from harness.core.record import Fraction
-from harness.store.manifest import PlannedCell, Stored
+from harness.store import PlannedCell, Stored
 
 
 class GateState(Stored):

@@ -9,8 +9,7 @@ from harness.core.trial import REFERENCES, Point
 from harness.plans.gate import GateState
 from harness.runner.plan import Plan, Round
 from harness.spec import Spec
-from harness.store.manifest import Conclusion, PlannedCell
-from harness.store.progress import Progress
+from harness.store import Conclusion, PlannedCell, Progress
 from harness.tasks import Task
 
 if TYPE_CHECKING:

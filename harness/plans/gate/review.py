@@ -21,9 +21,7 @@ from harness.stats.boundaries import looks_up_to
 from harness.stats.curves import Array
 from harness.stats.projections import due_to_settle, likely_due
 from harness.stats.sequential import Counts, SequentialTest, unbroken_items
-from harness.store.manifest import Manifest
-from harness.store.progress import Progress
-from harness.store.spending import Total
+from harness.store import Manifest, Progress, Total
 
 _MOST_ITEMS_TO_PASS = 100_000
 _ROOM_IN_A_CAP = 1.25

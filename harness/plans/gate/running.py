@@ -22,17 +22,13 @@ from harness.results.phrases import count
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import Forecast, inputs_of, make_forecast, total_of_forecasts
 from harness.runner.measuring import follow_the_plan, located, progress_so_far
-from harness.runner.observer import Observer, Relay
 from harness.runner.resuming import changed_prompt, why_it_changed
-from harness.runner.run import Run
+from harness.runner.run import Observer, Relay, Run
 from harness.runner.scoring import switch_scorer
 from harness.runner.session import Session
 from harness.runner.study import names_of, placed_in_a_study
 from harness.spec import Spec
-from harness.store.folder import RunFolder
-from harness.store.manifest import OF_THE_PROMPTS, Manifest
-from harness.store.progress import Progress
-from harness.store.spending import Total
+from harness.store import OF_THE_PROMPTS, Manifest, Progress, RunFolder, Total
 
 LARGE_DROP = 0.2
 _TIMES_THE_TRIALS = 3
@@ -248,7 +244,7 @@ def _in_all(forecasts: list[Forecast]) -> Forecast:
 
 
 def _spent_by(sessions: Sequence[Session]) -> Total:
-    return Total.of(session.spent() for session in sessions)
+    return Total.of(session.spending.total for session in sessions)
 
 
 @spoiler

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from harness.store.manifest import Stored
+from harness.store import Stored
 
 
 class SearchRange(Stored):

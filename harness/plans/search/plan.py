@@ -16,8 +16,7 @@ from harness.core.trial import Point
 from harness.plans.search import SearchRange
 from harness.runner.plan import Plan, Round
 from harness.spec import Spec, setting, values
-from harness.store.manifest import Conclusion
-from harness.store.progress import Entry, Progress, length_ceiling
+from harness.store import Conclusion, Entry, Progress, length_ceiling
 from harness.tasks import Task
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ class Search(Plan):
         max_length: values.Length | None = setting(None, "The longest length to try", metavar="N")
         min_length: values.Length = setting(1000, "The shortest length, against which others are judged", metavar="N")
         precision: values.Share = setting(
-            0.15, "Stop when the interval is within this share of its centre", metavar="P"
+            0.15, "Stop once the interval is within this share of its centre", metavar="P"
         )
 
     options: Options

@@ -19,7 +19,7 @@ from harness.results.source import Reading, Source
 from harness.stats.falling import Dip, find_dip
 from harness.stats.intervals import Band, Estimate, Interval
 from harness.stats.posterior import Posterior, candidate_lengths, posterior_for
-from harness.store.progress import length_ceiling
+from harness.store import length_ceiling
 
 _FEWEST_FOR_A_LOWER_BOUND = 10
 

@@ -14,8 +14,7 @@ from harness.providers.base import Failure, Kind, Server
 from harness.providers.checkpoint import Checkpoint
 from harness.providers.transformers import cures
 from harness.providers.transformers.prompt import Prompt, answer_in
-from harness.spec import Spec, option
-from harness.spec.options import OptionSet
+from harness.spec import OptionSet, Spec, option
 
 if TYPE_CHECKING:
     from harness.providers.transformers.engine import Engine
@@ -35,15 +34,12 @@ class Transformers(Checkpoint):
     """The provider of `transformers:`."""
 
     class Options(Checkpoint.Options):
-        attention: bool = option(False, "Record how much attention each part of the prompt gets", heading=INSIDE)
-        cure: Literal["attention-sort", "calibrate"] | None = option(
-            None, "Answer with a published cure for the U-curve", heading=INSIDE
-        )
-        sort_rounds: int | None = option(
-            None, "How often attention-sort sorts: once", heading=INSIDE, metavar="N", ge=1, le=100
-        )
+        attention: bool = option(False, "Record how much attention each part of the prompt gets")
+        cure: Literal["attention-sort", "calibrate"] | None = option(None, "Apply a published cure for the U-curve")
+        sort_rounds: int | None = option(None, "How often attention-sort sorts: once", metavar="N", ge=1, le=100)
 
     options: Options
+    usual_heading = INSIDE
     _engine: "Engine"
 
     def __init__(self, name: str, spec: Spec) -> None:

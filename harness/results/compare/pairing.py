@@ -15,7 +15,7 @@ from harness.results.caveats import served_names
 from harness.results.compare.slices import PLACE, by_arm
 from harness.results.source import Source, plain_rows
 from harness.spec import Role
-from harness.store.manifest import OF_THE_PROMPTS
+from harness.store import OF_THE_PROMPTS
 
 
 @dataclass(frozen=True)

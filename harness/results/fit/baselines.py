@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from harness.core.finding import answer
 from harness.core.trial import CLOSED_BOOK, ORACLE
-from harness.results import phrases
-from harness.results.phrases import percent
+from harness.results.phrases import percent, points
 from harness.results.source import Source, plain_rows
 from harness.stats.clustering import mean_accuracy
 from harness.stats.intervals import Interval
@@ -65,7 +64,7 @@ def against_closed_book(source: Source) -> Interval | None:
 @answer
 def middle_against_closed_book(lead: Interval) -> str:
     """Say whether evidence in the middle does worse than having no documents."""
-    difference = f"the difference is {phrases.points(lead)} points"
+    difference = f"the difference is {points(lead)} points"
     if lead.low <= 0 <= lead.high:
         return f"These trials cannot tell the middle from closed-book accuracy: {difference}."
     side = "falls below" if lead.estimate < 0 else "does not fall below"

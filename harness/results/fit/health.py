@@ -8,13 +8,12 @@ import pandas as pd
 from harness.core.finding import Finding, Stage, in_order, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import COUNT_ONLY, REFERENCES, Point, is_covered
-from harness.results import caveats, phrases
-from harness.results.caveats import leak_caveats, remark, stopped_early
+from harness.results import phrases
+from harness.results.caveats import control_caveats, failure_caveats, leak_caveats, remark, reply_caveats, stopped_early
 from harness.results.source import GROUP, Source, by_length, cached_share
 from harness.spec import flag
 from harness.stats.intervals import Interval, wilson
-from harness.store.progress import Entry
-from harness.store.spending import Total
+from harness.store import Entry, Total
 
 
 @dataclass(frozen=True)
@@ -58,12 +57,12 @@ def caveats_of(source: Source, threshold: float | None) -> list[Finding]:
     """Give what spoils a source with one model, and the notes on it."""
     references = source.frame[source.frame["condition"].isin(REFERENCES)].dropna(subset="score")
     found = list(leak_caveats(source.manifest, source.entries)) if source.manifest else []
-    found += [*caveats.failure_caveats(source.failures), *source.reading.caveats(threshold)]
+    found += [*failure_caveats(source.failures), *source.reading.caveats(threshold)]
     found += [*_of_its_end(source), *_thin_lengths(source)]
-    found += caveats.control_caveats(source.manifest, _control_entries(references))
+    found += control_caveats(source.manifest, _control_entries(references))
     found += map(remark, source.remarks)
     if source.manifest:
-        found += caveats.reply_caveats(source.manifest, source.entries)
+        found += reply_caveats(source.manifest, source.entries)
     found += source.carried_caveats
     return in_order(found)
 

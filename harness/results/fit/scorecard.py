@@ -10,9 +10,8 @@ import pandas as pd
 
 from harness.core.finding import Finding, answer
 from harness.core.trial import is_covered
-from harness.results import phrases
 from harness.results.fit.curves import Level, Levels
-from harness.results.phrases import count, listed
+from harness.results.phrases import count, listed, out_of_a_hundred
 from harness.results.source import Source
 from harness.stats.effective import RULER_THRESHOLD, effective_length
 from harness.stats.intervals import Estimate, Interval, wilson
@@ -171,8 +170,8 @@ def _headline(
     if score.estimate is None:
         text = f"{name}: no score, since only {scored:,} of its {planned:,} rows were scored."
     else:
-        basis = f"a sample of {scored:,} of {rows:,} rows" if planned < rows else phrases.count(scored, "row")
-        text = f"{name}: {phrases.out_of_a_hundred(score)}, on {basis}, by {grader}."
+        basis = f"a sample of {scored:,} of {rows:,} rows" if planned < rows else count(scored, "row")
+        text = f"{name}: {out_of_a_hundred(score)}, on {basis}, by {grader}."
     if unscored and score_with_unscored_as_zero is not None:
         text += (
             f" With the {unscored:,} that could not be scored counted as 0, as most harnesses do, "

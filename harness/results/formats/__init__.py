@@ -9,7 +9,7 @@ from harness.results.formats.frames import open_frame, read_run
 from harness.results.formats.kamradt import PASS_MARK, read_kamradt
 from harness.results.formats.table import read_table
 from harness.results.source import Source
-from harness.store.folder import RunFolder, runs_in
+from harness.store import RunFolder, runs_in
 from haystacks.text import kind_of
 
 __all__ = ["open_frame", "open_source", "published_curves"]

@@ -8,10 +8,7 @@ from harness.core.errors import InputError
 from harness.core.record import Record
 from harness.core.trial import REFERENCES
 from harness.results.source import CELL, Source
-from harness.store import released
-from harness.store.folder import RunFolder
-from harness.store.progress import Entry
-from harness.store.spending import total_of
+from harness.store import Entry, RunFolder, released, total_of
 
 _NUMBERS = ("depth", "actual_depth", "score", "match_score")
 _USAGE = ("input_tokens", "output_tokens", "latency", "cost", "saved")

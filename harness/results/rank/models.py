@@ -118,37 +118,37 @@ class Ties(NamedTuple):
     pairs: list[Pair]
     are_all_paired: bool
 
+    @classmethod
+    def by_accuracy(cls, ranked: Sequence[OnSharedCells]) -> "Ties":
+        """Test each pair of models. The tests share the 5%, so that equal models are seldom told apart."""
+        pairs = list(combinations(range(len(ranked)), 2))
+        z = z_for(0.025 / max(1, len(pairs)))
+        tasks = _scores_by_prompt(ranked)
+        counts_once = {task: ranked[0].model.source_of(task).repeats_items for task in tasks}
+        tied, are_all_paired = [], True
+        for better, worse in pairs:
+            differences = {task: (scores[better] - scores[worse]).dropna() for task, scores in tasks.items()}
+            if all(map(len, differences.values())):
+                by_task = [_paired(values, counts_once[task]) for task, values in differences.items()]
+                lead = Paired.weighted_alike(by_task).interval(z)
+            else:
+                are_all_paired = False
+                lead = minus(ranked[better].evidence.interval(z), ranked[worse].evidence.interval(z))
+            if lead.low <= 0:
+                tied.append((better, worse))
+        return cls(tied, are_all_paired)
 
-def ties_by_accuracy(ranked: Sequence[OnSharedCells]) -> Ties:
-    """Test each pair of models. The tests share the 5%, so that equal models are seldom told apart."""
-    pairs = list(combinations(range(len(ranked)), 2))
-    z = z_for(0.025 / max(1, len(pairs)))
-    tasks = _scores_by_prompt(ranked)
-    counts_once = {task: ranked[0].model.source_of(task).repeats_items for task in tasks}
-    tied, are_all_paired = [], True
-    for better, worse in pairs:
-        differences = {task: (scores[better] - scores[worse]).dropna() for task, scores in tasks.items()}
-        if all(map(len, differences.values())):
-            by_task = [_paired(values, counts_once[task]) for task, values in differences.items()]
-            lead = Paired.weighted_alike(by_task).interval(z)
-        else:
-            are_all_paired = False
-            lead = minus(ranked[better].evidence.interval(z), ranked[worse].evidence.interval(z))
-        if lead.low <= 0:
-            tied.append((better, worse))
-    return Ties(tied, are_all_paired)
+    @classmethod
+    def by_difference(cls, difference: Estimate) -> "Ties":
+        """Say whether just two models are tied, from the interval that their comparison already has."""
+        is_tied = (difference.low or 0) <= 0 <= (difference.high or 0)
+        return cls([(0, 1)] if is_tied else [], True)
 
-
-def ties_by_difference(difference: Estimate) -> Ties:
-    """Say whether just two models are tied, from the interval that their comparison already has."""
-    is_tied = (difference.low or 0) <= 0 <= (difference.high or 0)
-    return Ties([(0, 1)] if is_tied else [], True)
-
-
-def ties_by_length(ranked: Sequence[Estimate]) -> Ties:
-    """Find the searches whose intervals overlap. They ask different trials, so they cannot be paired."""
-    pairs = combinations(range(len(ranked)), 2)
-    return Ties([(a, b) for a, b in pairs if (ranked[a].low or 0) < (ranked[b].high or math.inf)], True)
+    @classmethod
+    def by_length(cls, ranked: Sequence[Estimate]) -> "Ties":
+        """Find the searches whose intervals overlap. They ask different trials, so they cannot be paired."""
+        pairs = combinations(range(len(ranked)), 2)
+        return cls([(a, b) for a, b in pairs if (ranked[a].low or 0) < (ranked[b].high or math.inf)], True)
 
 
 def _paired(differences: pd.Series, item_counts_once: bool) -> Paired:

@@ -22,16 +22,7 @@ from harness.results.compare.comparison import Comparison, compare_sources
 from harness.results.fit.fit import Fit
 from harness.results.fit.next_step import to_finish, to_read_the_failures
 from harness.results.phrases import count, listed, percent
-from harness.results.rank.models import (
-    RANKED_CELL,
-    OnSharedCells,
-    RankedModel,
-    Ties,
-    models_of,
-    ties_by_accuracy,
-    ties_by_difference,
-    ties_by_length,
-)
+from harness.results.rank.models import RANKED_CELL, OnSharedCells, RankedModel, Ties, models_of
 from harness.results.rank.standing import Standing, ranking_table, standing_of_a_search, standing_on_shared_cells
 from harness.results.source import origins_of, plain_rows
 from harness.stats.effective import RULER_THRESHOLD
@@ -112,7 +103,7 @@ def _by_accuracy(models: list[RankedModel], threshold: float, comparison: Compar
         results.append(OnSharedCells(model, trials, model.evidence(trials)))
     results.sort(key=lambda result: (-round(result.evidence.accuracy, 9), not result.model.is_complete))
     is_sequential = comparison is not None and comparison.sequential and len(results) == 2
-    ties = ties_by_difference(comparison.difference) if comparison and is_sequential else ties_by_accuracy(results)
+    ties = Ties.by_difference(comparison.difference) if comparison and is_sequential else Ties.by_accuracy(results)
     rows = [standing_on_shared_cells(result, threshold) for result in results]
     rows = _with_ranks(rows, [round(result.evidence.accuracy, 9) for result in results], ties)
 
@@ -140,7 +131,7 @@ def _by_length(models: list[RankedModel], threshold: float) -> _Order:
         return _Order([], [_units_differ()])
     rows.sort(key=lambda row: -(row.effective_length.estimate or 0))
     lengths = [row.effective_length for row in rows]
-    rows = _with_ranks(rows, [length.estimate or 0 for length in lengths], ties_by_length(lengths))
+    rows = _with_ranks(rows, [length.estimate or 0 for length in lengths], Ties.by_length(lengths))
     best = rows[0]
     if best.effective_length.estimate is None:
         return _Order(rows, [_none_reaches_the_threshold(threshold)])

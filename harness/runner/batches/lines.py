@@ -11,13 +11,13 @@ from harness.client.client import Effort
 from harness.core.errors import InputError, MeasurementError
 from harness.core.trial import Point, Reply, Trial
 from harness.inputs.rows import json_objects
-from harness.providers.base import Failure
+from harness.providers import Failure
 from harness.providers.batch_services import BatchService, Results, openai_result, read_results, whole_rows
 from harness.providers.wire import Json
 from harness.runner.asker import Asker
 from harness.runner.schedule import cache_marks, marked
+from harness.store import Charge
 from harness.store.lines import writing_to
-from harness.store.spending import Charge
 from haystacks.text import read_text, reading
 
 _OUR_REQUEST = re.compile(rb'\{"custom_id": "[0-9a-f]{32}", "method": "POST"')
@@ -42,7 +42,7 @@ class BatchRequests:
 
     async def of(self, families: Iterable[list[Point]]) -> AsyncIterator[Request]:
         """Give the request of each open trial that fits the window."""
-        asker, build = self._asker, self._asker.experiment.build
+        asker, build = self._asker, self._asker.build
         for family in asker.ledger.outstanding(families):
             # A batch's requests run in no set order, so only a haystack that all of them share is worth caching.
             is_worth_caching = self._provider.marks_cache and asker.experiment.spec.pack
@@ -145,7 +145,7 @@ class BatchFiles:
         answered = 0
         for point in (point for family in asker.ledger.outstanding(families) for point in family):
             window = asker.window_for(point)
-            trial = window.with_output_cap(asker.experiment.build(point))
+            trial = window.with_output_cap(asker.build(point))
             response = self._requests.result_for(trial, results)
             if response is not None:
                 # Named after its content, so that reading a file twice does not bill it twice.

@@ -19,7 +19,8 @@ from harness.client.client import Effort
 from harness.client.pricing import BATCH_RATE
 from harness.core.errors import MeasurementError, log
 from harness.core.trial import Point, Reply, Trial
-from harness.providers.base import CURED_BY_WAITING, Failure, Kind
+from harness.providers import Failure, Kind
+from harness.providers.base import CURED_BY_WAITING
 from harness.providers.batch_services import BatchService, EndedBatch, is_queue_full, queue_limit
 from harness.runner.asker import Asker
 from harness.runner.batches.lines import BatchRequests, Request
@@ -143,7 +144,7 @@ class Batches:
     async def _answers(self, batch_id: str, submission: Submission) -> bool:
         """Whether a batch of the right age and size is this one, which shows only when it has ended."""
         results = (await self._wait_for(batch_id)).results
-        trials = map(self._asker.experiment.build, submission.points)
+        trials = map(self._asker.build, submission.points)
         return any(self._requests.result_for(trial, results) is not None for trial in trials)
 
     def _remember(self, submission: Submission, batch_id: str) -> None:
@@ -189,14 +190,14 @@ class Batches:
         return self._requests.settle(trial, ended.otherwise if response is None else response, attempt)
 
     def _as_submitted(self, point: Point, submission: Submission) -> Trial:
-        trial = self._asker.window_for(point).with_output_cap(self._asker.experiment.build(point))
+        trial = self._asker.window_for(point).with_output_cap(self._asker.build(point))
         return replace(trial, max_output_tokens=min(trial.max_output_tokens, submission.output_cap))
 
     def _shrink_queue(self, submission: Submission, failure: Failure) -> bool:
         """Whether the batch was too large for the account's queue, and can go again in smaller parts."""
         if not is_queue_full(failure) or len(submission.points) < 2:
             return False
-        sizes = (self._knowledge.most_tokens(self._asker.experiment.build(point)) for point in submission.points)
+        sizes = (self._knowledge.most_tokens(self._asker.build(point)) for point in submission.points)
         tokens = sum(sizes)
         stated = queue_limit(failure) or tokens
         # A batch within the stated limit was crowded out by others.

@@ -13,7 +13,7 @@ from harness.core.trial import ORACLE, Point
 from harness.inputs.tokens import Tokenizer
 from harness.spec import Role, Spec, catalogue, option, setting, values
 from harness.spec.common import DEFAULT_LENGTHS
-from harness.store.progress import Progress
+from harness.store import Progress
 from harness.tasks.documents import sizing
 from harness.tasks.documents.base import DocumentTask
 from harness.tasks.documents.evidence import Corpus, count_words
@@ -34,17 +34,16 @@ class QuestionAnswering(DocumentTask):
 
     class Options(DocumentTask.Options):
         questions: values.Location | None = option(
-            None, "Excel, CSV or JSON with questions and answers", role=Role.FILE, heading=DOCUMENTS, metavar="FILE"
+            None, "Excel, CSV or JSON with questions and answers", role=Role.FILE, metavar="FILE"
         )
-        corpus: values.Location | None = option(
-            None, "Your documents: a file or a folder", role=Role.FILE, heading=DOCUMENTS, metavar="PATH"
-        )
+        corpus: values.Location | None = option(None, "A file or folder of documents", role=Role.FILE, metavar="PATH")
         min_oracle: values.ShareOrZero = setting(
-            0.1, "Stop if fewer questions than this are answered from their evidence", heading=DOCUMENTS, metavar="P"
+            0.1, "Stop if fewer questions than this are answered from their evidence", metavar="P"
         )
 
     options: Options
     name = "qa"
+    usual_heading = DOCUMENTS
     default_documents: ClassVar[tuple[int, ...]] = (10, 20)
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:

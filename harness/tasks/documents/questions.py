@@ -79,9 +79,8 @@ def _rows(path: Path, encoding: str | None, needed: Collection[str]) -> list[Pla
     holds_lists = not names.keys() & columns.COLUMNS["question"].usual or "reference_contexts" in aliases
     tidy = []
     for place, row in rows:
-        cells = renamed(
-            {name: value for name, value in row.items() if name in aliases or name not in columns.COLUMNS}, aliases
-        )
+        used = {name: value for name, value in row.items() if name in aliases or name not in columns.COLUMNS}
+        cells = renamed(used, aliases)
         if holds_lists and isinstance(cells.get("passage"), str):
             cells["passage"] = columns.as_written(cells["passage"])
         tidy.append(PlacedRow(place, cells))

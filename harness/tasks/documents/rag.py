@@ -5,7 +5,6 @@ from functools import lru_cache
 from itertools import islice
 
 from harness.core.errors import InputError
-from harness.core.headings import DOCUMENTS
 from harness.core.trial import COMPRESSED, RERANKED, SHUFFLED, Point
 from harness.inputs.plugins import load_callable
 from harness.inputs.tokens import Tokenizer
@@ -21,17 +20,13 @@ class Retrieval(QuestionAnswering):
     """The task `rag`, whose conditions are arrangements of the retrieved passages."""
 
     class Options(QuestionAnswering.Options):
-        reranker: str | None = option(
-            None, "Scores passages for a question", heading=DOCUMENTS, metavar="MODULE:FUNCTION"
-        )
-        keep: int = option(3, "Passages that the reranker keeps", heading=DOCUMENTS, metavar="N", ge=1)
-        compress: bool = setting(False, "Also try the passages cut down to their best sentences", heading=DOCUMENTS)
+        reranker: str | None = option(None, "Scores passages for a question", metavar="MODULE:FUNCTION")
+        keep: int = option(3, "Passages that the reranker keeps", metavar="N", ge=1)
+        compress: bool = setting(False, "Also try the passages cut down to their best sentences")
         keep_tokens: values.Size | None = option(
-            None, "Tokens that compression keeps: a quarter of the passages'", heading=DOCUMENTS, metavar="N", ge=1
+            None, "Tokens that compression keeps: a quarter of the passages'", metavar="N", ge=1
         )
-        compressor: str | None = option(
-            None, "Cuts passages down for a question", heading=DOCUMENTS, metavar="MODULE:FUNCTION"
-        )
+        compressor: str | None = option(None, "Cuts passages down for a question", metavar="MODULE:FUNCTION")
 
     options: Options
     name = "rag"

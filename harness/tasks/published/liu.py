@@ -51,6 +51,7 @@ class LiuTask(Task):
     def remarks(self) -> list[str]:
         spec, cap = self.spec, self.spec.max_output_tokens or OUTPUT_TOKENS
         altered = ", ".join(name.rpartition("/")[2] for name in self.files.altered)
+        has_even_positions = self.unit == "pairs" and not spec.positions and tuple(self.lengths) != (140,)
         differences = {
             f"fewer questions, {self.items:,} of {self.paper_items:,}": self.items < self.paper_items,
             f"an output cap of {cap:,} tokens, not {OUTPUT_TOKENS}": cap != OUTPUT_TOKENS,
@@ -61,9 +62,7 @@ class LiuTask(Task):
             f"the decoding settings {spec.param}": spec.param,
             "positions of your own choice": spec.positions,
             "the distractors are shuffled by ucurve's seed, not by the authors'": spec.shuffle_distractors,
-            "five even positions, as the authors publish theirs for 140 pairs only": (
-                self.unit == "pairs" and not spec.positions and tuple(self.lengths) != (140,)
-            ),
+            "five even positions, as the authors publish theirs for 140 pairs only": has_even_positions,
         }
         return [f"Differs from the paper: {difference}." for difference, applies in differences.items() if applies]
 

@@ -19,7 +19,8 @@ from harness.inputs.rows import LARGE_FILE_KINDS
 from harness.inputs.source_files import files_digest
 from harness.inputs.tokens import SHIPPED_TOKENIZER, Tokenizer, load_tokenizer
 from harness.spec import Spec
-from harness.store.manifest import PlannedCell, PublishedSet
+from harness.store import PlannedCell
+from harness.store.manifest import PublishedSet
 from harness.tasks.base import CONTROL_FILLER_TOKENS, FromData, Task
 from harness.tasks.published.row_store import Example, Listing, listings_of
 from haystacks.text import kind_of, reading

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 from uuid import UUID
 
 from harness.core.errors import InputError
@@ -57,9 +57,6 @@ class KeyValue(Task):
         self.possible_values = 10 * NUMBERS if self.options.kv_format == "short" else 2.0**122
         self._piece = lru_cache(maxsize=1 << 13)(tokenizer.piece)
         self._object = lru_cache(maxsize=32)(self._draw_object)
-
-    def grid_in_prompts(self) -> dict[str, Any]:
-        return {"depths": list(self.spec.depths)} if self.options.pack else {}
 
     def check(self) -> None:
         if self.unit == "tokens":

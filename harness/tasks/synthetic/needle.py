@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from harness.core.errors import InputError
 from harness.core.headings import PROMPT
@@ -37,20 +36,17 @@ class Needle(PlantedTask):
 
     class Options(PlantedTask.Options, Packing):
         needle: values.Text | None = option(
-            None, "Your own needle, with {key} and {value}", role=Role.WORDING, heading=PROMPT, metavar="TEXT"
+            None, "Your own needle, with {key} and {value}", role=Role.WORDING, metavar="TEXT"
         )
-        question: values.Text | None = option(
-            None, "Your own question, with {key}", role=Role.WORDING, heading=PROMPT, metavar="TEXT"
-        )
-        answer: values.Text | None = option(
-            None, "The answer to a needle that has no {value}", heading=PROMPT, metavar="TEXT"
-        )
+        question: values.Text | None = option(None, "Your own question, with {key}", role=Role.WORDING, metavar="TEXT")
+        answer: values.Text | None = option(None, "The answer to a needle that has no {value}", metavar="TEXT")
         needles: values.Location | None = option(
-            None, "JSONL or CSV with needle, question and answers", role=Role.FILE, heading=PROMPT, metavar="FILE"
+            None, "JSONL or CSV with needle, question and answers", role=Role.FILE, metavar="FILE"
         )
 
     options: Options
     name = "needle"
+    usual_heading = PROMPT
     harder = "paraphrase"
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
@@ -80,9 +76,6 @@ class Needle(PlantedTask):
     @property
     def variants(self) -> dict[str, bool]:
         return {"packed": self.options.pack, **super().variants}
-
-    def grid_in_prompts(self) -> dict[str, Any]:
-        return {"depths": list(self.spec.depths)} if self.options.pack else {}
 
     def puzzle(self, draw: Draw, item: int) -> Puzzle:
         needle, question, answers = self._templates[item % len(self._templates)]
