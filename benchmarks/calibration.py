@@ -94,14 +94,14 @@ GATE_CASES = {
 
 def gate_rate(case, correlation, runs):
     """The two runs share their items' difficulty, and nothing else."""
-    manifest = Manifest(spec={}, fingerprint={}, digests={}, preflight={"output_cap": 1})
+    manifest = Manifest(spec={"model": "m"}, fingerprint={}, digests={}, preflight={"output_cap": 1})
     labels = {"model": "m", "task": "t", "condition": None, "unit": "tokens", "outcome": None}
     verdicts = []
     for seed in range(runs):
         rng = np.random.default_rng(seed)
         difficulty = rng.normal(size=case.items)
         frames = [simulate(rng, accuracy, difficulty, correlation) for accuracy in (case.base, case.base - case.drop)]
-        sources = [Source("", f.assign(id="", prompt_sha256="", served_model=None, **labels), manifest) for f in frames]
+        sources = [Source("", f.assign(id="", prompt_sha256="", expected="", **labels), manifest) for f in frames]
         verdicts.append(compare_sources(*sources).verdict)
     return verdicts.count(case.verdict) / runs
 

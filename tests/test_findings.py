@@ -92,9 +92,9 @@ def check_the_findings(run):
         if found.kind == "no_misses":
             assert scored.loc[scored["length"] <= found.evidence["longest"], "score"].min() == 1
             assert not seen & OF_MISSES
-        if found.kind == "relative_effective_length" and not fit.source.search:
+        if found.kind == "relative_effective_length" and not fit.source.reading.picks_its_lengths:
             assert found.evidence["base"].estimate >= 0.1
-        if found.kind in ("effective_length", "relative_effective_length") and not fit.source.search:
+        if found.kind in ("effective_length", "relative_effective_length") and not fit.source.reading.picks_its_lengths:
             assert set(coverage.index[coverage.index <= found.evidence["reach"].estimate]) <= with_a_verdict
 
 

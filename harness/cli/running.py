@@ -59,9 +59,10 @@ def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | Non
         print_review(console, fit.as_text(details=switches.details))
         if not switches.no_report:
             say(console, f"Report: {harness.write_report(fit, out=run)}")
-            document |= fit.to_dict() if switches.as_json else {}
-        if has_its_own_review:
-            document |= fit.review.to_dict()
+        if switches.as_json:
+            own = fit.review.to_dict() if has_its_own_review else {}
+            as_fit_prints = {} if switches.no_report else fit.to_dict()
+            document |= as_fit_prints | own if fit.review.verdict else own | as_fit_prints
     deciding = _decide(run, reviews, least_accuracy)
     if switches.as_json:
         print_json(document | deciding.verdict_to_dict() | {"complete": run.complete})

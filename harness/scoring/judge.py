@@ -58,7 +58,9 @@ class Judge(Scorer):
     class Options(Scorer.Options):
         judge: str | None = option(None, "The model that judges, named as for --model", metavar="MODEL")
         judge_base_url: values.Address | None = option(None, "The judge's server", metavar="URL")
-        judge_api_key_env: values.Variable | None = setting(None, "The variable with the judge's key", metavar="NAME")
+        judge_api_key_env: values.Variable | None = setting(
+            None, "The environment variable with the judge's key", metavar="NAME"
+        )
         judge_price: values.Price | None = setting(None, "The judge's price, as for --price", metavar="IN,OUT")
         judge_max_output_tokens: values.Size | None = setting(
             None, "The cap on a verdict, thinking included", metavar="N", ge=1

@@ -225,7 +225,9 @@ class Packing(Part.Options):
 class AtPositions(Part.Options):
     """The option of the tasks whose places can be given as indices."""
 
-    positions: values.Positions | None = setting(None, "Indices from 0, for the depths", heading=GRID, metavar="LIST")
+    positions: values.Positions | None = setting(
+        None, "Indices from 0, in place of depths", heading=GRID, metavar="LIST"
+    )
 
 
 class InPairs(AtPositions):

@@ -62,7 +62,9 @@ class PlantedTask(Task):
             is_path=lambda name: name not in _GENERATED,
             min_length=1,
         )
-        decoys: int | None = option(None, "Look-alikes with wrong values", heading=PROMPT, metavar="N", ge=0, le=1000)
+        decoys: int | None = option(
+            None, "Look-alike needles with wrong values", heading=PROMPT, metavar="N", ge=0, le=1000
+        )
 
     options: Options
     instruction = "Read the text, then answer the question that follows it. Give only the answer."

@@ -20,7 +20,8 @@ ADDRESS = f"https://raw.githubusercontent.com/nelson-liu/lost-in-the-middle/{COM
 
 
 @cache
-def _checksums() -> dict[str, str]:
+def checksums() -> dict[str, str]:
+    """Give the hash of each of the authors' files, by its name."""
     return dict(json.loads((files("harness") / "data/liu-checksums.json").read_bytes()))
 
 
@@ -40,7 +41,7 @@ class LiuFiles:
     @property
     def altered(self) -> list[str]:
         """The files read so far that are not the authors' own."""
-        return [name for name, digest in self._digests.items() if digest != _checksums().get(name)]
+        return [name for name, digest in self._digests.items() if digest != checksums().get(name)]
 
     def template(self, name: str) -> str:
         name = f"src/lost_in_the_middle/prompts/{name}.prompt"
@@ -56,15 +57,15 @@ class LiuFiles:
             yield from map(json.loads, islice(filter(bytes.strip, lines), limit))
 
     def _path(self, name: str) -> Path:
-        if not ((self._clone / name).is_file() if self._clone else name in _checksums()):
+        if not ((self._clone / name).is_file() if self._clone else name in checksums()):
             where = self._clone or "Liu et al.'s repository"
             raise InputError(f"{where} has no {name}. Check --data, and the number of documents or pairs.")
         if self._clone:
             return self._clone / name
         path = cache_path("liu", COMMIT, name)
-        if not path.exists() or _blob_hash(path.read_bytes()) != _checksums()[name]:
+        if not path.exists() or _blob_hash(path.read_bytes()) != checksums()[name]:
             data = _download(f"{self._address}/{name}")
-            if _blob_hash(data) != _checksums()[name]:
+            if _blob_hash(data) != checksums()[name]:
                 raise MeasurementError(f"{self._address}/{name} does not have the published checksum. Use --data DIR.")
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(f".{os.getpid()}.part")
