@@ -2,8 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -22,6 +24,8 @@ MAX_WAIT_SECONDS = 900
 OUTAGE_SECONDS = 120.0
 FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
+Result = Reply | Failure
+Patience = Callable[[RetryCallState], bool]
 
 
 class Pacer:
@@ -102,22 +106,34 @@ class ModelClient:
         self._stopped = self._stopped or cause
         self._stopping.set()
 
-    async def ask(self, trial: Trial, effort: Effort | None = None) -> Reply | Failure:
+    async def ask(self, trial: Trial, effort: Effort | None = None) -> Result:
         """Give a trial's reply, or its last failure. Raises MeasurementError if the whole run must stop."""
-        retrying = AsyncRetrying(
-            retry=retry_if_result(lambda result: isinstance(result, Failure) and result.kind in WORTH_RETRYING),
-            stop=self._new_patience(),
-            wait=wait_random_exponential(FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS),
-            sleep=self._pause,
-            retry_error_callback=_last_result,
-        )
+        attempt = partial(self._attempt, trial, effort or Effort())
+        has_run_out = self._new_patience()
         try:
-            return await retrying(self._attempt, trial, effort or Effort())
+            result = await attempt()
+            # Most requests succeed at once, and tenacity would add a twentieth to their CPU.
+            return await self._retry(result, attempt, has_run_out) if _is_worth_retrying(result) else result
         except MeasurementError as error:
             self.stop(error)
             raise
 
-    def _new_patience(self) -> Callable[[RetryCallState], bool]:
+    async def _retry(self, result: Result, attempt: Callable[[], Awaitable[Result]], stop: Patience) -> Result:
+        """Go on from a first attempt that has failed."""
+        retrying = AsyncRetrying(
+            retry=retry_if_result(_is_worth_retrying),
+            stop=stop,
+            wait=wait_random_exponential(FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS),
+            sleep=self._pause,
+            retry_error_callback=_last_result,
+        )
+        async for turn in retrying:
+            if turn.retry_state.attempt_number > 1:
+                result = await attempt()
+            turn.retry_state.set_result(result)
+        return result
+
+    def _new_patience(self) -> Patience:
         """Give the rule that says when to give up on one request."""
         retries_left = self.provider.spec.retries
         successes = self._successes
@@ -145,12 +161,10 @@ class ModelClient:
         return is_outage and monotonic() - (self._outage_began or 0) < OUTAGE_SECONDS
 
     async def _pause(self, seconds: float) -> None:
-        try:
+        with suppress(TimeoutError):
             await asyncio.wait_for(self._stopping.wait(), seconds)
-        except TimeoutError:
-            return
 
-    async def _attempt(self, trial: Trial, effort: Effort) -> Reply | Failure:
+    async def _attempt(self, trial: Trial, effort: Effort) -> Result:
         if trial.stays_cold and effort.attempts:
             trial = trial.with_tag(new_tag())
         account, budget = self.account, self.account.budget
@@ -201,6 +215,10 @@ class ModelClient:
         if failure.kind in CURED_BY_WAITING:
             self._outage_began = self._outage_began or monotonic()
         self._pacer.failed(failure, turn)
+
+
+def _is_worth_retrying(result: Result) -> bool:
+    return isinstance(result, Failure) and result.kind in WORTH_RETRYING
 
 
 def _last_result(state: RetryCallState) -> Any:

@@ -70,8 +70,7 @@ class ServerKnowledge:
         has_failed = kind in WORTH_RETRYING
         this_one = Attempts(1, in_flight > 1, has_failed, has_failed and kind is not Kind.THROTTLED)
         condition = trial.point.condition or ""
-        attempts = self.learned.attempts | {condition: self.learned.attempts.get(condition, Attempts()) + this_one}
-        self.learned = self.learned.model_copy(update={"attempts": attempts})
+        self.learned.attempts[condition] = self.learned.attempts.get(condition, Attempts()) + this_one
         if has_failed:
             self._learn(last_failure=str(result))
             self.has_news = True

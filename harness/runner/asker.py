@@ -109,7 +109,7 @@ class Asker:
         if isinstance(result, Failure):
             record = self._with_effort(transcribing.failed(trial, result), effort)
             await self.ledger.conclude(record)
-            window.note_failure(result, self.ledger.with_spending(record))
+            window.note_failure(result, record)
             return
         if earlier := self.knowledge.note_served_name(result.served_model, self.experiment.provider.name):
             self._change_of_model = (

@@ -43,7 +43,7 @@ class Ledger:
 
     async def conclude(self, record: Record) -> None:
         """Score the record if it holds a reply, and store it."""
-        record = self.with_spending(record)
+        self._note_spending(record)
         if record.awaits_scorer:
             if not self.scorers.of(record.task).is_instant:
                 self.folder.awaiting.append(record)
@@ -81,8 +81,8 @@ class Ledger:
         if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise MeasurementError(f"{MAX_FAILURES_IN_A_ROW} trials in a row have failed. {self.last_error}")
 
-    def with_spending(self, record: Record) -> Record:
-        """Give the record with all that its trial has cost, over every time that it was asked."""
+    def _note_spending(self, record: Record) -> None:
+        """The last record of a trial answers for all that the trial has cost."""
         total = self.spending.of_trial(record.id)
-        cost = total.cost if record.saved is not None or total.cost else None
-        return replace(record, spent_tokens=total.input_tokens, reserved_tokens=total.reserved_tokens, cost=cost)
+        record.cost = total.cost if record.saved is not None or total.cost else None
+        record.spent_tokens, record.reserved_tokens = total.input_tokens, total.reserved_tokens

@@ -5,6 +5,7 @@ import numbers
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from harness.core.errors import MeasurementError
 from harness.core.record import Outcome, Record
@@ -46,7 +47,7 @@ async def score(record: Record, scorer: Scorer) -> Record:
     if record.cut_off and not parts.answer.strip():
         return _ran_out(record, thoughts)
     try:
-        scored = await _scored(record, scorer)
+        await _mark(record, scorer)
     except MeasurementError:
         raise
     except ScorerError as error:
@@ -56,11 +57,11 @@ async def score(record: Record, scorer: Scorer) -> Record:
         advice = "The reply is kept: the same command, or `ucurve rescore`, scores it without asking again."
         return _awaiting(record, f"The scorer {scorer.name} failed with {cause}. {advice}")
     # An answer that thinking or a full window cut short says nothing about recall. One that rambled on does.
-    if record.cut_off in ("thinking", "window") and scored.outcome is Outcome.MISS:
+    if record.cut_off in ("thinking", "window") and record.outcome is Outcome.MISS:
         return _ran_out(record, thoughts)
-    if scored.outcome is Outcome.EMPTY:
-        return replace(scored, error=f"The reply had no visible text.{reasoning_hint(record)}")
-    return scored
+    if record.outcome is Outcome.EMPTY:
+        record.error = f"The reply had no visible text.{reasoning_hint(record)}"
+    return record
 
 
 def _awaiting(record: Record, cause: str) -> Record:
@@ -85,17 +86,15 @@ def _unscored(record: Record, outcome: Outcome, cause: str) -> Record:
     return replace(record, outcome=outcome, score=None, match_score=None, needles=needles, error=cause)
 
 
-async def _scored(record: Record, scorer: Scorer) -> Record:
+async def _mark(record: Record, scorer: Scorer) -> None:
     score = scorer.score if scorer.is_instant or scorer.has_own_deadline else _with_deadline(scorer)
     credits = await _credits(record, score, scorer.is_guarded)
-    credit = sum(credits) / len(credits)
-    by_default = None
+    record.score, record.match_score = fmean(credits), None
     if scorer.is_shown_beside_ours:
         ours = Match("match", scorer.spec)
-        by_default = sum(await _credits(record, ours.score, is_guarded=True)) / len(credits)
-    needles = [needle | {"found": earned == 1} for needle, earned in zip(record.needles, credits, strict=False)]
-    outcome = _outcome(record, credit, scorer.is_guarded)
-    return replace(record, outcome=outcome, score=credit, needles=needles, match_score=by_default)
+        record.match_score = fmean(await _credits(record, ours.score, is_guarded=True))
+    record.needles = [needle | {"found": earned == 1} for needle, earned in zip(record.needles, credits, strict=False)]
+    record.outcome = _outcome(record, record.score, scorer.is_guarded)
 
 
 async def _credits(record: Record, score: Score, is_guarded: bool) -> list[float]:
