@@ -13,7 +13,7 @@ from benchmarks.common import covers, print_table
 from harness.results.compare.comparison import compare_sources
 from harness.results.source import Source
 from harness.stats import curves
-from harness.stats.clustering import item_correlation
+from harness.stats.means import item_correlation
 from harness.stats.models import MODELS, ModelFits
 from harness.stats.shape import profile
 from harness.store.manifest import Manifest

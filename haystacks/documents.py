@@ -1,13 +1,18 @@
-"""Reading the user's file or folder of documents, and saying what was read and what was not."""
+"""The user's file or folder of documents: reading it, saying what was left out, and using it as filler."""
 
+import hashlib
 import logging
+import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 from haystacks import InputError
+from haystacks.base import Haystack
 from haystacks.extraction import MEDIA_TYPES, extract
 from haystacks.folders import HIDDEN, IGNORED, OURS, Skipped, list_files
 from haystacks.text import NotTextError, check_limit, check_size, json_lines, kind_of, read_text, reading, well_formed
@@ -17,8 +22,10 @@ _TEXT_FIELDS = ("text", "content", "body")
 _BLANK_LINES = re.compile(r"\n(?:[^\S\n]*\n)+")
 _SAMPLE_CHARACTERS = 20_000
 _NAMES_IN_A_NOTE = 5
-
 log = logging.getLogger(__name__)
+
+
+BLOCK_CHARACTERS = 1200
 
 
 class FileRead(NamedTuple):
@@ -111,3 +118,37 @@ def _text_of(value: object) -> str:
     if isinstance(value, list):
         return "\n".join(filter(None, map(_text_of, value)))
     return well_formed(value) if isinstance(value, str) else ""
+
+
+class Files(Haystack):
+    """Filler of the user's documents in order, as a ring. Each item enters the ring at a different block."""
+
+    def __init__(self, path: Path, seed: int, encoding: str | None = None) -> None:
+        documents, self.inventory = read_collection(path, encoding)
+        text = "".join(document + "\n\n" for document in documents)
+        self.digest = hashlib.sha256(text.encode()).hexdigest()
+        self.ring = list(_split(text))
+        size = len(self.ring)
+        self._first = Random(f"{seed}/entry").randrange(size)
+        # A stride near the golden section spreads the items; being coprime, it visits every block before it repeats.
+        self._stride = next(stride for stride in count(round(size * 0.618)) if math.gcd(stride, size) == 1)
+
+    def blocks(self, item: int) -> Iterator[str]:
+        return (self.ring[index % len(self.ring)] for index in count(self._first + item * self._stride))
+
+
+def _split(text: str) -> Iterator[str]:
+    # A short text gets short blocks, so that items still have many places to start from.
+    size = min(BLOCK_CHARACTERS, max(60, len(text) // 200))
+    start = 0
+    while start < len(text):
+        reach = min(len(text), start + size + BLOCK_CHARACTERS)
+        found = (boundary.search(text, start + size, reach) for boundary in Haystack.boundaries)
+        end = next((match.end() for match in found if match), None)
+        # Tokens in an unbroken run depend on where the run began, so a line break has to end it.
+        block = text[start : end or reach]
+        if end is None and reach < len(text):
+            block += "\n"
+        if block.strip():
+            yield block
+        start = end or reach

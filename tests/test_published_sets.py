@@ -14,7 +14,7 @@ import harness
 from harness.inputs.rows import as_a_list
 from harness.scoring import make_scorer
 from harness.stats.intervals import wilson
-from harness.stats.paired import Paired
+from harness.stats.means import Paired
 from tests.calls import count
 from tests.conftest import SHARED, needs_shared_data, records
 from tests.published_rows import graph_row, mrcr_row, recall_the_poem, ruler_row, write

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from harness.cli.output import Exit, complain, print_json, tell
@@ -15,7 +16,7 @@ from harness.scoring.text import near_miss
 from harness.spec import values
 from harness.store import Entry
 
-_BRIEF_CHARACTERS = 100
+_in_brief = partial(phrases.in_brief, characters=100)
 
 
 def show_trials(path: Path, trial_id: str | None, outcomes: list[str], folder: Path | None, as_json: bool) -> None:
@@ -64,10 +65,6 @@ def _print_list(records: list[Record], is_simulated: bool) -> None:
     counts = ", ".join(f"{n:,} {outcome}" for outcome, n in Counter(record.outcome for record in records).items())
     near = f" Near misses: {sum(map(bool, slips)):,}." if any(slips) else ""
     print(f"\n{phrases.count(len(records), 'trial')}{' (simulated)' if is_simulated else ''}: {counts}.{near}")
-
-
-def _in_brief(text: str) -> str:
-    return phrases.in_brief(text, _BRIEF_CHARACTERS)
 
 
 def _print_whole(shown: Shown) -> None:

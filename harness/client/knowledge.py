@@ -1,12 +1,11 @@
 """The one owner of what is learned of a server. Others tell it what they saw, and read what it has concluded."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from harness.client import token_bound
 from harness.client.count_scale import CountPair, fixed_count
-from harness.core.trial import Concessions, Reply, Trial
+from harness.core.trial import Concessions, Makeup, Reply, Trial
 from harness.providers import Failure, Kind, Server
 from harness.providers.base import WORTH_RETRYING
 from harness.store import Attempts, Entry, Learned
@@ -16,6 +15,9 @@ _PROMPTS_KEPT = 8
 _LEAST_BELIEVABLE_RATIO = 0.4
 _PLACEHOLDER_NAME = re.compile(r"[a-z]{1,2}|(?:local|default|any|my|test)?[-_]?(?:model|name)?")
 _SAYS_NOTHING_OF_A_MODEL = ("latest", "gguf", "model", "local")
+_WORST_RATES = Makeup(letters=1, digits=3, symbols=3, non_ascii=3, messages=36)  # In thirds of a token.
+_SLACK = 1.06
+_TEMPLATE_ALLOWANCE = 100
 
 
 class ServerKnowledge:
@@ -92,7 +94,13 @@ class ServerKnowledge:
 
     def most_tokens(self, trial: Trial) -> int:
         """Give the most tokens that the server may count in a prompt, which is what its request reserves."""
-        return token_bound.most_tokens(trial, self.learned, self._has_had_a_reply)
+        learned = self.learned
+        ceiling = _byte_bound(trial.makeup) + learned.template_tokens
+        if learned.counted_prompts:
+            return min(ceiling, round(_bound_from(learned.counted_prompts, trial) * _SLACK * learned.count_margin) + 8)
+        if self._has_had_a_reply:  # This server gives no counts, so it is booked at ours.
+            return min(ceiling, round(1.5 * trial.prompt_tokens) + _TEMPLATE_ALLOWANCE)
+        return ceiling
 
     def note_count(self, trial: Trial, counted: int | None, reserved: int) -> None:
         """Take in a count. Any may widen the bound, but only the first narrows it, as a later one may be cut."""
@@ -100,11 +108,11 @@ class ServerKnowledge:
         if counted is None:
             return
         learned = self.learned
-        self._learn(template_tokens=max(learned.template_tokens, counted - token_bound.byte_bound(trial.makeup)))
+        self._learn(template_tokens=max(learned.template_tokens, counted - _byte_bound(trial.makeup)))
         if not learned.counted_prompts:
             self.note_count_of_a_whole_prompt(trial, counted)
         elif counted > reserved:
-            margin = counted / token_bound.estimate_from(learned.counted_prompts, trial)
+            margin = counted / _bound_from(learned.counted_prompts, trial)
             self._learn(count_margin=max(learned.count_margin, margin))
 
     def note_count_of_a_whole_prompt(self, trial: Trial, counted: int) -> None:
@@ -112,7 +120,7 @@ class ServerKnowledge:
         known = self.learned.counted_prompts
         if counted < _LEAST_BELIEVABLE_RATIO * trial.prompt_tokens or not trial.prompt_tokens:
             return
-        if not known or token_bound.estimate_from(known, trial) > 1.05 * counted + 16:
+        if not known or _bound_from(known, trial) > 1.05 * counted + 16:
             newest = CountedPrompt(trial.makeup, trial.prompt_tokens, counted)
             self._learn(counted_prompts=(*known[1 - _PROMPTS_KEPT :], newest))
 
@@ -137,3 +145,27 @@ def _may_name(asked_for: str, served: str) -> bool:
     words = [word for word in re.findall(r"[a-z]+|\d+", name) if word not in _SAYS_NOTHING_OF_A_MODEL]
     patterns = (rf"(?<!\d){word}(?!\d)" if word.isdigit() else word for word in words)
     return re.search(".*".join(patterns), served.lower()) is not None
+
+
+def _bound_from(known: Sequence[CountedPrompt], trial: Trial) -> float:
+    """Our own count is no bound: another tokenizer may agree on English, and need three times as many for Hindi.
+
+    So scale each counted prompt to this one, by our counts of the two. Allow at the worst rate for whatever this
+    one has more of, such as digits. Then take the counted prompt that gives the least.
+    """
+    template_at_most = min(prompt.theirs for prompt in known)
+    return min(_scaled(prompt, trial, template_at_most) for prompt in known)
+
+
+def _scaled(known: CountedPrompt, trial: Trial, template_at_most: int) -> float:
+    scale = trial.prompt_tokens / known.ours
+    kinds = zip(trial.makeup, known.makeup, _WORST_RATES, strict=True)
+    excess = sum(max(0, has - scale * had) * rate for has, had, rate in kinds) / 3
+    unscaled_template = max(0, 1 - scale) * template_at_most
+    return scale * known.theirs + excess + unscaled_template
+
+
+def _byte_bound(makeup: Makeup) -> int:
+    """Give a count that no tokenizer passes: one token a byte, with room for a chat template."""
+    size = makeup.letters + makeup.digits + makeup.symbols + makeup.non_ascii
+    return size + makeup.messages * _WORST_RATES.messages // 3 + _TEMPLATE_ALLOWANCE

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar, cast
 
 import pandas as pd
@@ -17,9 +18,9 @@ from harness.core.review import Premise
 from harness.core.trial import REFERENCES, Point
 from harness.results.premises import date_of, premises_of
 from harness.spec import catalogue
-from harness.stats.clustering import item_correlation
 from harness.stats.effective import effective_length
 from harness.stats.intervals import Estimate, Interval, wilson
+from harness.stats.means import item_correlation
 from harness.store import Entry, Manifest, TaskTraits, Total, released
 from harness.store.lines import describe
 
@@ -130,7 +131,7 @@ class Source:
 
     @cached_property
     def reading(self) -> "Reading":
-        return cast(Reading, self.plan.reading(self))
+        return cast(Reading, resolve_name(self.plan.reading)(self))
 
     def plan_state(self, kind: type[State]) -> State:
         """Give what the plan stored of itself."""

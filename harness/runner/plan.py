@@ -16,7 +16,6 @@ from harness.tasks import Task
 
 if TYPE_CHECKING:
     from harness.results.fit.figures import Figures
-    from harness.results.source import Reading, Source
 
 Round = Iterable[list[Point]]  # Families of trials, each of which opens with the one that holds the others' prefixes.
 
@@ -44,6 +43,7 @@ class Plan(Part, ABC):
 
     name = "own plan"  # Runs whose plans have different names cannot share a folder.
     command = "run"  # The command that goes on with its runs.
+    reading = "harness.results.source:Reading"  # The class that says how fits and comparisons may read its trials.
     knows_its_trials = False  # Whether its forecast is a count, and not a guess.
     gives_a_verdict = False  # Whether its trials are worth nothing without one, so that a failed premise stops it.
     depends_on_the_threshold = False  # Whether --threshold decides what it asks.
@@ -64,13 +64,6 @@ class Plan(Part, ABC):
         from harness.results.fit.answers import usual_review  # A run with no report need not wait for pandas.
 
         return usual_review(fit)
-
-    @staticmethod
-    def reading(source: "Source") -> "Reading":
-        """Say how fits, comparisons and rankings may read the trials that this plan chose."""
-        from harness.results.source import Reading
-
-        return Reading(source)
 
     @classmethod
     def has_its_own_review(cls) -> bool:

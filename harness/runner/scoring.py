@@ -41,21 +41,17 @@ class Scorers:
 
     async def open(self, task: str) -> Scorer:
         scorer = self.of(task)
-        if scorer.name not in self._open:
-            async with self._opening:
-                await self._open_once(scorer)
+        async with self._opening:
+            if self._refusal:
+                raise self._refusal
+            if scorer.name not in self._open:
+                try:
+                    await scorer.open(self._run)
+                except MeasurementError as error:
+                    self._refusal = error
+                    raise
+                self._open.add(scorer.name)
         return scorer
-
-    async def _open_once(self, scorer: Scorer) -> None:
-        if self._refusal:
-            raise self._refusal
-        if scorer.name not in self._open:
-            try:
-                await scorer.open(self._run)
-            except MeasurementError as error:
-                self._refusal = error
-                raise
-            self._open.add(scorer.name)
 
     async def score(self, record: Record) -> Record:
         return await outcomes.score(record, await self.open(record.task))

@@ -59,12 +59,10 @@ class Session:
             self._folder.save(self._manifest)
         self.spending = self._folder.open_spending(self._stored.values())
         self._clients = Clients(Budget(self._spec, self.spending, spent_elsewhere))
-        keys = self.experiment.answer_keys()
-        scoring = ScoringRun(self._clients.connect_for_scorer, self._folder, self._manifest, keys)
+        folder, manifest = self._folder, self._manifest
+        scoring = ScoringRun(self._clients.connect_for_scorer, folder, manifest, self.experiment.answer_keys())
         self.scorers = Scorers(self.experiment.scorer, scoring)
-        self._ledger = Ledger(
-            self._folder, self._manifest, self.progress, self._knowledge, self.spending, self.scorers, observer
-        )
+        self._ledger = Ledger(folder, manifest, self.progress, self._knowledge, self.spending, self.scorers, observer)
         try:
             await self._adopt_scorer()
             yield

@@ -21,7 +21,7 @@ SCORER_FORMS = (
 )
 _model = partial(option, role=Role.MODEL, heading=MODEL)
 _wording = partial(option, role=Role.WORDING, heading=PROMPT)
-_grid, _pace, _budget = (partial(setting, heading=heading) for heading in (GRID, PACE, BUDGET))
+_grid, _pace, _money = (partial(setting, heading=heading) for heading in (GRID, PACE, BUDGET))
 
 
 class CommonOptions(OptionSet):
@@ -86,17 +86,13 @@ class CommonOptions(OptionSet):
     rpm: float | None = _pace(None, "Requests a minute", metavar="N", gt=0)
     tpm: values.Size | None = _pace(None, "Input tokens a minute", metavar="N", gt=0)
     batch: bool = _pace(False, "Use the provider's batch service, at half price")
-    batch_requests: values.Location | None = _pace(
-        None, "Write the requests in OpenAI's batch format, and stop", metavar="FILE"
-    )
+    batch_requests: values.Location | None = _pace(None, "Write an OpenAI batch file, and stop", metavar="FILE")
     batch_results: values.Location | None = _pace(None, "Read the replies from a batch output file", metavar="FILE")
     shard: values.Shard | None = _pace(None, "Ask only the I-th of N shares of the trials", metavar="I/N")
 
-    max_cost: values.Dollars | None = _budget(None, "A hard cap on the whole run's cost", metavar="USD")
-    max_input_tokens: values.Size | None = _budget(None, "A hard cap on the whole run's input tokens", metavar="N")
-    price: values.Price | None = _budget(
-        None, "USD a million tokens. Cache read and write may follow", metavar="IN,OUT"
-    )
+    max_cost: values.Dollars | None = _money(None, "A hard cap on the whole run's cost", metavar="USD")
+    max_input_tokens: values.Size | None = _money(None, "A hard cap on the whole run's input tokens", metavar="N")
+    price: values.Price | None = _money(None, "USD a million tokens. Cache read and write may follow", metavar="IN,OUT")
 
     out: values.Location | None = setting(
         None, "Where the run is kept. By default, a folder under runs/", heading=FOLDER, metavar="DIR"

@@ -126,7 +126,8 @@ class Spec(CommonOptions):
     def plan_class(self) -> Any:
         if self.plan:
             return catalogue.PLAN.find(self.plan)
-        return next(plan for plan in catalogue.PLAN.built_in_parts() if plan.is_called_for(self))
+        called_for = (plan for plan in catalogue.PLAN.built_in_parts() if plan.is_called_for(self))
+        return next(called_for, catalogue.PLAN.find("grid"))
 
     def stored(self) -> dict[str, Any]:
         """Give run.json's spec: full paths, and every value, so that a new default cannot change the run."""

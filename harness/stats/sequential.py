@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from harness.stats.boundaries import boundary, looks_up_to
 from harness.stats.curves import Array
 from harness.stats.intervals import Z
-from harness.stats.paired import PairedMeans
+from harness.stats.means import PairedMeans
 
 Mask = NDArray[np.bool]
 Counts = NDArray[np.int64]

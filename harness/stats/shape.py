@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from harness.stats.clustering import pooled_accuracy
 from harness.stats.curves import Array
 from harness.stats.intervals import Estimate, Interval, minus, wilson, z_for
+from harness.stats.means import pooled_accuracy
 
 Shape = Literal["u", "primacy", "recency", "flat", "undetermined"]
 

@@ -14,6 +14,7 @@ from harness.core.errors import InputError, MeasurementError, log
 from haystacks.text import reading
 
 T = TypeVar("T")
+_adapter = cache(TypeAdapter)
 
 
 class LineFile(Generic[T]):
@@ -99,8 +100,3 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 def _cannot_write(folder: Path, error: OSError) -> MeasurementError:
     return MeasurementError(f"Cannot write to {folder}: {error.strerror}. Finished trials are kept.")
-
-
-@cache
-def _adapter(row_type: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(row_type)

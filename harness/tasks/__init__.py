@@ -9,8 +9,7 @@ from harness.inputs.tokens import Tokenizer, load_tokenizer
 from harness.spec import Spec, catalogue, known_options
 from harness.store import Manifest, StoredScale
 from harness.tasks.base import Task
-from harness.tasks.draw import Draw
-from harness.tasks.planted import Decoy, PlantedTask, Puzzle
+from harness.tasks.planted import Decoy, Draw, PlantedTask, Puzzle
 
 __all__ = ["Decoy", "Draw", "Message", "PlantedTask", "Point", "Puzzle", "Task", "Trial", "Truth"]
 

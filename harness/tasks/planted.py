@@ -1,10 +1,11 @@
-"""The base of the tasks that hide sentences in filler. Such a task only has to write a puzzle."""
+"""The base of the tasks that hide sentences in filler. Such a task only has to draw its values and write a puzzle."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 from harness.core.errors import InputError
@@ -14,16 +15,48 @@ from harness.inputs.tokens import Tokenizer
 from harness.scoring.matchers import compiled
 from harness.spec import Role, Spec, option, values
 from harness.tasks.base import ROOM_FOR_A_TAG, Task
-from harness.tasks.draw import Draw
 from harness.tasks.giveaways import fold, gives_away
 from harness.tasks.placement import Filler, Frame, Layout, Plant, tolerance
 from haystacks.base import Haystack, Noise
-from haystacks.files import Files
+from haystacks.documents import Files
 from haystacks.prose import Prose
 
+_ONSETS = ("b", "br", "d", "dr", "f", "g", "h", "k", "l", "m", "n", "p", "r", "s", "t", "tr", "v", "z")
+_CODAS = ("l", "n", "r", "s", "th", "x")
+
+NAMES = (len(_ONSETS) * len("aeiou")) ** 3 * len(_CODAS)
+NUMBERS = 900_000  # How many different names and six-digit numbers there are to draw.
 _REDRAWS = 20
 _ITEMS_CHECKED = 1000
 _GENERATED = {"prose": Prose, "noise": Noise}
+
+
+class Draw(Random):
+    """A seeded source of randomness whose names and numbers never repeat."""
+
+    def __init__(self, seed: float) -> None:
+        super().__init__(seed)
+        self._used: set[str] = set()
+
+    def unique(self, make: Callable[[], str]) -> str:
+        """Call `make` until it gives a value that has not been drawn."""
+        while (value := make()) in self._used:
+            pass
+        self._used.add(value)
+        return value
+
+    def name(self) -> str:
+        """Draw a made-up word such as Bradovel, which no model can know anything about."""
+
+        def make() -> str:
+            syllables = "".join(self.choice(_ONSETS) + self.choice("aeiou") for _ in range(3))
+            return (syllables + self.choice(_CODAS)).capitalize()
+
+        return self.unique(make)
+
+    def number(self, digits: int = 6) -> str:
+        """Draw a number of so many digits."""
+        return self.unique(lambda: str(self.randrange(10 ** (digits - 1), 10**digits)))
 
 
 class Decoy(NamedTuple):

@@ -17,7 +17,6 @@ from harness.tasks import Task
 if TYPE_CHECKING:
     from harness.plans.audit.looks import AuditTest
     from harness.results.fit.figures import Figures
-    from harness.results.source import Reading, Source
 from dataclasses import replace
 from itertools import chain, count, islice
 
@@ -51,6 +50,7 @@ class Audit(Plan):
     options: Options
     state: AuditState
     name = command = "audit"
+    reading = "harness.plans.audit.review:AuditReading"
     usual_heading = AUDIT
     asks_controls_alone = draws_fresh_values = gives_a_verdict = True
 
@@ -80,12 +80,6 @@ class Audit(Plan):
         from harness.plans.audit.review import review_audit  # A grid need not wait for pandas.
 
         return review_audit(fit)
-
-    @staticmethod
-    def reading(source: "Source") -> "Reading":
-        from harness.plans.audit.review import AuditReading
-
-        return AuditReading(source)
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
         test = self.test = self._new_test()

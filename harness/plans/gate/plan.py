@@ -15,13 +15,13 @@ from harness.tasks import Task
 if TYPE_CHECKING:
     from harness.plans.gate.review import GateTest
     from harness.results.compare.slices import Margins
-    from harness.results.source import Reading, Source
 
 
 class Gate(Plan):
     """The plan that asks more items only where it is not yet known whether the new model is worse than the base."""
 
     name = command = "gate"
+    reading = "harness.plans.gate.review:GateReading"
     gives_a_verdict = True
     state: GateState
 
@@ -45,12 +45,6 @@ class Gate(Plan):
     @classmethod
     def check_spec(cls, spec: Spec) -> None:
         raise InputError("A gate needs a base as well as a spec. Use `ucurve gate`, or harness.gate.")
-
-    @staticmethod
-    def reading(source: "Source") -> "Reading":
-        from harness.plans.gate.review import GateReading  # A grid need not wait for pandas.
-
-        return GateReading(source)
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
         test = self.test = self._new_test()

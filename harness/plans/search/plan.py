@@ -21,7 +21,6 @@ from harness.tasks import Task
 
 if TYPE_CHECKING:
     from harness.results.fit.figures import Figures
-    from harness.results.source import Reading, Source
 
 MAX_TRIALS = 5000
 _MAX_BARREN_ROUNDS = 8
@@ -42,6 +41,7 @@ class Search(Plan):
     options: Options
     name = "search"
     command = "limit"
+    reading = "harness.plans.search.review:SearchReading"
     depends_on_the_threshold = True
     unused_options = ("lengths",)
 
@@ -75,12 +75,6 @@ class Search(Plan):
         from harness.plans.search.review import review_search  # A grid need not wait for pandas.
 
         return review_search(fit)
-
-    @staticmethod
-    def reading(source: "Source") -> "Reading":
-        from harness.plans.search.review import SearchReading
-
-        return SearchReading(source)
 
     def points(self, progress: Progress) -> Iterable[Point]:
         """Give this search's trials. An earlier one in the folder may have asked other lengths or depths."""

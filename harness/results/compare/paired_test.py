@@ -15,10 +15,9 @@ from harness.results import phrases
 from harness.results.compare.pairing import Pairing
 from harness.results.compare.slices import Margins, Slice, Slicing, by_arm
 from harness.results.source import Source
-from harness.stats.clustering import mean_accuracy
 from harness.stats.curves import Array
 from harness.stats.intervals import Interval, Z, minus, z_for
-from harness.stats.paired import Paired
+from harness.stats.means import Paired, mean_accuracy
 from harness.stats.projections import items_to_settle, sizes_beyond
 from harness.stats.sequential import Counts
 

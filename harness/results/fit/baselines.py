@@ -6,9 +6,8 @@ from harness.core.finding import answer
 from harness.core.trial import CLOSED_BOOK, ORACLE
 from harness.results.phrases import percent, points
 from harness.results.source import Source, plain_rows
-from harness.stats.clustering import mean_accuracy
 from harness.stats.intervals import Interval
-from harness.stats.paired import Paired
+from harness.stats.means import Paired, mean_accuracy
 from harness.stats.shape import zones
 
 

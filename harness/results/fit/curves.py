@@ -13,10 +13,10 @@ from harness.core.trial import is_covered
 from harness.results.fit.lengths import effective_length_of, failed_controls
 from harness.results.fit.retrieval import is_arranged
 from harness.results.source import Group, Source, by_length, plain_rows
-from harness.stats.clustering import mean_accuracy
 from harness.stats.curves import Array, chunks_of
 from harness.stats.effective import RULER_THRESHOLD, effective_length, worst_depth
 from harness.stats.intervals import Estimate, Interval
+from harness.stats.means import mean_accuracy
 from harness.stats.models import ModelFit, ModelFits, fit_quality
 from harness.stats.shape import Profile, Shape, points, profile
 

@@ -11,7 +11,7 @@ from harness.core.trial import COMPRESSED, SHUFFLED
 from harness.results import phrases
 from harness.results.source import Source, by_length
 from harness.stats.intervals import Interval, wilson, z_for
-from harness.stats.paired import Paired
+from harness.stats.means import Paired
 
 THIRDS = ("first", "middle", "last")
 

@@ -13,9 +13,8 @@ from harness.core.record import Outcome
 from harness.results.fit.fit import Fit
 from harness.results.source import Source, distinct_names
 from harness.spec.study import TELL_MODELS_APART
-from harness.stats.clustering import Evidence, evidence_of
 from harness.stats.intervals import Estimate, minus, z_for
-from harness.stats.paired import Paired
+from harness.stats.means import Evidence, Paired, evidence_of
 
 RANKED_CELL = ["task", "condition", "length", "unit", "depth"]
 Pair = tuple[int, int]  # Two places in the ranking, the better first.

@@ -13,15 +13,12 @@ This decides which prompts are built, so once released it must never change.
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from harness.tasks.documents.questions import Passage, Question
 from harness.tasks.giveaways import fold, gives_away
-
-if TYPE_CHECKING:
-    import bm25s
 
 PASSAGE_WORDS = 100
 EVIDENCE_WORDS = 400
@@ -40,6 +37,24 @@ _TERM = re.compile(
     rf"(?P<unspaced>[{_UNSPACED}\uac00-\ud7af]+)|(?:[^\W_{_UNSPACED}\uac00-\ud7af]|[\u0900-\u0963\u0966-\u0dff])+"
 )
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+
+
+class Index:
+    """A BM25 index of some passages. `terms_of` divides a text into what is sought."""
+
+    def __init__(self, passages: list[Passage], terms_of: Callable[[str], list[str]]) -> None:
+        import bm25s
+
+        self._terms_of = terms_of
+        self._bm25 = bm25s.BM25()
+        self._bm25.index([terms_of(" ".join(passage)) for passage in passages], show_progress=False)
+
+    def scores(self, sought: list[str]) -> Any:
+        return self._bm25.get_scores(sought)
+
+    def order(self, question: str) -> Iterator[int]:
+        """Give the passages' indices, best first."""
+        return map(int, (-self.scores(self._terms_of(question))).argsort(kind="stable"))
 
 
 class Corpus:
@@ -73,15 +88,11 @@ class Corpus:
                 yield passage
 
     @cached_property
-    def _index(self) -> "bm25s.BM25":
-        import bm25s
-
-        index = bm25s.BM25()
-        index.index([terms(" ".join(passage)) for passage in self.passages], show_progress=False)
-        return index
+    def _index(self) -> Index:
+        return Index(self.passages, terms)
 
     def _scores(self, *texts: str) -> Any:
-        return self._index.get_scores(list(dict.fromkeys(terms(" ".join(texts)))))
+        return self._index.scores(list(dict.fromkeys(terms(" ".join(texts)))))
 
     def _chosen(self, question: Question, scores: Any) -> list[int]:
         """The passages of the evidence, best first."""
@@ -108,7 +119,7 @@ class Corpus:
         for answer in question.answers:
             held, total = np.zeros(len(self.passages)), 0.0
             for term in sorted(set(terms(answer)) - asked):
-                has_it = self._index.get_scores([term]) > 0
+                has_it = self._index.scores([term]) > 0
                 if has_it.any():
                     rarity = math.log(1 + len(self.passages) / has_it.sum())
                     held += rarity * has_it

@@ -16,9 +16,9 @@ from harness.spec.common import DEFAULT_LENGTHS
 from harness.store import Progress
 from harness.tasks.documents import sizing
 from harness.tasks.documents.base import DocumentTask
-from harness.tasks.documents.evidence import Corpus, count_words
+from harness.tasks.documents.evidence import Corpus, Index, count_words
 from harness.tasks.documents.questions import Passage, Question, read_questions, without_source_names
-from harness.tasks.documents.retrieval import Index, in_windows, read_corpus
+from harness.tasks.documents.retrieval import in_windows, read_corpus, whole_words
 from harness.tasks.giveaways import fold, gives_away
 from haystacks.folders import Skipped
 
@@ -146,7 +146,9 @@ class QuestionAnswering(DocumentTask):
         return [*documents[:position], gold, *documents[position:]], position
 
     def ranked(self, question: Question) -> Iterator[Passage]:
-        return iter(question.ranked) if question.ranked else self._index.ranked(question.text)
+        if question.ranked:
+            return iter(question.ranked)
+        return (self.passages[index] for index in self._index.order(question.text))
 
     def is_answered_by(self, question: Question, passage: Passage) -> bool:
         """Say whether a passage is the gold one, or holds an answer."""
@@ -194,7 +196,7 @@ class QuestionAnswering(DocumentTask):
 
     @cached_property
     def _index(self) -> Index:
-        return Index(self.passages)
+        return Index(self.passages, whole_words)
 
     @property
     def _is_scored_by_matching(self) -> bool:

@@ -1,13 +1,13 @@
 """Ranking passages for a question, arranging them in a prompt, and cutting them down to what bears on it."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.core.errors import InputError
 from harness.inputs.rows import JSON_KINDS, WORKBOOK_KINDS
-from harness.tasks.documents.evidence import sentences_of
+from harness.tasks.documents.evidence import Index, sentences_of
 from harness.tasks.documents.questions import Passage, read_passages
 from haystacks.documents import FileRead, Inventory, read_collection
 from haystacks.folders import Skipped
@@ -46,26 +46,8 @@ def in_windows(documents: list[Passage]) -> list[Passage]:
     return [Passage("", " ".join(part.split())) for part in parts]
 
 
-class Index:
-    """A BM25 index of a list of passages."""
-
-    def __init__(self, passages: list[Passage]) -> None:
-        import bm25s
-
-        self._passages = passages
-        self._bm25 = bm25s.BM25()
-        self._bm25.index([_terms(" ".join(passage)) for passage in passages], show_progress=False)
-
-    def ranked(self, question: str) -> Iterator[Passage]:
-        return (self._passages[index] for index in self.order(question))
-
-    def order(self, question: str) -> Iterator[int]:
-        """Give the passages' indices, best first."""
-        scores = self._bm25.get_scores(_terms(question))
-        return map(int, (-scores).argsort(kind="stable"))
-
-
-def _terms(text: str) -> list[str]:
+def whole_words(text: str) -> list[str]:
+    """Give a text's words as search terms, where `Corpus` takes their stems."""
     return _TERM.findall(text.casefold()) or [text]
 
 
@@ -78,7 +60,7 @@ def best_sentences(
     sizes = [count_tokens(f" {sentence.text}") for sentence in every_sentence]
     room = most_tokens or USUAL_SHARE * sum(sizes)
     kept = set()
-    for index in Index(every_sentence).order(question):
+    for index in Index(every_sentence, whole_words).order(question):
         if sizes[index] <= room:
             kept.add(index)
             room -= sizes[index]

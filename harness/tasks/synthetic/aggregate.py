@@ -2,8 +2,7 @@
 
 from random import Random
 
-from harness.tasks.draw import Draw
-from harness.tasks.planted import Decoy, PlantedTask, Puzzle
+from harness.tasks.planted import Decoy, Draw, PlantedTask, Puzzle
 from haystacks.base import LINE_END, Generated, Haystack
 from haystacks.prose import WORDS
 

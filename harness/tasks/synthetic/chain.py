@@ -6,8 +6,7 @@ from typing import Self
 from pydantic import model_validator
 
 from harness.spec import option
-from harness.tasks.draw import NUMBERS, Draw
-from harness.tasks.planted import Decoy, PlantedTask, Puzzle
+from harness.tasks.planted import NUMBERS, Decoy, Draw, PlantedTask, Puzzle
 
 
 class Chain(PlantedTask):

@@ -7,8 +7,7 @@ from typing import Literal
 
 from harness.core.trial import Message
 from harness.spec import option
-from harness.tasks.draw import NUMBERS, Draw
-from harness.tasks.planted import Decoy, PlantedTask, Puzzle
+from harness.tasks.planted import NUMBERS, Decoy, Draw, PlantedTask, Puzzle
 from haystacks.base import Generated, Haystack
 from haystacks.prose import DETAILS, fill
 

@@ -13,8 +13,8 @@ from harness.inputs.tokens import Piece, Tokenizer
 from harness.spec import Spec, option
 from harness.spec.common import DEFAULT_LENGTHS
 from harness.tasks.base import ROOM_FOR_A_TAG, InPairs, Packing, Task
-from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.placement import Frame
+from harness.tasks.planted import NUMBERS, Draw
 
 _PAIRS_A_PIECE = 16
 _PAIR = re.compile(r'"[^"\n]+": "[^"\n]*"')

@@ -3,8 +3,7 @@
 from typing import Literal
 
 from harness.spec import option
-from harness.tasks.draw import NUMBERS, Draw
-from harness.tasks.planted import Decoy, PlantedTask, Puzzle
+from harness.tasks.planted import NUMBERS, Decoy, Draw, PlantedTask, Puzzle
 
 FACT = "The vessel {} has been given the berth number {}."
 

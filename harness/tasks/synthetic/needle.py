@@ -13,11 +13,10 @@ from harness.scoring.matchers import compiled
 from harness.spec import Role, Spec, option, values
 from harness.tasks.base import Packing
 from harness.tasks.documents.questions import read_needles
-from harness.tasks.draw import NUMBERS, Draw
 from harness.tasks.giveaways import fold
 from harness.tasks.placement import Frame, Layout, Plant, tolerance
-from harness.tasks.planted import Decoy, PlantedTask, Puzzle, join
-from haystacks.files import Files
+from harness.tasks.planted import NUMBERS, Decoy, Draw, PlantedTask, Puzzle, join
+from haystacks.documents import Files
 
 NEEDLE = "The berth number of the vessel {key} is {value}."
 QUESTION = "What is the berth number of the vessel {key}?"

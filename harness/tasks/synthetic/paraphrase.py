@@ -4,8 +4,7 @@ from functools import cache
 from importlib.resources import files
 
 from harness.core.errors import InputError
-from harness.tasks.draw import NAMES, Draw
-from harness.tasks.planted import Decoy, PlantedTask, Puzzle
+from harness.tasks.planted import NAMES, Decoy, Draw, PlantedTask, Puzzle
 
 
 @cache
