@@ -285,7 +285,10 @@ def test_a_gate_of_two_names_that_one_model_answers_cannot_pass_even_if_the_serv
 
 
 def test_a_gate_on_the_wrong_model_ends_after_the_controls(deploy):
-    assert deploy("gate on a stored base", 0, another_model_answers).json["asked"] == 6
+    result = deploy("gate on a stored base", 0, another_model_answers).json
+    warnings = [found["text"] for found in result["findings"] if found["stage"] == "spoiler"]
+    assert (result["asked"], result["to_settle"]) == (6, None)
+    assert sum("was asked for" in text for text in warnings) == 1
 
 
 @pytest.mark.parametrize("shows_by", ["its file", "its name"])

@@ -86,9 +86,9 @@ def compare_sources(
     found = [*_caveats(names, [base, new]), *pairing.caveats, *cost_of_the_cure(new, base)]
     found += [*cost_of_the_cure(base, new), *test.notes()]
     found += [_stopping_not_allowed_for()] if stopping.stopping_test and unpaired else []
-    of_the_trials = _premises_of_the_trials(test, pairing, margins)
-    claim, to_settle = _claim(test, could_pass=not any(premise.objection for premise in of_the_trials))
-    premises = [*of_the_trials, *premises_of_the_runs(base, new, vary_prompt)]
+    premises = [*_premises_of_the_trials(test, pairing, margins), *premises_of_the_runs(base, new, vary_prompt)]
+    lasting = [premise for premise in premises if premise.objection and premise.name != "fresh"]
+    claim, to_settle = _claim(test, could_pass=not lasting)
     flipped = [] if unpaired else _flipped(test.rows)
     if base.name == new.name and base.place != new.place:
         base, new = replace(base, name=base.place), replace(new, name=new.place)
@@ -118,12 +118,14 @@ def _names_of(*sides: Source) -> list[str]:
 
 def _caveats(names: list[str], sides: list[Source]) -> Iterator[Finding]:
     """All that spoils either run, or that a reader of it should know."""
-    if stopped := sides[-1].stopped:
+    stopped = sides[-1].stopped
+    if stopped:
         yield stopped_early(stopped)
     for name, side in zip(names, sides, strict=True):
         of_a_table = [*failure_caveats(side.failures), *map(remark, side.remarks), *side.carried_caveats]
         for found in caveats_of_a_run(side.manifest, side.entries) if side.manifest else of_a_table:
-            yield replace(found, text=f"{name}: {found.text}")
+            if found.text != stopped:
+                yield replace(found, text=f"{name}: {found.text}")
 
 
 def _premises_of_the_trials(test: PairedTest, pairing: Pairing, margins: Margins) -> list[Premise]:
