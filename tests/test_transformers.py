@@ -224,7 +224,7 @@ def test_a_cure_is_compared_by_depth_with_its_cost(cli, tiny, cure, times):
     result = cli("compare plain cured --json").json
     assert {"depth 0%", "depth 40%", "depth 100%"} <= {part["name"] for part in result["slices"]}
     assert result["new_model"] == f"{model} + {cure}"
-    assert not [found for found in result["findings"] if found["stage"] == "spoiler"]
+    assert not {"served_by_one_model", "output_caps_differ"} & {found["kind"] for found in result["findings"]}
     assert any(f"read {times} times the tokens" in found["text"] for found in result["findings"])
 
 
