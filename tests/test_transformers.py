@@ -224,7 +224,8 @@ def test_a_cure_is_compared_by_depth_with_its_cost(cli, tiny, cure, times):
     result = cli("compare plain cured --json").json
     assert {"depth 0%", "depth 40%", "depth 100%"} <= {part["name"] for part in result["slices"]}
     assert result["new_model"] == f"{model} + {cure}"
-    assert not {"served_by_one_model", "output_caps_differ"} & {found["kind"] for found in result["findings"]}
+    warnings = {found["kind"] for found in result["findings"] if found["stage"] == "spoiler"}
+    assert warnings <= {"fails_with_no_filler", "every_reply_ran_on"}  # Its weights are random.
     assert any(f"read {times} times the tokens" in found["text"] for found in result["findings"])
 
 

@@ -61,7 +61,7 @@ def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | Non
             say(console, f"Report: {harness.write_report(fit, out=run)}")
         if switches.as_json:
             own = fit.review.to_dict() if has_its_own_review else {}
-            as_fit_prints = {} if switches.no_report else fit.to_dict()
+            as_fit_prints = {} if switches.no_report else fit.to_dict()  # Its commands say RUN, unlike a verdict's.
             document |= as_fit_prints | own if fit.review.verdict else own | as_fit_prints
     deciding = _decide(run, reviews, least_accuracy)
     if switches.as_json:

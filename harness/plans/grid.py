@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from harness.core.trial import Point
 from harness.runner.plan import Plan, Round
+from harness.spec import Spec
 from harness.store import Progress
 
 
@@ -13,6 +14,10 @@ class Grid(Plan):
 
     name = "grid"
     knows_its_trials = True
+
+    @classmethod
+    def is_called_for(cls, spec: Spec) -> bool:
+        return True
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
         yield self.families()

@@ -41,6 +41,8 @@ class Scorers:
 
     async def open(self, task: str) -> Scorer:
         scorer = self.of(task)
+        if scorer.name in self._open:
+            return scorer
         async with self._opening:
             if self._refusal:
                 raise self._refusal

@@ -56,7 +56,7 @@ SCORERS = {
     "graphwalks": "harness.scoring.matchers:GraphWalksF1",
     "ruler": "harness.scoring.matchers:RulerMatch",
 }
-# With no --plan, the first that the options call for is used, or else the grid.
+# With no --plan, the first that the options call for is used.
 PLANS = {
     "search": "harness.plans.search.plan:Search",
     "audit": "harness.plans.audit.plan:Audit",

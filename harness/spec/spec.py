@@ -126,8 +126,7 @@ class Spec(CommonOptions):
     def plan_class(self) -> Any:
         if self.plan:
             return catalogue.PLAN.find(self.plan)
-        called_for = (plan for plan in catalogue.PLAN.built_in_parts() if plan.is_called_for(self))
-        return next(called_for, catalogue.PLAN.find("grid"))
+        return next(plan for plan in catalogue.PLAN.built_in_parts() if plan.is_called_for(self))
 
     def stored(self) -> dict[str, Any]:
         """Give run.json's spec: full paths, and every value, so that a new default cannot change the run."""

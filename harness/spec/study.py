@@ -10,14 +10,7 @@ from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec.options import Role, flag
 from harness.spec.spec import MODELS, Spec, overridden, read_toml, unused_options
 
-ONE_FOR_EACH_MODEL = (
-    "model",
-    "label",
-    "base_url",
-    "api_key_env",
-    "price",
-    "window",
-)  # Flags that may come with each --model.
+ONE_FOR_EACH_MODEL = ("model", "label", "base_url", "api_key_env", "price", "window")  # Flags for each --model.
 TELL_MODELS_APART = ("model", "label", "base_url", "param", "cure", "sort_rounds")
 
 _SHARED_ALL_THE_SAME = ("shard",)

@@ -35,7 +35,7 @@ class Search(Plan):
         max_length: values.Length | None = setting(None, "The longest length to try", metavar="N")
         min_length: values.Length = setting(1000, "The shortest length, against which others are judged", metavar="N")
         precision: values.Share = setting(
-            0.15, "Stop once the interval is within this share of its centre", metavar="P"
+            0.15, "Stop when the interval is within this share of its centre", metavar="P"
         )
 
     options: Options

@@ -87,7 +87,7 @@ def compare_sources(
     found += [*cost_of_the_cure(base, new), *test.notes()]
     found += [_stopping_not_allowed_for()] if stopping.stopping_test and unpaired else []
     premises = [*_premises_of_the_trials(test, pairing, margins), *premises_of_the_runs(base, new, vary_prompt)]
-    lasting = [premise for premise in premises if premise.objection and premise.name != "fresh"]
+    lasting = [premise for premise in premises if premise.objection and "inconclusive" in premise.bears_on]
     claim, to_settle = _claim(test, could_pass=not lasting)
     flipped = [] if unpaired else _flipped(test.rows)
     if base.name == new.name and base.place != new.place:

@@ -154,7 +154,8 @@ class Batches:
 
     async def _collect_all(self) -> None:
         for submission in list(self._manifest.submissions):
-            batch_id = str(submission.batch_id)
+            batch_id = submission.batch_id
+            assert batch_id
             try:
                 ended = await self._wait_for(batch_id)
             except Failure as failure:

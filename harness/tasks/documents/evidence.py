@@ -54,7 +54,7 @@ class Index:
 
     def order(self, question: str) -> Iterator[int]:
         """Give the passages' indices, best first."""
-        return map(int, (-self.scores(self._terms_of(question))).argsort(kind="stable"))
+        return map(int, _ranking(self.scores(self._terms_of(question))))
 
 
 class Corpus:
@@ -168,5 +168,5 @@ def terms(text: str) -> list[str]:
     return found or [text]
 
 
-def _ranking(scores: Any) -> list[int]:
-    return list((-scores).argsort(kind="stable").tolist())
+def _ranking(scores: Any) -> Any:
+    return (-scores).argsort(kind="stable")
