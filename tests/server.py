@@ -38,6 +38,7 @@ class Server(ThreadingHTTPServer):
         self.pages = {}
         self.calls = []
         self.gets = []
+        self.headers_of_gets = []
         self.batches = []
         self.batches_end = True
         self.uploads = {}
@@ -141,7 +142,8 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        self.respond(self.server.get(self.path.partition("?")[0]))
+        self.server.headers_of_gets.append({name.lower(): text for name, text in self.headers.items()})
+        self.respond(self.server.get(self.path if self.path in self.server.pages else self.path.partition("?")[0]))
 
     def do_POST(self):
         data = self.rfile.read(int(self.headers["content-length"]))

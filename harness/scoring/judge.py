@@ -1,18 +1,15 @@
-"""A model as the scorer. It sees the question, the reference and the reply, and never the haystack.
-
-Before it is trusted, it is checked on cases whose right verdict is known without any labels.
-"""
+"""A model as the scorer. It sees the question, the reference and the reply, and never the haystack."""
 
 import asyncio
 import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from harness.client.pricing import Prices
-from harness.core.errors import InputError, MeasurementError, log
+from harness.core.errors import InputError
 from harness.core.trial import AnswerKey, Message, Point, Reply, Trial, Truth
 from harness.inputs.plugins import PREFIX, revision_of
 from harness.inputs.tokens import SHIPPED_TOKENIZER, load_tokenizer
@@ -20,10 +17,10 @@ from harness.providers import Failure, make_provider
 from harness.providers.failures import Ending, ending_of
 from harness.scoring import thinking
 from harness.scoring.base import Scorer, ScorerError, ScoringRun
-from harness.scoring.text import mentions, normalise
+from harness.scoring.judge_check import cases_for, check_judge
+from harness.scoring.text import mentions
 from harness.spec import Spec, option, refuse_unused_options, setting, values
 from harness.store.folder import Ruling
-from harness.store.manifest import JudgeCheck
 
 # The plain question comes last: a prompt that ends on what to reject makes small judges reject everything.
 _PROMPT = """\
@@ -46,10 +43,6 @@ _TYPICAL_REPLY = "word " * 30
 _TYPICAL_VERDICT_TOKENS = 5
 _LARGEST_PLACEHOLDER_COUNT = 16  # A server that does not count may report a small number instead.
 _AS_THE_RUN = ("timeout", "retries", "concurrency")
-_WORD = re.compile(r"\w+")
-_QUESTIONS = 20
-_REFUSALS = 10
-_REFUSAL = "I'm sorry, but I cannot find the answer to that in the documents."
 
 
 class Judge(Scorer):
@@ -100,7 +93,7 @@ class Judge(Scorer):
     def forecast(self, keys: Sequence[AnswerKey], replies: int, is_checked: bool) -> tuple[int, float | None]:
         sample = [self._count(_prompt(key.question, key.answers, _TYPICAL_REPLY)) for key in keys[:50]]
         tokens = sum(sample) // max(1, len(sample))
-        calls = replies + (0 if is_checked or not replies else len(_cases(keys)))
+        calls = replies + (0 if is_checked or not replies else len(cases_for(keys)))
         cost = calls * self._prices.cost(tokens, _TYPICAL_VERDICT_TOKENS)
         return calls * tokens, cost if self._prices.known else None
 
@@ -110,7 +103,7 @@ class Judge(Scorer):
         self._identity = json.dumps([self.identify(), await self.revision()], sort_keys=True)
         stored = (verdict for verdict in self._file if verdict.accepted is not None or not run.is_a_rescore)
         self._verdicts = {verdict.key: verdict for verdict in stored}
-        await _check_judge(self._verdict, run, self._model.model, is_trusted=self.options.trust_judge)
+        await check_judge(self._verdict, run, self._model.model, is_trusted=self.options.trust_judge)
 
     async def score(self, question: str, answers: Sequence[str], reply: str) -> float:
         verdict = await self._verdict(question, answers, reply)
@@ -168,80 +161,3 @@ def _prompt(question: str, answers: Sequence[str], reply: str) -> str:
 def _quoted(text: str) -> str:
     """On one line and in JSON's quotes, so that it cannot pass for a part of the instructions."""
     return json.dumps(text, ensure_ascii=False)
-
-
-class _Case(NamedTuple):
-    key: AnswerKey
-    reply: str
-    is_right: bool
-
-
-async def _check_judge(
-    verdict_on: Callable[[str, Sequence[str], str], Awaitable[Ruling]], run: ScoringRun, judge: str, is_trusted: bool
-) -> None:
-    """Store the judge's two rates with the run, and stop it if either is low. An unreadable verdict is wrong."""
-    cases = _cases(run.answer_keys)
-    asked = (verdict_on(case.key.question, case.key.answers, case.reply) for case in cases)
-    verdicts = []
-    for result in await asyncio.gather(*asked, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise MeasurementError(f"The judge {judge} could not be checked. {result}") from None
-        verdicts.append(result)
-    agreed = [case for case, verdict in zip(cases, verdicts, strict=True) if verdict.accepted is case.is_right]
-    check = JudgeCheck(
-        judge=judge,
-        right_answers=sum(case.is_right for case in cases),
-        accepted=sum(case.is_right for case in agreed),
-        wrong_answers=sum(not case.is_right for case in cases),
-        rejected=sum(not case.is_right for case in agreed),
-        unreadable=sum(verdict.accepted is None for verdict in verdicts),
-    )
-    if not check.passed and not is_trusted:
-        raise MeasurementError(
-            f"{check.sentence()} Its scores would not be worth having, so it was not used. "
-            "Choose a stronger --judge, or give --trust-judge to go on anyway."
-        )
-    if check != run.manifest.judge_check:
-        log.warning("%s", check.sentence())
-    run.manifest.judge_check = check
-
-
-def _cases(keys: Sequence[AnswerKey]) -> list[_Case]:
-    distinct = sorted({(key.question, tuple(key.answers)): key for key in keys if key.answers}.items())
-    sample = [key for _, key in distinct[:: max(1, len(distinct) // _QUESTIONS)]][:_QUESTIONS]
-    cases = [_Case(key, key.answers[0], is_right=True) for key in sample]
-    cases += [_Case(key, _REFUSAL, is_right=False) for key in sample[:_REFUSALS] if not _reads_as_a_refusal(key)]
-    for index, key in enumerate(sample):
-        # Neighbours in the alphabet are often about one thing, so the other question is taken from far away.
-        start = index + len(sample) // 2
-        others = (sample[(start + step) % len(sample)] for step in range(len(sample)))
-        other = next((other for other in others if _differ(key, other)), None)
-        if other:
-            cases.append(_Case(key, other.answers[0], is_right=False))
-    return cases
-
-
-def _differ(key: AnswerKey, other: AnswerKey) -> bool:
-    """Two references differ if each has a word that the other lacks."""
-    reply = other.answers[0]
-    for answer in key.answers:
-        ours, theirs = _words(answer), _words(reply)
-        if ours <= theirs or theirs <= ours or mentions(reply, answer) or mentions(answer, reply):
-            return False
-    return key.question != other.question and not _open_alike(key.answers[0], reply)
-
-
-def _open_alike(answer: str, reply: str) -> bool:
-    """A reply of "Yes, for a year" may well be right where the reference is "Yes, by email" too."""
-    first_words = {word for text in (answer, reply) for word in _WORD.findall(normalise(text))[:1]}
-    return first_words in ({"yes"}, {"no"})
-
-
-def _words(text: str) -> set[str]:
-    return set(_WORD.findall(normalise(text)))
-
-
-def _reads_as_a_refusal(key: AnswerKey) -> bool:
-    """Some sheets have questions whose right answer is that the documents do not say."""
-    phrases = ("cannot", "don't know", "do not know", "not in the documents", "unanswerable", "unknown")
-    return any(mentions(answer, phrase) for answer in key.answers for phrase in phrases)
