@@ -11,6 +11,22 @@ def shared_start(one, other):
     return one[: next((at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), len(other))]
 
 
+class PrefixCache:
+    """A cache of every prompt's beginning, in blocks."""
+
+    BLOCK = 400  # Characters.
+
+    def __init__(self):
+        self.prefixes = set()
+
+    def tokens_of(self, call):
+        """How many of a prompt's tokens are in the cache. Afterwards all of them are."""
+        prefixes = [call.prompt[:end] for end in range(self.BLOCK, len(call.prompt), self.BLOCK)]
+        cached = max((prefix for prefix in prefixes if hash(prefix) in self.prefixes), key=len, default="")
+        self.prefixes.update(map(hash, prefixes))
+        return count(cached)
+
+
 class Engine:
     """A server with a prefix cache, which takes a moment over each request. `fault` names what makes it miss."""
 

@@ -74,7 +74,7 @@ def test_thinking_that_loops_is_kept_and_named(server, say):
     server.behave = beyond_the_controls(lambda call: say)
     measure(server, **ONE)
     (record,) = trials()
-    assert (record["outcome"], "looped" in record["error"], "Raise" in record["error"]) == ("output_limit", True, False)
+    assert (record["outcome"], "looped" in record["error"], "Raise" in record["error"]) == ("degenerate", True, False)
     assert (record["reasoning"], record["raw_reply"]) == (say.reasoning, say.text)
 
 

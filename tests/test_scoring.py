@@ -110,7 +110,7 @@ def test_a_long_run_of_combining_marks_is_cut_before_it_is_normalised():
 
 
 def test_unfinished_thinking_is_not_an_answer():
-    assert judge("<think>maybe 482913") == "empty"
+    assert judge("<think>maybe 482913") == "error"
     assert judge("<think>maybe 482913", hit_output_cap=True) == "output_limit"
     assert judge("<think>hm</think>The berth is 48", hit_output_cap=True) == "output_limit"
     assert judge("Berths are places where", hit_output_cap=True, output_tokens=99) == "miss"

@@ -161,5 +161,6 @@ def test_thinking_that_outruns_the_cap_is_redone_when_the_cap_rises(server, prot
 
 def test_an_answer_left_in_the_reasoning_is_no_hit(server):
     server.behave = lambda call: Say(None, reasoning=reader.perfect(call.prompt))
-    measure(server)
-    assert all(not record["score"] and "reasoning parser" in record["error"] for record in trials())
+    run = measure(server)
+    assert (run.complete, outcomes()) == (False, {"error"})
+    assert all("reasoning parser" in record["error"] for record in trials())

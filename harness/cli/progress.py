@@ -14,7 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from harness.cli.output import side_console, tell
 from harness.core.errors import MeasurementError
 from harness.core.record import Record
-from harness.core.trial import REFERENCES
+from harness.core.trial import RECHECKS, REFERENCES
 from harness.results.phrases import count, dollars
 from harness.runner.forecast import TYPICAL_REPLY_TOKENS, Forecast
 from harness.runner.run import Observer
@@ -104,7 +104,7 @@ class ProgressBar(Observer):
             self._bar.start()
 
     def recorded(self, record: Record) -> None:
-        self._asked += 1
+        self._asked += record.condition not in RECHECKS
         self._tokens += record.input_tokens or record.spent_tokens
         model = self._model
         if record.score is not None and record.condition not in REFERENCES:
@@ -123,7 +123,7 @@ class ProgressBar(Observer):
         total = self._first_forecast.trials + self._first_forecast.controls
         if self._asked > total:
             return f"{self._asked:,} asked, which is more than was foreseen, {status}"
-        seconds_a_trial = (time.monotonic() - self._started) / self._asked
+        seconds_a_trial = (time.monotonic() - self._started) / max(1, self._asked)
         left = timedelta(seconds=round(seconds_a_trial * (total - self._asked)))
         roughly = "roughly " if self._first_forecast.rough else ""
         return f"{self._asked:,} of {roughly}{total:,} asked, {status}, about {left} left"

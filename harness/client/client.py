@@ -15,6 +15,7 @@ from harness.client.budget import Account
 from harness.client.guard import Guard
 from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError
+from harness.core.record import now
 from harness.core.trial import Reply, Trial, new_tag
 from harness.providers import Failure, Kind, Provider
 from harness.providers.base import CURED_BY_FEWER, CURED_BY_WAITING, WORTH_RETRYING
@@ -24,6 +25,7 @@ MAX_WAIT_SECONDS = 900
 OUTAGE_SECONDS = 120.0
 FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
+_FAILURES_OF_A_LONG_OUTAGE = 4
 Result = Reply | Failure
 Patience = Callable[[RetryCallState], bool]
 
@@ -82,6 +84,19 @@ class Effort:
     in_flight: int = 0  # Our requests at the server, with this one, as it was last sent or answered: the higher count.
 
 
+@dataclass
+class Outage:
+    """A spell in which the server failed every request."""
+
+    began_at: str
+    failures: int = 0
+    was_unreachable: bool = False
+
+    @property
+    def is_long(self) -> bool:
+        return self.was_unreachable or self.failures >= _FAILURES_OF_A_LONG_OUTAGE
+
+
 class ModelClient:
     """The sender of one model's requests. It paces them, pays for them and retries them."""
 
@@ -98,6 +113,8 @@ class ModelClient:
         self._has_connected = False
         self._successes = 0
         self._outage_began: float | None = None
+        self._ongoing_outage: Outage | None = None
+        self.outage: Outage | None = None  # The first that has ended since the server was last checked.
         self._stopped: MeasurementError | None = None
         self._stopping = asyncio.Event()
 
@@ -202,6 +219,7 @@ class ModelClient:
         self._has_connected = True
         self._successes += 1
         self._outage_began = None
+        self.outage, self._ongoing_outage = self.outage or self._ongoing_outage, None
         self._pacer.succeeded()
 
     def _failed(self, failure: Failure, turn: float) -> None:
@@ -214,6 +232,10 @@ class ModelClient:
             raise MeasurementError(f"The server asks for {failure.retry_after:,.0f} s. {failure.explanation}")
         if failure.kind in CURED_BY_WAITING:
             self._outage_began = self._outage_began or monotonic()
+        if failure.kind in (Kind.TRANSIENT, Kind.UNREACHABLE) and not failure.reply:
+            outage = self._ongoing_outage = self._ongoing_outage or Outage(now())
+            outage.failures += 1
+            outage.was_unreachable |= failure.kind is Kind.UNREACHABLE
         self._pacer.failed(failure, turn)
 
 

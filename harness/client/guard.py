@@ -11,6 +11,7 @@ from harness.core.trial import Reply, Trial
 from harness.inputs.secrets import Redactor, keys_in_environment
 from harness.providers import Failure, Kind, Provider
 from harness.providers.base import MAX_REPLY_BYTES, as_count
+from harness.providers.errors_as_text import error_in_the_text
 from harness.providers.failures import Ending, ending_of
 from haystacks.text import well_formed
 
@@ -41,7 +42,7 @@ class Guard:
                 result = Failure(Kind.TIMEOUT, f"No reply within the --timeout of {seconds:g} seconds.")
             else:
                 result = Failure(Kind.TRANSIENT, f"{self._provider.name} raised {type(error).__name__}: {error}")
-        return self.vet(result)
+        return self.vet(result, trial)
 
     async def _ask_and_concede(self, trial: Trial) -> Reply:
         """A concession is kept only once it has worked, so that one stray refusal changes nothing."""
@@ -59,7 +60,7 @@ class Guard:
                     self._knowledge.note_concessions(tried[-1])
                 return reply
 
-    def vet(self, result: Reply | Failure) -> Reply | Failure:
+    def vet(self, result: Reply | Failure, trial: Trial) -> Reply | Failure:
         """Make a result fit to be stored. A reply that is not known to have finished becomes a failure."""
         if isinstance(result, Failure):
             return self.redacted(result)
@@ -71,6 +72,8 @@ class Guard:
             failure.reply = self._cleaned(replace(result, text="", reasoning=""))
             return failure
         reply = self._cleaned(result)
+        if failure_as_text := error_in_the_text(reply, trial):
+            return self.redacted(failure_as_text)
         return self._unfinished(reply) or reply
 
     def redacted(self, failure: Failure) -> Failure:
@@ -95,6 +98,7 @@ class Guard:
             attention=tuple(min(1.0, round(share, 7)) for share in reply.attention),
             cure_tokens=as_count(reply.cure_tokens),
             measures={self._text(name): float(value) for name, value in reply.measures.items() if _is_a_number(value)},
+            id=self._text(reply.id)[:200] or None,
         )
 
     def _text(self, value: object) -> str:

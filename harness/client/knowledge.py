@@ -5,15 +5,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from harness.client.count_scale import CountPair, fixed_count
+from harness.core.record import now
 from harness.core.trial import Concessions, Makeup, Reply, Trial
 from harness.providers import Failure, Kind, Server
 from harness.providers.base import WORTH_RETRYING
 from harness.store import Attempts, Entry, Learned
-from harness.store.learned import CountedPrompt
+from harness.store.learned import CauseOfMisses, CountedPrompt, weightier
 
 _PROMPTS_KEPT = 8
 _LEAST_BELIEVABLE_RATIO = 0.4
-_PLACEHOLDER_NAME = re.compile(r"[a-z]{1,2}|(?:local|default|any|my|test)?[-_]?(?:model|name)?")
+_PLACEHOLDER_NAME = re.compile(r"tgi|[a-z]{1,2}|(?:local|default|any|my|test)?[-_]?(?:model|name)?")
 _SAYS_NOTHING_OF_A_MODEL = ("latest", "gguf", "model", "local")
 _WORST_RATES = Makeup(letters=1, digits=3, symbols=3, non_ascii=3, messages=36)  # In thirds of a token.
 _SLACK = 1.06
@@ -58,6 +59,19 @@ class ServerKnowledge:
 
     def note_stop_reason(self) -> None:
         self._learn(gives_stop_reasons=True)
+
+    def note_rechecked(self, until: str) -> None:
+        """Take in that the server has been checked for the misses up to this time."""
+        self._learn(rechecked_until=until)
+
+    def note_cause_of_misses(self, cause: CauseOfMisses) -> None:
+        """Take in what a recheck has shown. The server's misses stay in the run, whatever later ones show."""
+        self._learn(cause_of_misses=weightier(cause, self.learned.cause_of_misses))
+
+    def note_fault_of_the_server(self) -> None:
+        """The misses have been taken back, so nothing is left to check."""
+        if self.learned.rechecked_until is not None:
+            self._learn(rechecked_until=now(), cause_of_misses=None)
 
     def note_thinking(self, reply: Reply, has_thoughts: bool, began_in_thought: bool) -> None:
         """Take in what a reply shows of whether, and how, the model thinks before it answers."""

@@ -40,7 +40,8 @@ class Window:
         self._refused: list[Record] = []
 
     def with_output_cap(self, trial: Trial) -> Trial:
-        cap = min(self.output_cap, trial.prescribed_cap or self.output_cap)
+        chosen = trial.max_output_tokens or self.output_cap
+        cap = min(chosen, trial.prescribed_cap or chosen)
         if self.knowledge.learned.output_needs_room and self.knowledge.server.window:
             cap = min(cap, max(MIN_OUTPUT_TOKENS, self._room(trial)))
         return replace(trial, max_output_tokens=cap)

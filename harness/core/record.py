@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
@@ -24,14 +25,20 @@ CutOff = Literal["answer", "thinking", "window"]
 """Why the output ran out: a plain answer reached the cap, thinking used up the cap, or the server allowed less."""
 
 
+def now() -> str:
+    """Give the time as a record holds it. Such times sort as text."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
 class Outcome(StrEnum):
-    """How a trial ended. The first five have a score."""
+    """How a trial ended. The first six have a score."""
 
     HIT = "hit"
     MISS = "miss"
     DECOY = "decoy"
     REFUSED = "refused"
     EMPTY = "empty"
+    DEGENERATE = "degenerate"
     TRUNCATED = "truncated"
     OVERFLOW = "overflow"
     OUTPUT_LIMIT = "output_limit"
@@ -39,7 +46,7 @@ class Outcome(StrEnum):
     ERROR = "error"
 
 
-FAILED_ANSWERS = (Outcome.MISS, Outcome.DECOY, Outcome.REFUSED, Outcome.EMPTY)
+FAILED_ANSWERS = (Outcome.MISS, Outcome.DECOY, Outcome.REFUSED, Outcome.EMPTY, Outcome.DEGENERATE)
 SCORED = (Outcome.HIT, *FAILED_ANSWERS)
 
 
@@ -98,6 +105,7 @@ class Record:
     cache_marks: list[Natural] = field(default_factory=list)
 
     tag: str | None = None
+    prompt_of: Point | None = None
     in_flight: Natural = 0
     leaked_value: str | None = None
     leaked_from: str | None = None
@@ -111,6 +119,11 @@ class Record:
     @property
     def point(self) -> Point:
         return Point(self.task, self.condition, self.length, self.unit, self.depth, self.item)
+
+    @property
+    def origin(self) -> Point:
+        """The point from which the prompt was built."""
+        return self.prompt_of or self.point
 
     @property
     def answers(self) -> list[str]:

@@ -15,7 +15,10 @@ NO_NEEDLE = "control-no-needle"
 CLOSED_BOOK = "closed-book"
 ORACLE = "oracle"
 COUNT_ONLY = "control-count"  # That of a prompt which asks nothing, and only shows how the server counts tokens.
-REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK, ORACLE)  # Controls and baselines, which no curve has.
+AGAIN, COLD, WARM, SHIFTED = RECHECKS = ("control-again", "control-cold", "control-warm", "control-shifted")
+"""The controls that ask an earlier prompt again: as it was, with no cache, on a warm one, and a few tokens longer."""
+REFERENCES = (NEEDLE_ONLY, NO_NEEDLE, COUNT_ONLY, *RECHECKS, CLOSED_BOOK, ORACLE)
+"""The controls and the baselines, which no curve has."""
 WITHOUT_THE_ANSWER = (NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK)  # So a miss there is no failure.
 
 SHUFFLED, RERANKED, COMPRESSED = "shuffled", "reranked", "compressed"
@@ -133,6 +136,8 @@ class Trial:
     shared_prefix: int = 0  # How many characters of `text` it has in common with the deeper trials of the same item.
     prescribed_cap: int | None = None  # A published protocol's output cap for this trial, if under the run's.
 
+    prompt_of: Point | None = None  # The point from which its prompt was built, if that is not its own.
+
     # The runner sets these two.
     max_output_tokens: int = 0
     cache_marks: tuple[int, ...] = ()  # Offsets in `text` at which a prefix ends that another request reads too.
@@ -145,6 +150,11 @@ class Trial:
     stays_cold: bool = False  # Whether each attempt gets a new tag.
     is_dropped: bool = False  # Whether the connection is closed once the reply has begun.
     leaves_no_record: bool = False  # Whether it is sent only to put the server into some state.
+
+    @property
+    def origin(self) -> Point:
+        """The point from which the prompt was built."""
+        return self.prompt_of or self.point
 
     def conceding(self, concessions: Concessions) -> "Trial":
         """Give the trial as it is sent under these concessions."""
@@ -234,3 +244,4 @@ class Reply:
     cure_tokens: int = 0  # What a cure had the model read beyond the prompt.
     measures: Mapping[str, float] = field(default_factory=dict)
     """Any other numbers that were measured of this reply, by name. They are stored, and shown in reports."""
+    id: str | None = None  # The server's own, by which a replayed reply is known.

@@ -61,6 +61,7 @@ RULES = [
     Rule(Kind.OVERFLOW, CLIENT, r"range of input length"),  # DashScope
     Rule(Kind.OVERFLOW, (413,), "", _BODY_LIMIT),
     Rule(Kind.FILTERED, CLIENT, r"content.(filter|policy|management)|ResponsibleAI|moderation|flagged|invalid_prompt"),
+    Rule(Kind.FILTERED, ANY, r"\b(bio|cyber)_policy\b|_policy_violation"),  # OpenAI's Responses
     Rule(Kind.FATAL, (401,), "", "Check the key. A --base-url gets one only through --api-key-env or --header."),
     Rule(Kind.FATAL, (403,), "", "Check that the key may use this model."),
     Rule(Kind.FATAL, (404,), "", "Check the model's name, and --base-url (it often ends in /v1)."),
@@ -205,6 +206,7 @@ class Ending(Enum):
     FINISHED = auto()
     CAPPED = auto()
     WINDOW_FULL = auto()
+    LOOPED = auto()
     FILTERED = auto()
     BROKEN = auto()
     UNKNOWN = auto()
@@ -217,8 +219,10 @@ REASONS = [
     (Ending.FINISHED, r"eos|eos_token|eosfound|stopstringfound|complete|completed|finished"),  # TGI, LM Studio, Cohere
     (Ending.CAPPED, r"length|max_tokens|max_output_tokens|maxpredictedtokensreached"),
     (Ending.WINDOW_FULL, r"model_context_window_exceeded|model_length|contextlengthreached"),  # Anthropic, Mistral
+    (Ending.LOOPED, r"repetition"),  # vLLM
     (Ending.FILTERED, r"content_filter(ed)?(:.*)?"),  # Gemini's compatible route adds the cause
     (Ending.FILTERED, r"safety|recitation|prohibited_content|blocklist|spii|sensitive|guardrail_intervened"),
+    (Ending.FILTERED, r"bio_policy|\w+_policy_violation"),  # OpenAI's Responses
     (Ending.BROKEN, r"error|abort|aborted|network_error|insufficient_system_resource"),  # vLLM, z.ai, DeepSeek
 ]
 

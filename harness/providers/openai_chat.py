@@ -111,7 +111,7 @@ class OpenAIChat(Remote):
         is_closed = False
         async for event in events:
             is_closed = is_closed or event["type"] == END_OF_STREAM
-            response |= {name: event[name] for name in ("model", "usage") if event.get(name)}
+            response |= {name: event[name] for name in ("id", "model", "usage") if event.get(name)}
             for update in event.get("choices") or []:
                 if update.get("index"):  # Of several replies, only the first is read.
                     continue

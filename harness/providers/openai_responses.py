@@ -56,7 +56,7 @@ class OpenAIResponses(OpenAIChat):
         usage = response.get("usage")
         return Reply(
             "".join(texts or refusals),
-            (response.get("incomplete_details") or {}).get("reason") or response.get("status"),
+            _why_it_ended(response),
             refused=bool(refusals),
             thought=bool(thoughts or tokens_at(usage, "output_tokens_details", "reasoning_tokens")),
             input_tokens=tokens_at(usage, "input_tokens"),
@@ -78,3 +78,11 @@ class OpenAIResponses(OpenAIChat):
         if not response:
             raise Failure.unfinished_stream()
         return response
+
+
+def _why_it_ended(response: Json) -> str | None:
+    """Some servers call a response completed, and mark only its message as incomplete."""
+    if reason := (response.get("incomplete_details") or {}).get("reason"):
+        return str(reason)
+    is_incomplete = any(item.get("status") == "incomplete" for item in response["output"])
+    return "incomplete" if is_incomplete else response.get("status")

@@ -70,7 +70,7 @@ class Remote(Provider):
         self.cap_field = "max_tokens"
         self.defaults: Json = {"temperature": 0}  # ucurve's own settings, which it gives up if the server objects.
         self._clients: deque[Any] = deque()
-        self._probe = Probe(self.known_server, {}) if self.known_server else None
+        self._probe: Probe | None = None
 
     @abstractmethod
     def connect(self) -> Any:
@@ -142,6 +142,7 @@ class Remote(Provider):
         return self._clients[0]
 
     async def identify(self) -> dict[str, str]:
+        self._probe = None  # The server may have changed since it was last asked.
         return (await self._probed()).loaded
 
     async def open(self) -> Server:
@@ -216,7 +217,7 @@ class Remote(Provider):
     def reply(self, response: Json, sent: Json) -> Reply:
         if response.get("error"):
             raise classify_embedded(response["error"], may_be_billed=bool(response.get("usage")))
-        return replace(self.read(response), sent=sent)
+        return replace(self.read(response), sent=sent, id=response.get("id"))
 
     @contextmanager
     def failures(self) -> Iterator[None]:
@@ -229,6 +230,8 @@ class Remote(Provider):
             raise wire.as_failure(error, self.sdk, self.address) from None
 
     async def _probed(self) -> Probe:
+        if self.known_server:
+            return Probe(self.known_server, {})
         if self._probe is None:
             headers = self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
             self._probe = await probe(self.address, self.name, headers, self.spec.timeout)

@@ -8,9 +8,9 @@ from statistics import fmean
 
 from harness.core.finding import Finding, note, spoiler
 from harness.core.record import Outcome
-from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, REFERENCES
-from harness.results.phrases import count, sizes
-from harness.store import Attempts, Entry, Manifest
+from harness.core.trial import COLD, NEEDLE_ONLY, NO_NEEDLE, REFERENCES
+from harness.results.phrases import count, size, sizes
+from harness.store import Attempts, Entry, Learned, Manifest
 
 _WHAT_HAPPENED = {
     Outcome.TRUNCATED: "The server cut {prompts}",
@@ -68,6 +68,8 @@ def reply_caveats(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Fi
     served = served_names(entries)
     if len(served) > 1:
         yield model_changed(served)
+    yield from _degenerate_caveats(entries)
+    yield from _recheck_caveats(manifest.learned, entries)
     if ran_on := sum(entry.ran_to_cap and entry.outcome is Outcome.MISS for entry in scored):
         yield _misses_ran_on(ran_on)
     if ran_on and all(entry.ran_to_cap for entry in entries if entry.score is not None):
@@ -83,6 +85,31 @@ def reply_caveats(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Fi
         yield answered_as_another(manifest.spec["model"], manifest.learned.answered_as)
     if manifest.learned.concessions.turn_after_tool:
         yield _turn_after_tool()
+
+
+def _degenerate_caveats(entries: Collection[Entry]) -> Iterator[Finding]:
+    broken = [entry.point for entry in entries if entry.outcome is Outcome.DEGENERATE]
+    trials = [point for point in broken if point.condition not in REFERENCES]
+    in_controls = any(point.condition == NEEDLE_ONLY for point in broken)
+    for unit in sorted({point.unit for point in trials}):
+        lengths = [point.length for point in trials if point.unit == unit]
+        yield _degenerate(len(lengths), min(lengths), unit, in_controls)
+
+
+def unchecked_misses(learned: Learned, entries: Iterable[Entry]) -> int:
+    """Count the misses for which the server has yet to be checked."""
+    since = learned.rechecked_until
+    return 0 if since is None else sum(entry.answered_at > since and entry.is_a_miss for entry in entries)
+
+
+def _recheck_caveats(learned: Learned, entries: Collection[Entry]) -> Iterator[Finding]:
+    if learned.cause_of_misses == "server":
+        cold = [entry.score for entry in entries if entry.point.condition == COLD and entry.score is not None]
+        yield _misses_did_not_repeat(len(cold), cold.count(1))
+    elif misses := unchecked_misses(learned, entries):
+        yield _misses_not_rechecked(misses)
+    elif learned.cause_of_misses == "unknown":
+        yield _too_small_to_recheck()
 
 
 def _place(entry: Entry) -> tuple[str, int, float, int]:
@@ -130,6 +157,36 @@ def _unscored(outcome: Outcome, trials: int, lengths: list[int], unit: str, caus
     what_happened = _WHAT_HAPPENED.get(outcome, "There is no usable reply to {prompts}")
     opening = what_happened.format(prompts=count(trials, "prompt"))
     return f"{opening} at {sizes(lengths, unit)} ({outcome}, not scored). {cause}".strip()
+
+
+@spoiler
+def _degenerate(replies: int, begins_at: int, unit: str, in_controls: bool) -> str:
+    start = "even in the controls" if in_controls else f"beginning at {size(begins_at, unit)}"
+    return (
+        f"{count(replies, 'reply is', 'replies are')} a loop or garbage (degenerate, scored 0), {start}. That is "
+        "seldom mere forgetting. Check the server's RoPE scaling, KV cache type and chat template, and the decoding."
+    )
+
+
+@spoiler
+def _misses_did_not_repeat(asked: int, hits: int) -> str:
+    return (
+        f"The misses point to the server, and not to the model. Of {asked:,} that were asked again, one at a time and "
+        f"with no cache, {hits:,} hit. It may lose needles under load, or on a partly cached prompt."
+    )
+
+
+@spoiler
+def _misses_not_rechecked(misses: int) -> str:
+    return (
+        f"The server has not been ruled out for {count(misses, 'miss', 'misses')}, since the run was stopped or had "
+        "reached its budget. The same command checks them, if the budget has room."
+    )
+
+
+@note
+def _too_small_to_recheck() -> str:
+    return "The run is too small to rule out the server by asking its misses again. More trials would allow that."
 
 
 @spoiler

@@ -58,7 +58,7 @@ class StoredRun:
     def show(self, record: Record) -> Shown:
         simulated = self.manifest.simulated
         try:
-            trial = self._prompts.build(record.point).with_tag(record.tag)
+            trial = self._prompts.build(record.origin).with_tag(record.tag)
         except (InputError, LookupError) as error:
             return Shown(record, None, simulated, f"The prompt cannot be rebuilt. {error}")
         if trial.sha256 == record.prompt_sha256:

@@ -8,16 +8,20 @@ from harness.client.client import Effort, ModelClient
 from harness.client.count_scale import CountPair, CountScale
 from harness.client.window import Window
 from harness.core.errors import InputError, MeasurementError
-from harness.core.record import Outcome, Record
-from harness.core.trial import Point, Reply, Trial
+from harness.core.record import Outcome, Record, now
+from harness.core.trial import AGAIN, Point, Reply, Trial
 from harness.providers import Failure
 from harness.runner import transcribing
 from harness.runner.experiment import Experiment
 from harness.runner.ledger import Ledger
 from harness.runner.plan import Round
+from harness.runner.rechecks.base import Rechecker
+from harness.runner.rechecks.breakdown import BreakdownWatch
+from harness.runner.rechecks.cache import CacheCheck
+from harness.runner.rechecks.replays import ReplayCheck
 from harness.runner.reply_checks import CutCheck, LeakWatch
 from harness.runner.schedule import cache_marks, keep_busy, marked, run_families
-from harness.store import StoredScale
+from harness.store import Entry, StoredScale
 
 SECONDS_TO_NOTICE_A_DROP = 0.25  # A dropped request keeps its slot so long, since the server still works on it.
 _OUTPUT_OF_A_DROPPED_REQUEST = 256
@@ -34,6 +38,10 @@ class Asker:
         self.knowledge = client.knowledge
         self.concurrency = client.concurrency
         self.build: Callable[[Point], Trial] = experiment.build
+        self._rechecker = Rechecker(experiment, client, ledger, self._ask)
+        self._breakdowns = BreakdownWatch(self._rechecker, asks_controls=experiment.rechecks_misses)
+        self._cache_check = CacheCheck(self._rechecker, self.sharing_a_prefix)
+        self._replays = ReplayCheck(self._rechecker)
         self._change_of_model: str | None = None
         self._leaks = LeakWatch(client.concurrency)
         self.windows: dict[str, Window] = {}  # By the kind of text.
@@ -57,16 +65,38 @@ class Asker:
     async def ask_all(self, families: Round) -> None:
         try:
             outstanding = self.ledger.outstanding(families)
-            await run_families(outstanding, self.build, self._ask, self.client, with_marks=self._marks_cache)
+            await run_families(outstanding, self.build, self._ask_watched, self.client, with_marks=self._marks_cache)
         finally:
             self.find_ceilings()
 
     async def send(self, trials: Iterable[Trial], at_once: int) -> None:
-        jobs = (self._send_unrecorded(trial) if trial.leaves_no_record else self._ask(trial) for trial in trials)
+        jobs = (
+            self._send_unrecorded(trial) if trial.leaves_no_record else self._ask_watched(trial) for trial in trials
+        )
         try:
             await keep_busy(lambda: next(jobs, None), self.client, at_once)
         finally:
             self.find_ceilings()
+
+    async def recheck(self, trial: Trial, condition: str) -> Entry:
+        return await self._rechecker.ask(trial, condition)
+
+    async def rule_out_the_server(self) -> None:
+        """Check the server for a round's misses. Raises MeasurementError if they are its doing."""
+        await self._breakdowns.vouch_for_the_last_misses()
+        if await self._cache_check.run():
+            self.knowledge.note_rechecked(now())
+
+    async def see_whether_it_thinks(self) -> None:
+        """A protocol's low cap may cut every control off before the tag that ends its thinking. Give one more room."""
+        experiment = self.experiment
+        entries = [self.ledger.progress.entries[point.id] for point in experiment.controls]
+        shortest = min(entries, key=lambda entry: entry.prompt_tokens)
+        trial = replace(self.build(shortest.point), max_output_tokens=experiment.provider.max_output_tokens)
+        has_more_room = trial.max_output_tokens > 2 * self.window_for(shortest.point).output_cap
+        all_ran_on = all(entry.cut_off == "answer" for entry in entries)
+        if all_ran_on and has_more_room and not experiment.spec.max_output_tokens and not self.knowledge.learned.thinks:
+            await self.recheck(trial, AGAIN)
 
     def sharing_a_prefix(self, family: list[Trial]) -> list[Trial]:
         marks = cache_marks(family[1:]) if self._marks_cache else ()
@@ -105,7 +135,7 @@ class Asker:
         self.ledger.save_manifest()
 
     async def conclude(self, trial: Trial, result: Reply | Failure, effort: Effort, chosen_cap: int) -> None:
-        window = self.window_for(trial.point)
+        window = self.window_for(trial.origin)
         if isinstance(result, Failure):
             record = self._with_effort(transcribing.failed(trial, result), effort)
             await self.ledger.conclude(record)
@@ -119,8 +149,13 @@ class Asker:
             record = transcribing.set_aside(trial, result, Outcome.ERROR, self._change_of_model)
             await self.ledger.conclude(self._with_effort(record, effort))
             return
+        if fault := self._rechecker.fault:
+            await self.ledger.conclude(
+                self._with_effort(transcribing.set_aside(trial, result, Outcome.ERROR, fault), effort)
+            )
+            return
         read = self.knowledge.learned.real_count(result.input_tokens)
-        cut_check = self._cut_checks[self.experiment.kind_of_text(trial.point)]
+        cut_check = self._cut_checks[self.experiment.kind_of_text(trial.origin)]
         was_cut = True  # If the second opinion cannot be had, the reply is still kept.
         try:
             was_cut = await cut_check.was_cut(trial, result, read)
@@ -131,7 +166,7 @@ class Asker:
         if was_cut:
             return
         window.note_read(trial)
-        if read and trial.point not in self.experiment.controls:
+        if read and trial.origin not in self.experiment.controls:
             self.knowledge.note_count_of_a_whole_prompt(trial, read)
         cap = min(chosen_cap, trial.prescribed_cap or chosen_cap)
         record = transcribing.answered(trial, result, cap, self.knowledge)
@@ -141,8 +176,12 @@ class Asker:
             self._leaks.examine(record, trial, possible_values)
         await self.ledger.conclude(self._with_effort(record, effort))
 
+    async def _ask_watched(self, trial: Trial) -> None:
+        await self._breakdowns.watch(self._ask, trial)
+
     async def _ask(self, trial: Trial) -> None:
-        window = self.window_for(trial.point)
+        window = self.window_for(trial.origin)
+        chosen_cap = trial.max_output_tokens or window.output_cap
         trial = window.with_output_cap(trial)
         effort = Effort()
         self._leaks.note_sent(trial)
@@ -157,7 +196,11 @@ class Asker:
             if effort.attempts:
                 self.sent.add(trial.point.id)
                 trial = trial.with_tag(effort.tag)
-        await self.conclude(trial, result, effort, window.output_cap)
+        try:
+            if isinstance(result, Reply) and not self._rechecker.fault:
+                await self._replays.examine(trial, result, window.scale)
+        finally:
+            await self.conclude(trial, result, effort, chosen_cap)
         if self._change_of_model:
             raise MeasurementError(self._change_of_model)
         self.ledger.stop_if_all_fail()

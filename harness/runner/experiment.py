@@ -45,6 +45,11 @@ class Experiment:
             return trial
         return replace(trial, parts=tuple(self.tasks[point.task].parts_of(trial)))
 
+    @property
+    def rechecks_misses(self) -> bool:
+        """Whether there is a server, or code of the user's, to rule out before the model is blamed."""
+        return not (self.provider.is_in_plain_sight or self.plan.studies_the_server)
+
     def kind_of_text(self, point: Point) -> str:
         return self.tasks[point.task].kind_of_text(point)
 

@@ -1,5 +1,6 @@
 """Storing a trial's record, with its reply first and its score second."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from harness.client.knowledge import ServerKnowledge
@@ -8,6 +9,7 @@ from harness.core.record import Outcome, Record
 from harness.runner.plan import Round
 from harness.runner.run import Observer
 from harness.runner.scoring import Scorers
+from harness.scoring.outcomes import unscored
 from harness.store import Manifest, Progress, RunFolder, Spending
 
 MAX_FAILURES_IN_A_ROW = 100
@@ -66,6 +68,15 @@ class Ledger:
             if record.outcome not in self._warned:
                 self._warned.add(record.outcome)
                 log.warning("%s was %s. %s", record.id, record.outcome, record.error)
+
+    def take_back(self, trial_ids: Collection[str], cause: str) -> None:
+        """Store that some replies say nothing of the model after all. They are kept, and will be asked for again."""
+        self.manifest.plan.conclusion = None
+        self._warned.add(Outcome.ERROR)  # The cause is about to stop the run.
+        for record in self.folder.records().values():
+            if record.id in trial_ids and record.answered_at:
+                voided = replace(record, cut_off=None, awaits_scorer=False)
+                self.store(unscored(voided, Outcome.ERROR, cause))
 
     async def reconsider_cut_replies(self) -> set[str]:
         """Score again the replies that ran to the cap before the model showed that it thinks. Give their ids."""

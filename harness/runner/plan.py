@@ -47,6 +47,7 @@ class Plan(Part, ABC):
     knows_its_trials = False  # Whether its forecast is a count, and not a guess.
     gives_a_verdict = False  # Whether its trials are worth nothing without one, so that a failed premise stops it.
     depends_on_the_threshold = False  # Whether --threshold decides what it asks.
+    studies_the_server = False  # Whether the server is its subject, so that its misses need no rechecks.
     asks_controls_alone = False  # Whether they go one at a time.
     draws_fresh_values = False  # Whether each trial has a key and a value of its own, so that a leak cannot score.
 

@@ -35,7 +35,7 @@ class CutCheck:
         """Say whether the prompt was cut. `read` is the server's count, if it is a real one."""
         if reply.evicted_tokens:
             return True
-        if not read or trial.point in self._task.control_points:
+        if not read or trial.origin in self._task.control_points:
             return False
         scale, ours = self._window.scale, trial.prompt_tokens
         fills_the_window = 0 <= (self._window.knowledge.server.window or 0) - read <= 8

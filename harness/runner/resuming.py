@@ -228,9 +228,10 @@ def _changes_an_absent_task(experiment: Experiment, earlier: Manifest, progress:
 def changed_prompt(prompts: Prompts, progress: Progress) -> str | None:
     """Give the id of a stored trial that would now be asked differently, if a sample of them has one."""
     entries = [entry for entry in progress.entries.values() if entry.point.task in prompts.tasks]
+    entries = [entry for entry in entries if not entry.is_a_recheck]
     for entry in _sample(entries):
         try:
-            trial = prompts.build(entry.point).with_tag(entry.tag)
+            trial = prompts.build(entry.origin).with_tag(entry.tag)
         except (InputError, ValueError, LookupError, AssertionError):  # The task no longer has such a trial.
             return entry.point.id
         if prompt_mark(trial.sha256, trial.expected) != entry.prompt_mark:

@@ -13,7 +13,7 @@ from harness.core.finding import in_order
 from harness.core.record import Record
 from harness.providers import Server
 from harness.providers.batch_services import batch_service_of
-from harness.results.caveats import answered_as_another, caveats_of_a_run, remark
+from harness.results.caveats import answered_as_another, caveats_of_a_run, remark, unchecked_misses
 from harness.results.premises import enough_scored, freshness, premises_of
 from harness.runner import resuming
 from harness.runner.asker import Asker
@@ -44,6 +44,8 @@ class Session:
         self._earlier = None if self._spec.fresh else resuming.take_over(experiment, folder, self.progress)
         self._model_confirmed = resuming.adopt_revision(self._earlier, self._manifest, folder)
         self._knowledge = ServerKnowledge(self._manifest.learned, self.progress.entries.values())
+        if experiment.rechecks_misses and self._knowledge.learned.rechecked_until is None:
+            self._knowledge.note_rechecked(self.progress.last_answered)
         self._last_answered_before = self.progress.last_answered
         self._asker: Asker | None = None
         self._requests_written = 0
@@ -97,6 +99,8 @@ class Session:
                 await files.read(self._spec.batch_results)
         finally:
             self._requests_written = files.written
+            self._knowledge.note_rechecked(self.progress.last_answered)
+            self._ledger.save_manifest()
         await self._ledger.reconsider_cut_replies()
 
     async def ask_the_opening(self) -> str | None:
@@ -131,9 +135,21 @@ class Session:
             else:
                 await self.experiment.plan.send(outstanding, asker)
         reconsidered = await self._ledger.reconsider_cut_replies()
+        await self._rule_out_the_server()
         reopened = reconsidered.difference(self._asker.sent if self._asker else ())
         self._ledger.failed -= reopened
         return bool(reopened)
+
+    async def _rule_out_the_server(self) -> None:
+        """The misses may be those of a command that was stopped before it could do this."""
+        if not unchecked_misses(self._knowledge.learned, self.progress.entries.values()):
+            return
+        if self._spec.batch:  # A live request shows nothing of the machines that ran a batch.
+            self._knowledge.note_rechecked(self.progress.last_answered)
+        else:
+            asker = self._asker or await self._connect()
+            await asker.rule_out_the_server()
+        self._ledger.save_manifest()
 
     def conclude(self, conclusion: Conclusion | None) -> None:
         """Store why the plan ended."""
@@ -204,6 +220,7 @@ class Session:
         if any(entry.awaits_scorer for entry in entries) and not any(entry.score for entry in entries):
             raise MeasurementError(f"The controls could not be scored. {self._ledger.last_error}")
         asker.calibrate()
+        await asker.see_whether_it_thinks()
 
     def finish(self) -> Run:
         """Sum the run up. If it is complete, note that its replies have now had their say."""

@@ -1,16 +1,14 @@
 """Turning what came back into a record that holds all that a scorer needs. Nothing is scored here."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from harness.client.count_scale import could_be_a_count
 from harness.client.knowledge import ServerKnowledge
-from harness.core.record import CutOff, Outcome, Record
+from harness.core.record import CutOff, Outcome, Record, now
 from harness.core.trial import ORACLE, Reply, Trial
 from harness.providers import Failure, Kind
 from harness.providers.failures import Ending, ending_of
 from harness.scoring import thinking
-from harness.scoring.outcomes import reasoning_hint
 from harness.scoring.text import copies_prompt, decoys_in
 
 _OUTCOME_OF = {
@@ -49,8 +47,8 @@ def answered(trial: Trial, reply: Reply, chosen_cap: int, knowledge: ServerKnowl
     record = _with_reply(trial, reply, began_in_thought)
     answer = record.reply or ""
     record.verified = could_be_a_count(trial.prompt_tokens, learned.real_count(reply.input_tokens) or 0)
-    if not (answer.strip() or reply.refused or cut_off or record.verified):
-        record.error = f"The reply was empty, with no token count to show that it was read.{reasoning_hint(record)}"
+    if not (answer.strip() or shows_thinking or reply.refused or cut_off or record.verified):
+        record.error = "The reply was empty, with no token count to show that it was read."
         return record
     record.cut_off = cut_off
     record.echoed = copies_prompt(answer, trial.text, trial.truth.evidence)
@@ -89,7 +87,7 @@ def _with_reply(trial: Trial, reply: Reply, began_in_thought: bool = False) -> R
     record.needle_part = trial.needle_part if reply.attention else None
     record.cure_tokens = reply.cure_tokens
     record.measures = dict(reply.measures)
-    record.answered_at = datetime.now(UTC).isoformat(timespec="milliseconds")
+    record.answered_at = now()
     return record
 
 
@@ -108,4 +106,5 @@ def _blank(trial: Trial) -> Record:
         evidence=trial.truth.evidence.strip() if trial.point.condition == ORACLE else None,
         cache_marks=list(trial.cache_marks),
         tag=trial.tag,
+        prompt_of=trial.prompt_of,
     )

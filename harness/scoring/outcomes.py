@@ -9,9 +9,12 @@ from statistics import fmean
 
 from harness.core.errors import MeasurementError
 from harness.core.record import Outcome, Record
+from harness.core.trial import Reply
 from harness.inputs.secrets import Redactor, keys_in_environment
+from harness.providers.failures import Ending, ending_of
 from harness.scoring import thinking
 from harness.scoring.base import Scorer, ScorerError
+from harness.scoring.degenerate import is_degenerate
 from harness.scoring.matchers import Match
 from harness.scoring.text import decoys_in, normalise
 from haystacks.text import well_formed
@@ -26,26 +29,30 @@ _NO_ROOM = (
     "The server ended the reply before the answer, and before the output cap: its window was full, or it allows no "
     "longer a reply. Raise its context length, or use shorter lengths."
 )
-_LOOPED = (
-    "The model's thinking looped until the output ran out, so a higher cap is unlikely to help. Read the record's "
-    "reasoning. Greedy decoding and a faulty server are the usual causes."
+_LOOPED = "The model's thinking looped until the output ran out, so a higher cap would not help."
+_ONLY_REASONING = (
+    "The reply came as reasoning only, with no answer. The server's reasoning parser is the likely cause: check that "
+    "it suits the model's chat template."
 )
 
 
 async def score(record: Record, scorer: Scorer) -> Record:
     """Give the record with the outcome that its reply earns. If the scorer fails, the record goes on awaiting it."""
     parts = thinking.split(record.whole_reply, record.began_in_thought)
+    has_thought = parts.has_thinking or record.reasoning is not None
+    # A reasoning parser leaves behind the line breaks that followed the closing tag.
+    answer = parts.answer.lstrip() if has_thought else parts.answer
     record = replace(
         record,
-        reply=parts.answer,
-        raw_reply=record.whole_reply if parts.answer != record.whole_reply else None,
-        decoys=decoys_in(parts.answer, record.decoys),
+        reply=answer,
+        raw_reply=record.whole_reply if answer != record.whole_reply else None,
+        decoys=decoys_in(answer, record.decoys),
         error=None,
         awaits_scorer=False,
     )
     thoughts = (record.reasoning or "") + parts.thinking
-    if record.cut_off and not parts.answer.strip():
-        return _ran_out(record, thoughts)
+    if not answer.strip() and (record.cut_off or (has_thought and not record.declined)):
+        return _without_an_answer(record, thoughts)
     try:
         await _mark(record, scorer)
     except MeasurementError:
@@ -58,30 +65,36 @@ async def score(record: Record, scorer: Scorer) -> Record:
         return _awaiting(record, f"The scorer {scorer.name} failed with {cause}. {advice}")
     # An answer that thinking or a full window cut short says nothing about recall. One that rambled on does.
     if record.cut_off in ("thinking", "window") and record.outcome is Outcome.MISS:
-        return _ran_out(record, thoughts)
+        return _ran_out(record)
     if record.outcome is Outcome.EMPTY:
-        record.error = f"The reply had no visible text.{reasoning_hint(record)}"
+        record.error = "The reply had no visible text."
     return record
 
 
 def _awaiting(record: Record, cause: str) -> Record:
-    return replace(_unscored(record, Outcome.ERROR, well_formed(cause)), awaits_scorer=True)
+    return replace(unscored(record, Outcome.ERROR, well_formed(cause)), awaits_scorer=True)
 
 
-def reasoning_hint(record: Record) -> str:
-    """Give a sentence that points to the reasoning parser, if an empty reply came with thinking."""
-    if record.reasoning is None and not thinking.split(record.whole_reply).has_thinking:
-        return ""
-    return " It came as reasoning only, so the server's reasoning parser is the likely cause."
+def _without_an_answer(record: Record, thoughts: str) -> Record:
+    """The outcome of a reply that ran out, or that ended, before any of its answer was written."""
+    if _is_degenerate(record, thoughts or record.whole_reply):
+        needles = [needle | {"found": False} for needle in record.needles]
+        cause = _LOOPED if thoughts else None
+        return replace(record, outcome=Outcome.DEGENERATE, score=0.0, match_score=None, needles=needles, error=cause)
+    return _ran_out(record) if record.cut_off else unscored(record, Outcome.ERROR, _ONLY_REASONING)
 
 
-def _ran_out(record: Record, thoughts: str) -> Record:
-    if not (record.reply or "").strip() and thinking.ends_in_a_loop(thoughts):
-        return _unscored(record, Outcome.OUTPUT_LIMIT, _LOOPED)
-    return _unscored(record, Outcome.OUTPUT_LIMIT, _NO_ROOM if record.cut_off == "window" else _RAISE_THE_CAP)
+def _is_degenerate(record: Record, text: str) -> bool:
+    was_stopped_for_looping = ending_of(Reply(text, record.stop_reason)) is Ending.LOOPED
+    return was_stopped_for_looping or is_degenerate(text, was_cut_off=bool(record.cut_off))
 
 
-def _unscored(record: Record, outcome: Outcome, cause: str) -> Record:
+def _ran_out(record: Record) -> Record:
+    return unscored(record, Outcome.OUTPUT_LIMIT, _NO_ROOM if record.cut_off == "window" else _RAISE_THE_CAP)
+
+
+def unscored(record: Record, outcome: Outcome, cause: str) -> Record:
+    """Give a record with no score, and with the cause of that."""
     needles = [{"depth": needle.get("depth")} for needle in record.needles]
     return replace(record, outcome=outcome, score=None, match_score=None, needles=needles, error=cause)
 
@@ -114,6 +127,8 @@ def _outcome(record: Record, credit: float, is_guarded: bool) -> Outcome:
         return Outcome.MISS
     if is_guarded and record.decoys:
         return Outcome.DECOY
+    if _is_degenerate(record, reply):
+        return Outcome.DEGENERATE
     if record.declined or _REFUSAL.search(normalise(reply[:200])):
         return Outcome.REFUSED
     return Outcome.MISS if reply.strip() else Outcome.EMPTY

@@ -20,8 +20,6 @@ FORMS = [
 _OPENS, _CLOSES = ("|".join(marks) for marks in zip(*FORMS, strict=True))
 _MAY_BE_MARKED = re.compile(r"[<\[◁]|assistantfinal|analysis|Here ")  # Far quicker than looking for the marks.
 _MARK = re.compile(f"(?P<opens>{_OPENS})|{_CLOSES}", re.IGNORECASE)
-# At least four times over, and for at least a hundred characters: a shorter passage counts as a multiple of itself.
-_LOOP = re.compile(r"(.{25,400}?)\1{3}", re.DOTALL)
 
 
 class Parts(NamedTuple):
@@ -53,11 +51,3 @@ def split(text: str, began_in_thought: bool = False) -> Parts:
     (thinking if is_thinking else answer).append(text[position:])
     visible = "\n".join(filter(str.strip, answer)).lstrip() if has_thinking else text
     return Parts(visible, "".join(thinking), has_thinking, began_in_thought)
-
-
-def ends_in_a_loop(text: str) -> bool:
-    """Say whether the end of a text is one short passage, over and over."""
-    backwards = text.strip()[:-2000:-1]
-    if len(set(backwards)) == 1:
-        return len(backwards) >= 4
-    return _LOOP.match(backwards) is not None

@@ -2,11 +2,18 @@
 
 from dataclasses import dataclass
 from operator import add
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 from harness.core.trial import Concessions, Makeup
+
+CauseOfMisses = Literal["server", "model", "unknown"]
+
+
+def weightier(*causes: CauseOfMisses | None) -> CauseOfMisses | None:
+    """Give the cause that stands for a run, of those that its checks have found."""
+    return next((cause for cause in get_args(CauseOfMisses) if cause in causes), None)
 
 
 class CountedPrompt(NamedTuple):
@@ -52,6 +59,8 @@ class Learned(BaseModel):
 
     attempts: dict[str, Attempts] = {}
     last_failure: str | None = None
+    rechecked_until: str | None = None
+    cause_of_misses: CauseOfMisses | None = None
 
     def real_count(self, reported: int | None) -> int | None:
         """Give the server's count of a prompt, unless it is what this server says whatever the prompt."""
@@ -60,4 +69,7 @@ class Learned(BaseModel):
     def joined(self, other: "Learned") -> "Learned":
         """Give what two runs of one model have learned between them."""
         habits = ("gives_stop_reasons", "thinks", "begins_in_thought", "answered_as")
-        return self.model_copy(update={name: getattr(self, name) or getattr(other, name) for name in habits})
+        facts = {name: getattr(self, name) or getattr(other, name) for name in habits}
+        facts["cause_of_misses"] = weightier(self.cause_of_misses, other.cause_of_misses)
+        facts["rechecked_until"] = max(filter(None, [self.rechecked_until, other.rechecked_until]), default=None)
+        return self.model_copy(update=facts)

@@ -219,11 +219,11 @@ class Manifest(Stored):
         is_of_another_kind = ours and theirs and not ours.keys() & theirs.keys()
         if is_of_another_kind and not self.spec["model"].startswith(PREFIX):
             return [f"the kind of server (one reports {next(iter(ours))}, and the other {next(iter(theirs))})"]
-        return _fact_differences(ours, theirs)
+        return fact_differences(ours, theirs)
 
     def judge_differences(self, other: "Manifest") -> list[str]:
         """Give what shows that a judge of one name was not one model in the two runs."""
-        differences = _fact_differences(self.judge_revision, other.judge_revision)
+        differences = fact_differences(self.judge_revision, other.judge_revision)
         if self.judge_names and other.judge_names and self.judge_names != other.judge_names:
             differences.append(f"the name in its replies ({self.judge_names[-1]} against {other.judge_names[-1]})")
         return differences
@@ -247,7 +247,8 @@ class Manifest(Stored):
         return [f"the scorer's {name}" for name in names]
 
 
-def _fact_differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
+def fact_differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
+    """Give a phrase for each fact of a model that both sides know, and that differs."""
     differing = [name for name in ours if theirs.get(name, ours[name]) != ours[name]]
     return [f"{name} ({_brief(ours[name])} against {_brief(theirs[name])})" for name in differing]
 

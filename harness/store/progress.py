@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from harness.core.record import CutOff, Outcome, Record
-from harness.core.trial import Point
+from harness.core.trial import RECHECKS, REFERENCES, Point
 
 
 class Entry(NamedTuple):
@@ -30,6 +30,22 @@ class Entry(NamedTuple):
     leaked_from: str | None = None
     leak_chance: float = 0.0
     answered_at: str = ""
+    cached_tokens: int = 0
+    prompt_of: Point | None = None
+
+    @property
+    def origin(self) -> Point:
+        """The point from which the prompt was built."""
+        return self.prompt_of or self.point
+
+    @property
+    def is_a_recheck(self) -> bool:
+        return self.point.condition in RECHECKS
+
+    @property
+    def is_a_miss(self) -> bool:
+        """Whether it is a trial that was scored, and got less than full marks."""
+        return self.score is not None and self.score < 1 and self.point.condition not in REFERENCES
 
     @classmethod
     def of(cls, record: Record) -> "Entry":

@@ -52,7 +52,7 @@ class Audit(Plan):
     name = command = "audit"
     reading = "harness.plans.audit.review:AuditReading"
     usual_heading = AUDIT
-    asks_controls_alone = draws_fresh_values = gives_a_verdict = True
+    studies_the_server = asks_controls_alone = draws_fresh_values = gives_a_verdict = True
 
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
         super().__init__(spec, tasks)

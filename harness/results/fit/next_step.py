@@ -12,6 +12,8 @@ from harness.results.source import Source
 from harness.spec import flag
 
 _MOST_TRIALS_FOR_TAU = 1000
+_POINT_TO_THE_SERVER = ("leaks", "leak_in_a_control", "misses_did_not_repeat")
+_TO_MEND_FIRST = ("fails_with_no_filler", "degenerate", "misses_did_not_repeat")
 _TOO_EASY = "The test is too easy for this model."
 
 
@@ -35,7 +37,7 @@ def to_finish(fit: Figures) -> Iterator[Finding]:
     if option := source.manifest.plan.stopped_at_cap:
         command = command_again(source, flag(option), _higher_cap(source, option))
         yield next_step("raise_the_budget", "Go on under a higher budget", command)
-    elif outcomes & {Outcome.TRUNCATED, Outcome.OVERFLOW}:
+    elif outcomes & {Outcome.TRUNCATED, Outcome.OVERFLOW} or _ran_out_of_window(source):
         advice = "Once the server has room for those prompts, ask them again"
         yield next_step("widen_the_window", advice, command_again(source))
     elif Outcome.OUTPUT_LIMIT in outcomes:
@@ -45,15 +47,20 @@ def to_finish(fit: Figures) -> Iterator[Finding]:
         yield next_step("resume", "Ask what is missing", command_again(source))
 
 
+def _ran_out_of_window(source: Source) -> bool:
+    """A higher cap would not help those replies."""
+    return any(entry.outcome is Outcome.OUTPUT_LIMIT and entry.cut_off == "window" for entry in source.entries)
+
+
 def to_audit(fit: Figures) -> Iterator[Finding]:
-    """Suggest an audit, if the server seems to leak."""
+    """Suggest an audit, if the server seems to leak or to lose needles."""
     source = fit.source
-    if not source.folder or not any(finding.kind in ("leaks", "leak_in_a_control") for finding in fit.caveats):
+    if not source.folder or not any(finding.kind in _POINT_TO_THE_SERVER for finding in fit.caveats):
         return
     command = ["ucurve", "audit"]
     for name in ("model", "base_url", "api_key_env", "concurrency"):
         command += [flag(name), str(source.option(name))] if source.option(name) else []
-    yield next_step("audit_the_server", "Find out when the server leaks", shlex.join(command))
+    yield next_step("audit_the_server", "Find out when the server does that", shlex.join(command))
 
 
 def to_learn_more(fit: Figures, found: list[Finding], longer: Sequence[object] = ()) -> Iterator[Finding]:
@@ -61,7 +68,7 @@ def to_learn_more(fit: Figures, found: list[Finding], longer: Sequence[object] =
     source = fit.source
     if not source.folder or source.reading.stopping_test or fit.scorecard:  # These are not to be changed for a fit.
         return
-    if not fit.health.complete or any(finding.kind == "fails_with_no_filler" for finding in fit.caveats):
+    if not fit.health.complete or any(finding.kind in _TO_MEND_FIRST for finding in fit.caveats):
         return
     if source.trials["score"].min() == 1:
         yield from _a_harder_test(source, longer)

@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from harness.core.review import Table, in_two_lines
-from harness.core.trial import CLOSED_BOOK, NEEDLE_ONLY, NO_NEEDLE, ORACLE
+from harness.core.trial import AGAIN, CLOSED_BOOK, COLD, NEEDLE_ONLY, NO_NEEDLE, ORACLE, WARM
 from harness.results import phrases
 from harness.results.fit.attention import Attention
 from harness.results.fit.baselines import QuestionReview
@@ -22,6 +22,9 @@ from harness.stats.models import MODELS, ModelFit
 _REFERENCE_NAMES = {
     NEEDLE_ONLY: "Control, needle with no filler",
     NO_NEEDLE: "Control, filler with no needle",
+    AGAIN: "Control, asked again",
+    COLD: "Misses, asked again cold",
+    WARM: "Misses, asked again warm",
     CLOSED_BOOK: "Closed-book baseline",
     ORACLE: "Oracle baseline",
 }

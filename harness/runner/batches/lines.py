@@ -66,7 +66,7 @@ class BatchRequests:
     def settle(self, trial: Trial, response: Json | Failure, attempt: str) -> tuple[Reply | Failure, Effort]:
         """Read the response, and put its bill in the place of the attempt's reserve."""
         client = self._asker.client
-        result = client.guard.vet(self._read(response, trial))
+        result = client.guard.vet(self._read(response, trial), trial)
         spending = client.account.budget.spending
         if attempt not in spending.reserves:  # It left as a file, or before reserves were written down.
             spending.write(client.account.reserve_for(trial, attempt, self._rate))

@@ -1,0 +1,74 @@
+"""What the rechecks share: a way to ask, an allowance of tokens, and the taking back of scores."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
+from typing import NoReturn
+
+from harness.client.client import ModelClient
+from harness.core.errors import MeasurementError
+from harness.core.trial import RECHECKS, Point, Trial
+from harness.runner.experiment import Experiment
+from harness.runner.ledger import Ledger
+from harness.store import Entry
+
+_SHARE_OF_THE_RUN = 0.1  # The allowance.
+_TOKENS_OF_A_TAG = 13  # If the server takes its digits one at a time.
+
+
+class Rechecker:
+    """The asker of one command's rechecks. They answer for the replies that came after `since`."""
+
+    def __init__(
+        self, experiment: Experiment, client: ModelClient, ledger: Ledger, ask: Callable[[Trial], Awaitable[None]]
+    ) -> None:
+        self.experiment = experiment
+        self.client = client
+        self.ledger = ledger
+        self.since = client.knowledge.learned.rechecked_until or ""
+        self.fault: str | None = None  # Once there is one, no further reply is scored.
+        self._ask = ask
+        self._tokens: Counter[bool] = Counter()  # By whether they went to a recheck.
+        entries = ledger.progress.entries.values()
+        self._next_item = max((entry.point.item + 1 for entry in entries if entry.is_a_recheck), default=0)
+        for entry in self.unchecked():
+            self.count(entry)
+
+    def unchecked(self) -> list[Entry]:
+        return [entry for entry in self.ledger.progress.entries.values() if entry.answered_at > self.since]
+
+    def count(self, entry: Entry) -> None:
+        """Add a reply's tokens to the run's, or to those of its rechecks."""
+        if entry.score is not None or entry.is_a_recheck:
+            self._tokens[entry.is_a_recheck] += entry.input_tokens or entry.prompt_tokens
+
+    def can_afford(self, entry: Entry, times: int = 1, part: float = 1) -> bool:
+        """Say whether asking a prompt again would keep the rechecks within a part of their allowance."""
+        tokens = times * ((entry.input_tokens or entry.prompt_tokens) + _TOKENS_OF_A_TAG)
+        return self._tokens[True] + tokens <= part * _SHARE_OF_THE_RUN * self._tokens[False]
+
+    def fits_the_caps(self, trial: Trial, times: int = 1) -> bool:
+        account = self.client.account
+        cap = self.experiment.output_cap(self.experiment.tasks[trial.point.task])
+        reserve = account.reserve_for(replace(trial, max_output_tokens=cap), "")
+        return account.budget.refusal(times * reserve.input_tokens, times * (reserve.cost or 0)) is None
+
+    async def ask(self, trial: Trial, condition: str) -> Entry:
+        """Ask a trial's prompt as a control, and give what is stored of it."""
+        assert condition in RECHECKS
+        point = trial.point._replace(condition=condition, depth=None, item=self._next_item)
+        self._next_item += 1
+        await self._ask(replace(trial, point=point, prompt_of=trial.origin))
+        entry = self.ledger.progress.entries[point.id]
+        self.count(entry)
+        return entry
+
+    def blame_the_server(self, cause: str, spoiled: Iterable[Entry]) -> NoReturn:
+        """Take back the scores that a fault has spoiled, and stop the run."""
+        error = MeasurementError(cause)
+        self.fault = cause
+        self.client.stop(error)
+        controls: set[Point] = set(self.experiment.controls)
+        self.ledger.take_back({e.point.id for e in spoiled if not e.is_a_recheck and e.point not in controls}, cause)
+        self.client.knowledge.note_fault_of_the_server()
+        raise error
