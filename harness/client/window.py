@@ -15,7 +15,10 @@ _WINDOW_SETTINGS = {
     "llama.cpp": "-c, which is divided by --parallel",
     "LM Studio": "the context length in the model's load settings",
     "transformers": "--window, which lets a model read beyond the length that it was trained on",
-    "vLLM or SGLang": "--max-model-len or --context-length",
+    "vLLM": "--max-model-len",
+    "SGLang": "--context-length, and --mem-fraction-static if its KV cache holds less than that",
+    "TGI": "--max-input-tokens and --max-total-tokens",
+    "mlx-lm": "mlx-lm has no setting for it, so that takes another model or more memory",
 }
 
 
