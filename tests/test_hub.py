@@ -6,21 +6,27 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 from tests.conftest import UCURVE
 from tests.published_rows import graph_row, write
+from tests.test_checkpoints import ENGINE
 
 pytestmark = pytest.mark.slow
 
 HELD, NEWEST = "a" * 40, "b" * 40
 PINNED = "be6cc6ecf9b4d495b07d1ff53d2a16598e90fed7"
-FILES = ("config.json", "model.safetensors")
+FILES = ("config.json", "model.safetensors", "tokenizer.model", "merges.txt", "modeling.py", "weights.bin")
 
 
 def digest(text):
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def content(file):
+    return "{}" if file == "config.json" else file
 
 
 class LaggingMirror(BaseHTTPRequestHandler):
@@ -33,9 +39,10 @@ class LaggingMirror(BaseHTTPRequestHandler):
             rows = write("served.parquet", [graph_row(0)]).read_bytes()
             self.answer(200, rows, {"ETag": digest(name), "X-Repo-Commit": PINNED})
         elif "/resolve/" in path and name in FILES and NEWEST not in path:
-            self.answer(200, name, {"ETag": digest(name), "X-Repo-Commit": HELD})
+            self.answer(200, content(name), {"ETag": digest(name), "X-Repo-Commit": HELD})
         elif path.endswith(f"/tree/{HELD}"):
-            listing = [{"type": "file", "path": file, "size": len(file), "oid": digest(file)} for file in FILES]
+            sizes = {file: len(content(file)) for file in FILES}
+            listing = [{"type": "file", "path": file, "size": sizes[file], "oid": digest(file)} for file in FILES]
             self.answer(200, json.dumps(listing), {})
         elif path.endswith(("/owner/model", "/revision/main")):
             self.answer(200, json.dumps({"id": "owner/model", "sha": NEWEST}), {})
@@ -68,6 +75,30 @@ def test_a_checkpoint_comes_from_the_commit_that_the_mirror_holds(tmp_path):
     subprocess.run([sys.executable, "-c", download], check=True)
     (weights,) = tmp_path.rglob("model.safetensors")
     assert (weights.parent.name, weights.read_text()) == (HELD, "model.safetensors")
+
+
+def test_a_checkpoint_is_fetched_with_its_vocabulary_and_with_nothing_that_can_run(tmp_path):
+    fetch = "import harness.providers as p, harness; p.make_provider(harness.Spec(model='local:owner/model')).fetch()"
+    subprocess.run([sys.executable, "-c", fetch], check=True)
+    (snapshot,) = tmp_path.rglob(f"snapshots/{HELD}")
+    assert {file.name for file in snapshot.iterdir()} == set(FILES) - {"modeling.py", "weights.bin"}
+
+
+@pytest.mark.parametrize("out", ["owner/model", "owner/model/first"])
+def test_a_folder_of_results_is_not_taken_for_the_repository_of_its_name(out):
+    Path("mistralrs.py").write_text(ENGINE)
+    command = f"run --model local:owner/model --tokenizer o200k_base --lengths 300 --depths 50 --out {out} --json"
+    for count in (1, 2):
+        result = subprocess.run([*UCURVE, *command.split(), f"--trials={count}"], capture_output=True, text=True)
+        assert (result.returncode, json.loads(result.stdout)["scored"]) == (0, count), result.stderr
+    assert json.loads(Path(out, "run.json").read_text())["revision"] == {"the weights' revision": HELD}
+
+
+def test_a_tokenizer_is_not_sought_in_a_folder_of_results(cli):
+    cli("run --model sim --lengths 300 --trials 1 --no-report --out owner/model")
+    command = "run --model sim --tokenizer hf:owner/model --dry-run"
+    result = subprocess.run([*UCURVE, *command.split()], capture_output=True, text=True, check=False)
+    assert "owner/model/resolve/main/tokenizer.json" in result.stderr
 
 
 def test_a_repository_with_no_tokenizer_is_bad_input():

@@ -1,4 +1,4 @@
-"""Files from the Hugging Face hub, and ucurve's own cache. A model's name is a folder if there is one."""
+"""Files from the Hugging Face hub, and ucurve's own cache. A model's name is a folder if that holds a model."""
 
 import os
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ from typing import Any
 
 from harness.core.errors import InputError, MeasurementError, log
 
+_SIGNS_OF_A_MODEL = ("config.json", "tokenizer*", "*.safetensors", "*.bin", "*.gguf", "*.pt", "*.pth")
+
 
 def cache_path(*parts: str) -> Path:
     """Give a path in ucurve's own cache."""
@@ -16,7 +18,7 @@ def cache_path(*parts: str) -> Path:
 
 def model_file(name: str, file: str) -> Path:
     """Give one of a model's files. One from the hub lies in a folder that is named after its commit."""
-    if folder := _own_folder(name):
+    if folder := own_folder(name):
         return folder / file
 
     from huggingface_hub import hf_hub_download
@@ -27,7 +29,7 @@ def model_file(name: str, file: str) -> Path:
 
 def model_folder(name: str, patterns: list[str]) -> Path:
     """Give a model's folder. From the hub, only the top-level files that match are fetched."""
-    if folder := _own_folder(name):
+    if folder := own_folder(name):
         return folder
 
     from huggingface_hub import snapshot_download
@@ -51,12 +53,15 @@ def data_files(name: str, revision: str, files: list[str]) -> list[Path]:
         return [Path(hf_hub_download(name, file, **place)) for file in files]
 
 
-def _own_folder(name: str) -> Path | None:
-    if (folder := Path(name).expanduser()).is_dir():
-        return folder
-    if name.startswith((".", "/", "~")):
+def own_folder(name: str) -> Path | None:
+    """Give the folder that a model's name stands for, or None if it names a repository on the hub."""
+    folder = Path(name).expanduser()
+    is_a_path = name.startswith((".", "/", "~"))
+    if is_a_path and not folder.is_dir():
         raise InputError(f"There is no folder {name}. Give a model's folder, or a repository such as OWNER/NAME.")
-    return None
+    # A folder of results is often named after its model's repository.
+    holds_a_model = any(file.is_file() for sign in _SIGNS_OF_A_MODEL for file in folder.glob(sign))
+    return folder if is_a_path or holds_a_model else None
 
 
 @contextmanager

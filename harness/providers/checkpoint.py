@@ -9,14 +9,17 @@ from typing import Any
 
 from harness.core.errors import InputError, MeasurementError
 from harness.core.trial import Reply, Trial
-from harness.inputs.downloads import model_file, model_folder
+from harness.inputs.downloads import model_file, model_folder, own_folder
 from harness.inputs.plugins import in_thread
 from harness.inputs.source_files import files_digest
 from harness.providers.base import Provider, Server
 from harness.providers.failures import classify
 from harness.spec import Spec
+from harness.store import RunFolder
 
-_FILES = ["*.safetensors", "*.json", "*.jinja"]  # No Python and no pickles, so nothing that is fetched can run.
+# No Python and no pickles, so nothing that is fetched can run.
+_FILES = ["*.safetensors", "*.json", "*.jinja"]
+_VOCABULARIES = ["*.model", "merges.txt", "vocab.txt"]
 
 
 class Checkpoint(Provider, ABC):
@@ -31,14 +34,27 @@ class Checkpoint(Provider, ABC):
         self.tokenizer = f"hf:{name}"
 
     async def identify(self) -> dict[str, str]:
-        folder = model_file(self.name, "config.json").parent
-        if not Path(self.name).expanduser().is_dir():
-            return {"the weights' revision": folder.name}  # The hub's cache names a snapshot after its commit.
-        files = sorted(file for pattern in _FILES for file in folder.glob(pattern))
-        return {"the weights' content": await in_thread(lambda: files_digest(files))}
+        folder = own_folder(self.name)
+        if folder is None:
+            snapshot = model_file(self.name, "config.json").parent
+            return {"the weights' revision": snapshot.name}  # The hub's cache names a snapshot after its commit.
+        facts = {"the weights' content": await in_thread(lambda: files_digest(_files_in(folder, _FILES)))}
+        if vocabularies := _files_in(folder, _VOCABULARIES):
+            facts["the tokenizer's vocabulary"] = files_digest(vocabularies)
+        return facts
 
     def fetch(self) -> Path:
-        return model_folder(self.name, _FILES)
+        return model_folder(self.name, _FILES + _VOCABULARIES)
+
+
+def _files_in(folder: Path, patterns: list[str]) -> list[Path]:
+    """Give a checkpoint's files that match. A run that was written into its folder is no part of it."""
+    files = sorted(file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
+    try:
+        RunFolder(folder).manifest()
+    except InputError:
+        return files
+    return [file for file in files if file.name != "run.json"]
 
 
 def alternating_turns(trial: Trial) -> list[dict[str, str]]:
@@ -63,7 +79,9 @@ class Local(Checkpoint):
             self._runner = await in_thread(lambda: self._engine.Runner(which=which, token_source="none"))
         except ValueError as error:
             raise MeasurementError(f"Cannot load {self.name} as a safetensors checkpoint: {error}") from error
-        window = json.loads((folder / "config.json").read_bytes()).get("max_position_embeddings")
+        config = json.loads((folder / "config.json").read_bytes())
+        of_the_text = config.get("text_config") or {}  # A model that also reads images keeps its window there.
+        window = of_the_text.get("max_position_embeddings") or config.get("max_position_embeddings")
         return Server("mistralrs", window, slots=1)
 
     async def ask(self, trial: Trial) -> Reply:
