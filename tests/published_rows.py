@@ -64,3 +64,8 @@ def ruler_row(seed, outputs, length):
         lines.insert(rng.randrange(len(lines)), f"Remember {value}.")
     text = "\n".join(lines) + "\nWhat was to be remembered?"
     return {"index": 0, "input": text, "outputs": values, "length": length - 20, "answer_prefix": " It was"}
+
+
+def as_in_nemo_skills(row):
+    fields = {"question": row["input"], "expected_answer": row["outputs"], "generation": row["answer_prefix"].strip()}
+    return {"index": row["index"], "length": row["length"]} | fields

@@ -17,7 +17,7 @@ from harness.stats.intervals import wilson
 from harness.stats.means import Paired
 from tests.calls import count
 from tests.conftest import SHARED, needs_shared_data, records
-from tests.published_rows import graph_row, mrcr_row, recall_the_poem, ruler_row, write
+from tests.published_rows import as_in_nemo_skills, graph_row, mrcr_row, recall_the_poem, ruler_row, write
 from tests.replies import Say, error
 
 
@@ -201,6 +201,82 @@ def test_studies_compare_and_gate_take_them(cli):
     assert (gated.code, gated.json["asked"] < 120) == (1, True)
     assert cli("gate study/sim-floor-1 --model sim:floor=1,seed=1 --no-report").code == 0
     assert cli("show study/sim-floor-0 --outcome miss --export misses").code == 0
+
+
+def departures(server, protocol, data):
+    server.behave = lambda call: Say("OK")
+    spec = harness.Spec(model=f"{protocol}:m", base_url=server.url, task="ruler", data=data, trials=1)
+    return " ".join(harness.fit(harness.run(spec)).scorecard.departures)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "[INST] {} [/INST]",
+        "A chat between a curious user and an artificial intelligence assistant. USER: {} ASSISTANT:",
+        "You are a helpful assistant. USER: {} ASSISTANT: ",
+        "<BOS_TOKEN><|START_OF_TURN_TOKEN|><|USER_TOKEN|>{}<|END_OF_TURN_TOKEN|><|CHATBOT_TOKEN|>",
+        "User: hi\n\nAssistant: Hi.\n\nUser: {}\n\nAssistant:",
+        "<SPECIAL_10>System\n\n<SPECIAL_11>User\n{}\n<SPECIAL_11>Assistant\n",
+        "<|bom|><|system|> <|eom|>{}<|eom|>",
+        "<｜User｜>{}<｜Assistant｜>",
+    ],
+)
+def test_a_template_in_rulers_rows_is_a_departure_on_a_chat_route(server, template):
+    row = ruler_row(0, 1, 300)
+    data = write("vt.jsonl", [row | {"input": template.format(row["input"])}])
+    assert "chat template" in departures(server, "openai", data)
+    assert "chat template" not in departures(server, "completions", data)
+
+
+def test_recognising_a_template_leaves_the_digests_of_the_second_release():
+    row = {"input": "You are a helpful assistant. USER: Say A. ASSISTANT: ", "outputs": ["A"], "length": 1000}
+    harness.run(harness.Spec(model="sim", task="ruler", data=write("vt.jsonl", [row]), out="run"))
+    assert json.loads(Path("run/run.json").read_text())["digests"]["the rows of vt at 1,024"].startswith("1f4735f81a2c")
+
+
+@pytest.mark.parametrize(
+    ("ending", "prefix", "is_moved"),
+    [
+        ("", " It was", True),
+        (" The special magic number for a-b mentioned in the provided text is", "", True),
+        (" Answer: The top 10 words that appear most often in the list are: ", "", True),
+        ("", "", False),
+    ],
+)
+def test_rulers_answer_prefix_in_the_users_turn_is_a_departure(server, ending, prefix, is_moved):
+    row = ruler_row(0, 1, 300)
+    data = write("vt.jsonl", [row | {"input": row["input"] + ending, "answer_prefix": prefix}])
+    on_a_chat_route = departures(server, "openai", data)
+    assert ("answer prefix" in on_a_chat_route, "chat template" in on_a_chat_route) == (is_moved, False)
+    assert "answer prefix" not in departures(server, "completions", data)
+
+
+@pytest.mark.parametrize(
+    ("setup", "length"), [("llama_3k", 3072), ("llama-3.1-8b_3000", 3000), ("phi-128k", 4096), ("mine", 4096)]
+)
+def test_the_rows_of_nemo_skills_give_rulers_prompts(setup, length):
+    rows = [ruler_row(seed, 1, 2900) for seed in range(3)]
+    write(f"{setup}/niah_single_1/test.jsonl", map(as_in_nemo_skills, rows))
+    write(f"rulers/{length}/data/niah_single_1/validation.jsonl", rows)
+    asked = []
+    for data in (setup, "rulers"):
+        harness.run(harness.Spec(model="sim", task="ruler", data=data, out=f"run-{data}"))
+        asked.append({row["id"]: (row["prompt_sha256"], row["expected"]) for row in rows_of(f"run-{data}")})
+    assert (len(asked[0]), asked[0]) == (3, asked[1])
+
+
+def test_a_reply_in_the_results_of_nemo_skills_is_never_sent_as_a_prefix(cli):
+    row = as_in_nemo_skills(ruler_row(0, 1, 300)) | {"generation": "The answer.", "is_correct": True}
+    result = cli("run --model sim --task ruler --data", write("vt/output.jsonl", [row]))
+    assert (result.code, "it is a result" in result.err) == (2, True)
+
+
+def test_graphwalks_says_that_it_forgives_a_trailing_newline():
+    row = graph_row(0)
+    reply = f"Final Answer: [{', '.join(row['answer_nodes'])}]\n"
+    run = harness.run(lambda prompt: reply, task="graphwalks", data=write("g.jsonl", [row]), out="run")
+    assert (run.accuracy, "trailing newline" in harness.fit(run).scorecard.findings[-1].text) == (1, True)
 
 
 def test_other_rows_get_another_folder_and_the_same_rows_resume():

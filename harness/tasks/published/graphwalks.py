@@ -37,6 +37,10 @@ class GraphWalks(RowSet):
     def wanted_subsets(self) -> Collection[str]:
         return [self.options.operation] if self.options.operation else []
 
+    def departures(self) -> dict[str, object]:
+        lenience = "a trailing newline in a reply is ignored, where OpenAI's grader is reported to give 0"
+        return super().departures() | {lenience: True}
+
     def example(self, row: Row, path: Path) -> Example:
         messages = (Message("user", str(row["prompt"])),)
         tokens = self.count_tokens(messages)

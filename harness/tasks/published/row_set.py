@@ -50,7 +50,8 @@ class RowSet(Task):
         if self.condition or spec.tokenizer == "server":
             raise InputError(f"The rows of {self.name} are fixed: they cannot be reworded, or sized by a server.")
         self.standard_tokenizer = load_tokenizer(SHIPPED_TOKENIZER)
-        self.listings = self._listings_of_all(self._files())
+        self.files = self._files()
+        self.listings = self._listings_of_all(self.files)
         self.recognise({listing.mark for listing in self.listings})
         self._rows: dict[Point, list[Listing]] = defaultdict(list)
         for listing in sorted(self.listings, key=self._place_in_the_order):
@@ -79,7 +80,7 @@ class RowSet(Task):
         """Give the subsets that the options pick, or none for all."""
 
     def recognise(self, marks: set[str]) -> None:
-        """Take in the marks that the rows were given."""
+        """Take in what kind of rows the files hold, given the marks that the rows got."""
 
     def truth(self, example: Example) -> Truth:
         return Truth(example.answers, " ".join(example.answers), question=example.question)
