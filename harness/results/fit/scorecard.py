@@ -57,12 +57,13 @@ class Scorecard:
 
 
 def scorecard_of(source: Source, threshold: float | None) -> Scorecard | None:
-    """Give the scorecard of a run on a published set, or None for any other source."""
-    tasks = source.manifest.tasks if source.manifest else {}
-    sets = {name: traits.published_set for name, traits in tasks.items() if traits.published_set}
-    if not sets or source.cells.empty:
+    """Give the scorecard of results on a published set, or None for any other source."""
+    if source.cells.empty or source.cells["length"].isna().any():
         return None
-    task, published = next(iter(sets.items()))
+    task = str(source.cells["task"].iloc[0])  # A published set runs alone.
+    published = source.traits(task).published_set
+    if published is None:
+        return None
     available = {(cell.condition, cell.length): cell.trials for cell in published.rows}
     cells = source.cells
     places = zip(cells["condition"], cells["length"], cells["planned"], strict=True)
@@ -87,6 +88,8 @@ def scorecard_of(source: Source, threshold: float | None) -> Scorecard | None:
 
 def placed_by_depth(source: Source, is_pooled: bool) -> Source | None:
     """Give the scored rows that show where their answer lies, as if planted in ten bands of depth."""
+    if "actual_depth" not in source.scored:
+        return None
     rows = source.scored.dropna(subset="actual_depth")
     if len(rows) < _FEWEST_FOR_A_CURVE:
         return None

@@ -30,7 +30,7 @@ def read_kamradt(path: Path, pass_mark: float, encoding: str | None) -> Source:
             except (KeyError, TypeError, ValueError) as error:
                 raise InputError(f"{where} is neither a run nor a result of Kamradt's tool: {error!r}.") from None
     if not trials:
-        raise InputError(f"{path} holds no run.json, and no results of Kamradt's tool.")
+        raise InputError(f"{path} holds no run.json, and no results of Kamradt's tool or of RULER.")
     frame = pd.DataFrame(trials).astype({"score": "float64", "condition": "str", "reply": "str"})
     remarks = [FROM_ANOTHER_TOOL]
     if frame["judged"].any():
