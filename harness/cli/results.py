@@ -14,7 +14,7 @@ from harness.cli.switches import DETAILS, MIN_ACCURACY, AsMarkdown, Margin, Opti
 from harness.core.headings import SCORING
 from harness.report.console import make_console, say
 
-_SOURCE = "A run folder, a CSV table, or results of Kamradt's tool"
+_SOURCE = "A run folder, a CSV table, or results of RULER or of Kamradt's tool"
 
 _VARY = "With prompt, trials are paired by item"
 _REPORT_FOLDER = "By default, a lone run's or study's own folder, or runs/report"
@@ -146,10 +146,10 @@ def rescore(run: RunPath, options: Options) -> None:
 
 
 def merge(
-    runs: Annotated[list[Path], Argument(help="The shards' run folders")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where the joined run goes")],
+    runs: Annotated[list[Path], Argument(help="The shards' folders: of runs, or of studies")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the joined run or study goes")],
 ) -> None:
-    """Join the shards of a run.
+    """Join the shards of a run or of a study.
 
     Example: ucurve merge runs/part-1 runs/part-2 --out runs/whole
     """

@@ -1,19 +1,55 @@
-"""Joining runs of one experiment, such as the shards of a job array."""
+"""Joining runs or studies of one experiment, such as the shards of a job array."""
 
+import json
 from os import PathLike
+from pathlib import Path
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, log
 from harness.core.record import Record
 from harness.spec import Role
-from harness.store.folder import RunFolder
+from harness.spec.study import identity_of
+from harness.store.folder import RunFolder, runs_in
 from harness.store.manifest import OF_THE_PROMPTS, Manifest
 
 
 def merge(*runs: str | PathLike[str], out: str | PathLike[str]) -> int:
-    """Join runs into `out`, and give its number of records. One with a reply wins, and pending batches are kept."""
-    target = RunFolder(out)
-    sources = [RunFolder(run) for run in runs if RunFolder(run).path.resolve() != target.path.resolve()]
-    _merged_manifest(target, sources)  # A refusal leaves no new folder behind.
+    """Join runs, or studies model by model, into `out`, and give its number of records."""
+    shards, whole = list(map(Path, runs)), Path(out)
+    are_studies = any(map(runs_in, shards))
+    parts_of = _runs_of_each_model(shards, whole) if are_studies else {whole: shards}
+    joins = []
+    for path, parts in parts_of.items():
+        target = RunFolder(path)
+        sources = [RunFolder(part) for part in parts if part.resolve() != path.resolve()]
+        _merged_manifest(target, sources)  # A refusal of any one leaves nothing written.
+        joins.append((target, sources))
+    return sum(_join(target, sources) for target, sources in joins)
+
+
+def _runs_of_each_model(studies: list[Path], out: Path) -> dict[Path, list[Path]]:
+    """Give each model's folder in `out`, with the runs that go into it."""
+    if single := next((path for path in [*studies, out] if RunFolder(path).exists()), None):
+        raise InputError(f"{single} holds a single run, and cannot be merged with a study. Give one of its runs.")
+    if empty := next((study for study in studies if not runs_in(study)), None):
+        raise InputError(f"{empty} is neither a run nor a study: there is no run.json in it or in its folders.")
+
+    folder_of: dict[str, Path] = {}
+    runs_of: dict[Path, list[Path]] = {}
+    for study in [out, *studies]:
+        for run in runs_in(study):
+            # A folder's name depends on the order of the models. Two models that come to share one are refused later.
+            model = json.dumps(identity_of(RunFolder(run).manifest().spec), sort_keys=True)
+            folder = folder_of.setdefault(model, out / run.name)
+            runs_of.setdefault(folder, []).append(run)
+    for folder, runs in runs_of.items():
+        for study in studies:
+            if not any(run.parent == study for run in runs):
+                log.warning("%s has no run of the model in %s, so that lacks its trials.", study, folder)
+    return runs_of
+
+
+def _join(target: RunFolder, sources: list[RunFolder]) -> int:
+    """Give the joined run's number of records. One with a reply wins, and pending batches are kept."""
     with target.writing():
         target.save(_merged_manifest(target, sources))
         records = target.records()
