@@ -147,7 +147,7 @@ def rescore(run: RunPath, options: Options) -> None:
 
 def merge(
     runs: Annotated[list[Path], Argument(help="The shards' folders: of runs, or of studies")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where the joined run or study goes")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the joined run goes")],
 ) -> None:
     """Join the shards of a run or of a study.
 
