@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 HELD, NEWEST = "a" * 40, "b" * 40
 PINNED = "be6cc6ecf9b4d495b07d1ff53d2a16598e90fed7"
 FILES = ("config.json", "model.safetensors", "tokenizer.model", "merges.txt", "modeling.py", "weights.bin")
+FETCH = "import harness, harness.providers as p; p.make_provider(harness.Spec(model='local:owner/model')).fetch()"
 
 
 def digest(text):
@@ -78,10 +79,16 @@ def test_a_checkpoint_comes_from_the_commit_that_the_mirror_holds(tmp_path):
 
 
 def test_a_checkpoint_is_fetched_with_its_vocabulary_and_with_nothing_that_can_run(tmp_path):
-    fetch = "import harness.providers as p, harness; p.make_provider(harness.Spec(model='local:owner/model')).fetch()"
-    subprocess.run([sys.executable, "-c", fetch], check=True)
+    subprocess.run([sys.executable, "-c", FETCH], check=True)
     (snapshot,) = tmp_path.rglob(f"snapshots/{HELD}")
     assert {file.name for file in snapshot.iterdir()} == set(FILES) - {"modeling.py", "weights.bin"}
+
+
+def test_a_cached_checkpoint_with_no_vocabulary_is_used_offline(monkeypatch):
+    download = "from harness.inputs.downloads import model_folder as f; f('owner/model', ['*.safetensors', '*.json'])"
+    subprocess.run([sys.executable, "-c", download], check=True)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    subprocess.run([sys.executable, "-c", FETCH], check=True)
 
 
 @pytest.mark.parametrize("out", ["owner/model", "owner/model/first"])

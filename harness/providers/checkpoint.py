@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from harness.core.errors import InputError, MeasurementError
+from harness.core.errors import InputError, MeasurementError, log
 from harness.core.trial import Reply, Trial
 from harness.inputs.downloads import model_file, model_folder, own_folder
 from harness.inputs.plugins import in_thread
@@ -44,7 +44,12 @@ class Checkpoint(Provider, ABC):
         return facts
 
     def fetch(self) -> Path:
-        return model_folder(self.name, _FILES + _VOCABULARIES)
+        folder = model_folder(self.name, _FILES)
+        try:
+            model_folder(self.name, _VOCABULARIES)
+        except MeasurementError:  # Most checkpoints run without them, so a cache that lacks them will do offline.
+            log.warning("The vocabulary files of %s could not be downloaded. It is tried without them.", self.name)
+        return folder
 
 
 def _files_in(folder: Path, patterns: list[str]) -> list[Path]:
