@@ -12,7 +12,8 @@ from benchmarks.common import print_table
 from harness import Spec
 from harness.core.record import Outcome
 from harness.plans.audit import LOADED, STRAINS
-from harness.plans.audit.plan import Audit, as_an_audit, background_of
+from harness.plans.audit.plan import Audit, as_an_audit
+from harness.plans.audit.staging import background_of
 from harness.runner.experiment import Experiment
 from harness.store.progress import Entry, Progress
 

@@ -13,9 +13,10 @@ from harness.core.review import Review
 from harness.core.trial import Reply
 from harness.plans.audit.plan import as_an_audit
 from harness.results.show import show
-from harness.runner import measuring, scoring
+from harness.runner import measuring, rescoring
 from harness.runner import study as studies
 from harness.runner.forecast import Forecast
+from harness.runner.resuming import spec_to_carry_over
 from harness.runner.run import Observer, Run
 from harness.runner.study import Study
 from harness.spec import Spec, unused_options, values
@@ -82,26 +83,24 @@ def forecast(spec: Spec | Sequence[Spec]) -> Forecast:
 def like(run: Location, /, **changes: Any) -> Spec:
     """Give the spec of a stored run. Keywords override it, and stored options that then have no effect are dropped.
 
-    Another model does not get the first one's label and price, and another server does not get its key and headers.
+    Another model or judge does not get the first one's label, price or trust, and another server does not get its key.
     """
     manifest = RunFolder(run).manifest()
-    stored = dict(manifest.spec)
+    stored = spec_to_carry_over(manifest)
     if any(changes.get(name, stored[name]) != stored[name] for name in ("model", "base_url")):
-        stored |= {"label": None, "price": None}
-    if changes.get("base_url", stored["base_url"]) != stored["base_url"]:
-        stored |= {"api_key_env": None, "header": {}}
+        stored["label"] = None
     for name in options_left_behind(stored, changes):
         del stored[name]
     spec = Spec.from_stored(stored, manifest.given, **changes)
     return spec.without(*unused_options(spec).keys() - changes.keys())
 
 
-def rescore(run: Location, scorer: str | None = None, **options: Any) -> int:
+def rescore(run: Location, scorer: str | None = None, *, observer: Observer | None = None, **options: Any) -> int:
     """Score the stored replies again, all or none, and give the number whose score changed.
 
     With no scorer, it is the run's own.
     """
-    return _wait_for(scoring.rescore(run, scorer, options))
+    return _wait_for(rescoring.rescore(run, scorer, options, observer or Observer()))
 
 
 def load(source: Location) -> "pd.DataFrame":
@@ -157,7 +156,7 @@ def gate_forecast(base: Any, new: Any, **options: Any) -> "GateForecast":
 
 
 def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> "AuditReview":
-    """Ask the same items alone, on a warm cache, under load and among cancelled requests, to see what the server does.
+    """Ask the same items alone, on a warm cache, under load, among cancellations and in a second turn.
 
     It takes a model's name, or what `run` takes.
     """

@@ -84,8 +84,14 @@ def quick_and_slow(protocols):
 
 
 @pytest.fixture(params=quick_and_slow(PROTOCOLS))
-def protocol(request):
+def protocol(request, server, monkeypatch):
+    trust_with_cloud_credentials(server, monkeypatch.setenv)
     return request.param
+
+
+def trust_with_cloud_credentials(server, set_variable):
+    for cloud in ("BEDROCK", "VERTEX"):
+        set_variable(f"ANTHROPIC_{cloud}_BASE_URL", server.url)
 
 
 @pytest.fixture(params=quick_and_slow(WITH_BATCHES))

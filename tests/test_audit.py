@@ -2,6 +2,7 @@ import json
 import shlex
 import time
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
@@ -249,3 +250,55 @@ def test_a_hundred_thousand_wrong_guesses_raise_no_alarm():
 def test_quick_error_rates():
     assert sum(benchmark.one_audit(0.9, 0.2, 0, seed)[1] == ["loaded"] for seed in range(20)) >= 18
     assert sum(benchmark.one_audit(0.7, 0, 0, seed)[0] == "fault" for seed in range(20)) <= 1
+
+
+def continues_an_exchange(call):
+    return any(message["role"] == "assistant" for message in call.body["messages"])
+
+
+@pytest.mark.parametrize(("needs_the_cache", "verdict"), [(True, "fault"), (False, "pass")], ids=["server", "model"])
+def test_a_loss_in_a_second_turn_is_the_servers_only_if_it_needs_the_cache(server, cli, needs_the_cache, verdict):
+    engine = Engine(server)
+
+    def behave(call):
+        say = engine(call)
+        is_lost = say.cached if needs_the_cache else Random(call.prompt).random() < 0.15
+        return Say("?", cached=say.cached) if continues_an_exchange(call) and is_lost else say
+
+    server.behave = behave
+    result = audit(cli, server, "--conditions cached,continued --margin 45 --depths 50,90")
+    assert verdicts(result) == {"cached": "pass", "continued": verdict}
+    assert ("when a request continues an exchange" in result.json["reason"]) == needs_the_cache
+
+    record = trials(condition="continued")[0]
+    text = harness.show("run", record["id"]).trial.text
+    first, second = next(pair for pair in pairwise(server.calls) if pair[1].prompt == text)
+    assert second.body["messages"][:2] == [*first.body["messages"], {"role": "assistant", "content": reader.NOT_FOUND}]
+    assert abs(count(text) - record["prompt_tokens"]) <= 1 and count(text) <= 600
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("remainder", [124, 0, 37])
+def test_garbage_at_one_remainder_of_the_length_is_a_fault(server, cli, remainder):
+    engine = Engine(server)
+
+    def behave(call):
+        say = engine(call)
+        is_hit = (call.tokens + 7) % 128 == remainder and isinstance(say, Say)
+        return Say("!" * 200, capped=True) if is_hit else say
+
+    server.behave = behave
+    result = audit(cli, server, "--margin 20")
+    assert (result.code, "gets garbage every time" in result.json["reason"]) == (1, True)
+    assert len({record["input_tokens"] % 128 for record in trials()}) == 128
+
+
+def test_a_model_that_loops_on_some_prompts_is_no_fault_of_the_server(server, cli):
+    def behave(call):
+        loops = reader.perfect(call.prompt).endswith("7")
+        return Say("la " * 90, capped=True) if loops else perfect(call)
+
+    server.behave = behave
+    result = audit(cli, server, "--conditions repeat --margin 45")
+    assert "degenerate" in {record["outcome"] for record in trials()}
+    assert result.json["verdict"] == "pass"

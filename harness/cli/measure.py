@@ -121,8 +121,8 @@ def gate(
 def audit(options: Options, switches: Switches, file: SpecFile = None) -> None:
     """Tell the server's faults from the model's. Exit 0 is a pass, 1 a fault and 3 inconclusive.
 
-    It asks the same items alone, on a warm cache, under load and among cancelled requests. Unless they are given,
-    --lengths is 4k, --depths is 30,50,70,90, and --trials, the most items that it may ask, is 100.
+    It asks the same items alone, on a warm cache, under load, among cancelled requests and in a second turn. Unless
+    they are given, --lengths is 4k, --depths is 30,50,70,90, and --trials, the most items that it may ask, is 100.
 
     Example: ucurve audit --model sim:floor=1
     """

@@ -1,25 +1,24 @@
 """What the user sees of a run while it lasts."""
 
-import asyncio
-import signal
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from harness.cli.asking import AskedConsent
 from harness.cli.output import side_console, tell
-from harness.core.errors import MeasurementError
+from harness.client.consent import Consent
 from harness.core.record import Record
 from harness.core.trial import RECHECKS, REFERENCES
 from harness.results.phrases import count, dollars
 from harness.runner.forecast import TYPICAL_REPLY_TOKENS, Forecast
 from harness.runner.run import Observer
 
-ASK_ABOVE_DOLLARS = 5
 _NOTABLE_RISE = 1.1
 LOG_EVERY_SECONDS = 30
 
@@ -33,26 +32,21 @@ def describe_forecast(forecast: Forecast) -> str:
     if forecast.rough:
         text = f"This plan decides as it goes. A rough guess: {text}"
     if forecast.cost is None:
-        return f"{text}. Cost: unknown."
+        return f"{text}. Cost: unknown.{_ceiling_of(forecast)}"
     unpriced = f" That leaves out {count(forecast.unpriced, 'model')} of unknown price." if forecast.unpriced else ""
     return (
         f"{text}. Cost: about {dollars(forecast.cost)} to {dollars(forecast.cost_high)}, by how the server counts, "
         f"with no cache and replies of {TYPICAL_REPLY_TOKENS} tokens; "
         f"or {dollars(forecast.cost_at_output_cap)} if every reply reaches the output cap.{unpriced}"
+        f"{_ceiling_of(forecast)}"
     )
 
 
-def _agrees() -> bool:
-    """The event loop takes Ctrl-C for itself, and would act on it only after the answer."""
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        return typer.confirm("Go on?", err=True)
-    except typer.Abort as abort:
-        if isinstance(abort.__context__, KeyboardInterrupt):
-            raise asyncio.CancelledError from None
-        return False
-    finally:
-        signal.signal(signal.SIGINT, earlier)
+def _ceiling_of(forecast: Forecast) -> str:
+    if not forecast.rough or forecast.most_input_tokens is None:
+        return ""
+    cost = "" if forecast.most_cost is None else f", or {dollars(forecast.most_cost)}"
+    return f" At most, its trials take {forecast.most_input_tokens:,} input tokens{cost}."
 
 
 class ProgressBar(Observer):
@@ -60,7 +54,8 @@ class ProgressBar(Observer):
 
     def __init__(self, *, may_ask: bool) -> None:
         self.path: Path | None = None
-        self._may_ask = may_ask and sys.stdin is not None and sys.stdin.isatty()
+        is_at_a_terminal = sys.stdin is not None and sys.stdin.isatty()
+        self._consent = AskedConsent(self._bar_hidden) if may_ask and is_at_a_terminal else None
         self._first_forecast: Forecast | None = None
         self._asked = self._tokens = 0
         self._model = ""
@@ -73,7 +68,8 @@ class ProgressBar(Observer):
 
     def starting(self, path: Path, forecast: Forecast) -> None:
         total = forecast.trials + forecast.controls
-        tell(f"{path}: {describe_forecast(forecast) if total else 'nothing is left to ask from the plan so far.'}")
+        needs = describe_forecast(forecast) if forecast.input_tokens else "nothing is left to ask from the plan so far."
+        tell(f"{path}: {needs}")
         self._ask_if_dear(forecast, "Nothing was sent.")
         self._first_forecast = forecast
         self._started = time.monotonic()
@@ -90,14 +86,23 @@ class ProgressBar(Observer):
     def revised(self, forecast: Forecast) -> None:
         first = self._first_forecast
         if first and first.cost and (forecast.cost or 0) > _NOTABLE_RISE * first.cost:
-            self.stop()
-            tell(f"The controls show that this server counts more tokens. Still to ask: {describe_forecast(forecast)}")
+            rest = describe_forecast(forecast)
+            tell(f"The controls show that this server bills more, or counts more tokens. Still to ask: {rest}")
             self._ask_if_dear(forecast, "Only the controls were sent.")
-            self._show_bar()
+
+    def consent(self) -> Consent:
+        return self._consent or super().consent()
 
     def _ask_if_dear(self, forecast: Forecast, so_far: str) -> None:
-        if (forecast.cost or 0) > ASK_ABOVE_DOLLARS and self._may_ask and not _agrees():
-            raise MeasurementError(so_far)
+        if self._consent:
+            self._consent.ask_if_dear(forecast, so_far)
+
+    @contextmanager
+    def _bar_hidden(self) -> Iterator[None]:
+        self.stop()
+        yield
+        if self.path:
+            self._show_bar()
 
     def _show_bar(self) -> None:
         if side_console().is_terminal:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import harness
 from harness.cli.output import EXIT_OF_VERDICT, print_json, show_review, side_console, tell, tell_the_verdict
-from harness.cli.switches import DETAILS, MIN_ACCURACY, AsMarkdown, Margin, Options, SliceMargin, with_options
+from harness.cli.switches import DETAILS, MIN_ACCURACY, YES, AsMarkdown, Margin, Options, SliceMargin, with_options
 from harness.core.headings import SCORING
 from harness.report.console import make_console, say
 
@@ -136,12 +136,19 @@ def show(
 
 
 @with_options(SCORING, also=("max_cost", "max_input_tokens"))
-def rescore(run: RunPath, options: Options) -> None:
+def rescore(
+    run: RunPath,
+    options: Options,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print what a judge would cost, and send nothing")] = False,
+    yes: Annotated[bool, Option("--yes", help=YES)] = False,
+) -> None:
     """Score the stored replies again, without asking the model.
 
     Example: ucurve rescore runs/mine --scorer exact
     """
-    changed = harness.rescore(run, **options)
+    from harness.cli.rescoring import RescoreObserver
+
+    changed = harness.rescore(run, observer=RescoreObserver(may_ask=not yes, is_a_dry_run=dry_run), **options)
     say(make_console(), f"{changed:,} scores changed. `ucurve report` writes the page again.")
 
 

@@ -10,6 +10,7 @@ import typer
 from harness.core.headings import FOLDER
 
 DETAILS = "Print the full tables of fits"
+YES = "Do not ask before spending more than $5"
 MIN_ACCURACY = "Exit 1 if any length scores below this"
 
 Options = dict[str, Any]  # The options of the spec that the user gave as flags.
@@ -32,7 +33,7 @@ class Switches:
 
     like: Annotated[Path | None, _switch("--like", "Take the spec from a stored run. Flags win", "RUN")] = None
     dry_run: Annotated[bool, _switch("--dry-run", "Print the trials, tokens and cost, and send nothing")] = False
-    yes: Annotated[bool, _switch("--yes", "Do not ask before spending more than $5")] = False
+    yes: Annotated[bool, _switch("--yes", YES)] = False
     no_report: Annotated[bool, _switch("--no-report", "Skip the fit and the page")] = False
     details: Annotated[bool, _switch("--details", DETAILS)] = False
     min_accuracy: Annotated[str | None, _switch("--min-accuracy", MIN_ACCURACY, "P")] = None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Literal
 
+from harness.client.consent import Consent
 from harness.client.knowledge import ServerKnowledge
 from harness.client.pricing import Prices
 from harness.core.errors import MeasurementError
@@ -30,9 +31,13 @@ class BudgetError(MeasurementError):
 class Budget:
     """A run's caps on tokens and dollars, with what has been spent and reserved against them."""
 
-    def __init__(self, spec: Spec, spending: Spending, elsewhere: Callable[[], Total] = Total) -> None:
+    def __init__(
+        self, spec: Spec, spending: Spending, consent: Consent, elsewhere: Callable[[], Total] = Total
+    ) -> None:
         """`elsewhere` gives what other runs have used of the same caps."""
         self.spending = spending
+        self._consent = consent
+        consent.cover(spending)
         self._elsewhere = elsewhere
         self._max_tokens = math.inf if spec.max_input_tokens is None else spec.max_input_tokens
         self._max_cost = math.inf if spec.max_cost is None else spec.max_cost
@@ -57,13 +62,21 @@ class Budget:
     async def wait_for_room(self, tokens: int, cost: float) -> bool:
         """Give True if there is room now, or else False once a request has landed, which may have made some."""
         refusal = self.refusal(tokens, cost)
-        if refusal is None:
+        if refusal is None and self._consent.allows(cost):
             return True
         if not self._in_flight:
-            raise refusal
+            if refusal:
+                raise refusal
+            self.seek_consent(cost)
+            return True
         self._landed.clear()
         await self._landed.wait()
         return False
+
+    def seek_consent(self, cost: float) -> None:
+        """Ask the user, if so much more would pass what was agreed. Raises MeasurementError on a no."""
+        if not self._consent.allows(cost):
+            self._consent.renew(cost)
 
     def start_request(self, reserve: Charge) -> None:
         self.spending.write(reserve)
@@ -93,8 +106,11 @@ class Account:
 
     def reserve_for(self, trial: Trial, attempt: str, rate: float = 1.0) -> Charge:
         """Give the most that one attempt can cost, as a charge that is not yet written."""
-        read, output = self.knowledge.most_tokens(trial), self.provider.most_output(trial)
-        cost = rate * self.prices.most(read, output) if self.prices.known else None
+        prompt, reply = self.knowledge.most_tokens(trial), self.provider.most_output(trial)
+        passes = self.provider.most_passes
+        read, output = passes * prompt + (passes - 1) * reply, passes * reply  # A later pass reads what the last wrote.
+        margin = self.knowledge.learned.price_margin
+        cost = rate * margin * self.prices.most(read, output) if self.prices.known else None
         return Charge(attempt, trial.point.id, self.payer, "reserved", read, output, rate=rate, cost=cost)
 
     def settle(self, reserve: Charge, trial: Trial, result: Reply | Failure) -> float:
@@ -107,6 +123,8 @@ class Account:
             if isinstance(result, Failure) and result.turned_away:
                 self.waive(reserve)
             return 0.0
+        for number, usage in enumerate(reply.other_passes):
+            self._write(replace(reserve, attempt=f"{reserve.attempt}+{number}", state="billed", **usage._asdict()))
         counted = self.knowledge.learned.real_count(reply.input_tokens)
         self.knowledge.note_count(trial, counted, reserve.input_tokens)
         learned = self.knowledge.learned
@@ -120,12 +138,15 @@ class Account:
             cached_tokens=reply.cached_tokens,
             cache_write_tokens=reply.cache_write_tokens,
         )
-        if not self.prices.known:
-            self.budget.spending.write(bill)
-            return 0.0
-        cost = price_of(bill, self.prices)
-        self.budget.spending.write(replace(bill, cost=cost))
-        return self.prices.cost(bill.input_tokens, bill.output_tokens) - cost
+        by_the_price = price_of(bill, self.prices)
+        if reply.cost is not None:
+            self.knowledge.note_bill(reply.cost, by_the_price)
+        self._write(bill, stated_cost=reply.cost)
+        return self.prices.cost(bill.input_tokens, bill.output_tokens) - by_the_price
+
+    def _write(self, bill: Charge, stated_cost: float | None = None) -> None:
+        by_the_price = price_of(bill, self.prices) if self.prices.known else None
+        self.budget.spending.write(replace(bill, cost=by_the_price if stated_cost is None else stated_cost))
 
     def waive(self, reserve: Charge) -> None:
         cost = 0.0 if self.prices.known else None

@@ -12,7 +12,7 @@ from harness.inputs.secrets import Redactor, keys_in_environment
 from harness.providers import Failure, Kind, Provider
 from harness.providers.base import MAX_REPLY_BYTES, as_count
 from harness.providers.errors_as_text import error_in_the_text
-from harness.providers.failures import Ending, ending_of
+from harness.providers.failures import Ending, after_an_answer, ending_of
 from haystacks.text import well_formed
 
 
@@ -34,7 +34,7 @@ class Guard:
             async with deadline:
                 result = await self._ask_and_concede(trial)
         except Failure as failure:
-            result = failure
+            result = after_an_answer(failure) if self._knowledge.has_answered else failure
         except (InputError, MeasurementError):
             raise
         except Exception as error:  # The provider may be the user's code.
@@ -58,6 +58,7 @@ class Guard:
             else:
                 if len(tried) > 1:
                     self._knowledge.note_concessions(tried[-1])
+                self._knowledge.note_concessions(self._provider.adapting(reply, self._knowledge.learned.concessions))
                 return reply
 
     def vet(self, result: Reply | Failure, trial: Trial) -> Reply | Failure:
@@ -99,6 +100,9 @@ class Guard:
             cure_tokens=as_count(reply.cure_tokens),
             measures={self._text(name): float(value) for name, value in reply.measures.items() if _is_a_number(value)},
             id=self._text(reply.id)[:200] or None,
+            served_by=self._text(reply.served_by)[:200] or None,
+            cost=reply.cost if reply.cost is not None and _is_a_number(reply.cost) and reply.cost >= 0 else None,
+            other_passes=reply.other_passes,
         )
 
     def _text(self, value: object) -> str:

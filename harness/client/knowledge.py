@@ -30,6 +30,7 @@ class ServerKnowledge:
         self.learned = learned or Learned()
         self.has_news = False  # Whether `learned` has changed, since `to_store`, in a way that must outlive a kill.
         self._has_had_a_reply = False
+        self._has_stored_replies = any(entry.score is not None for entry in entries)
         self._served_names = {entry.served_model for entry in entries if entry.served_model and entry.score is not None}
         if any(entry.has_stop_reason and entry.score == 1 for entry in entries):
             self.note_stop_reason()
@@ -41,6 +42,11 @@ class ServerKnowledge:
 
     def note_server(self, server: Server) -> None:
         self.server = server
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether the model has given a reply, in this command or an earlier one."""
+        return self._has_had_a_reply or self._has_stored_replies
 
     def note_window(self, window: int) -> None:
         self.server = replace(self.server, window=window)
@@ -105,6 +111,21 @@ class ServerKnowledge:
         if not may_be_an_alias and not _may_name(asked_for, served):
             self._learn(answered_as=served)
         return None
+
+    def note_served_by(self, served_by: str | None) -> str | None:
+        """Take in what a reply says of who served it. If the run's replies said otherwise, give that."""
+        earlier = self.learned.served_by
+        self._learn(served_by=earlier or served_by)
+        return earlier if served_by and served_by != earlier else None
+
+    def note_new_window(self) -> None:
+        """An engine's fingerprint covers its window, which may be raised in the middle of a run."""
+        self._learn(served_by=None)
+
+    def note_bill(self, billed: float, by_the_price: float) -> None:
+        """Take in a cost that the service has stated, so that later reserves allow for it."""
+        if by_the_price and billed > _SLACK * by_the_price * self.learned.price_margin:
+            self._learn(price_margin=billed / by_the_price)
 
     def most_tokens(self, trial: Trial) -> int:
         """Give the most tokens that the server may count in a prompt, which is what its request reserves."""

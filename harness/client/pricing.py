@@ -1,5 +1,6 @@
 """What a model's tokens cost."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,13 @@ from harness.providers import Provider
 
 BATCH_RATE = 0.5
 _CACHE_WRITE_FEE = 1.25
-# With one of these values in --param, a vendor bills more than its list price.
-_DEARER_SERVICES = {"service_tier": ("priority", "scale"), "speed": ("fast",), "inference_geo": ("us",)}
+# With any other value of these in --param, a vendor may bill more than its list price.
+_AT_NO_MORE_THAN_THE_LIST_PRICE = {
+    "service_tier": (None, "auto", "default", "standard", "standard_only", "flex"),
+    "speed": (None, "standard"),
+    "inference_geo": (None, "global"),
+}
+_OPEN_WEIGHTS = re.compile(r"gpt-oss|gemma", re.IGNORECASE)  # Anyone may serve these, at any price.
 
 
 @dataclass(frozen=True)
@@ -34,13 +40,15 @@ class Prices:
     def __init__(self, provider: Provider) -> None:
         spec = provider.spec
         listing = _listing(provider)
-        is_dearer = any(spec.param.get(name) in dearer for name, dearer in _DEARER_SERVICES.items())
+        dearer = [name for name, usual in _AT_NO_MORE_THAN_THE_LIST_PRICE.items() if spec.param.get(name) not in usual]
+        self._factor = provider.price_factor
         self._rates = Rates(*spec.price) if spec.price else None
-        self._listed = listing.model_price if listing and not is_dearer else None
+        self._listed = listing.model_price if listing and not dearer else None
         self.known = bool(self._rates or self._listed)
         self.window: int | None = listing.model.context_window if listing else None  # The advertised one.
         if spec.max_cost is not None and not self.known:
-            raise InputError(f"--max-cost needs a price, and that of {spec.model} is unknown. Give --price IN,OUT.")
+            model = f"{spec.model} with this {dearer[0]}" if dearer else spec.model
+            raise InputError(f"--max-cost needs a price, and that of {model} is unknown. Give --price IN,OUT.")
 
     def cost(self, read: int, output: int, cached: int = 0, written: int = 0) -> float:
         """Give a request's USD, or 0 if unknown. `read` includes the tokens read from and written to the cache."""
@@ -52,7 +60,7 @@ class Prices:
             from genai_prices import Usage
 
             usage = Usage(input_tokens=read, output_tokens=output, cache_read_tokens=cached, cache_write_tokens=written)
-            return float(self._listed.calc_price(usage)["total_price"])
+            return self._factor * float(self._listed.calc_price(usage)["total_price"])
         return 0.0
 
     def most(self, read: int, output: int) -> float:
@@ -70,10 +78,14 @@ def _listing(provider: Provider) -> Any:
     from genai_prices import Usage, calc_price
     from genai_prices.data_snapshot import get_snapshot
 
-    vendor = provider.vendor
+    name = provider.name.removeprefix("models/")  # As Gemini lists them.
+    is_anyones = provider.vendor in ("openai", "google") and _OPEN_WEIGHTS.search(name)
+    vendor = None if is_anyones else provider.vendor
     with suppress(LookupError):
         vendor = get_snapshot().find_provider(None, None, provider.address).id
+    if vendor is None:
+        return None
     try:
-        return calc_price(Usage(input_tokens=1), model_ref=provider.name, provider_id=vendor)
+        return calc_price(Usage(input_tokens=1), model_ref=name, provider_id=vendor)
     except LookupError:
         return None

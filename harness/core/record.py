@@ -84,6 +84,7 @@ class Record:
     output_tokens: Count | None = None
     stop_reason: str | None = None
     served_model: str | None = None
+    served_by: str | None = None
     sent: dict[str, Any] = field(default_factory=dict)
     latency: Finite | None = None
     attempts: Natural = 0
@@ -106,6 +107,7 @@ class Record:
 
     tag: str | None = None
     prompt_of: Point | None = None
+    first_reply: str | None = None
     in_flight: Natural = 0
     leaked_value: str | None = None
     leaked_from: str | None = None

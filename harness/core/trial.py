@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -35,6 +35,7 @@ def is_covered(scored: Any, planned: Any) -> Any:
 _LETTERS = (string.ascii_letters + " ").encode()
 _ASCII = bytes(range(128))
 _SAMPLED_CHARACTERS = 20_000
+_WAIT_FOR_THE_QUESTION = "The question comes next. For now, reply with the word OK."
 _TOKENS_OF_A_TAG = 5  # In o200k_base, which takes digits three at a time.
 
 
@@ -115,13 +116,15 @@ class Truth:
 
 @dataclass(frozen=True)
 class Concessions:
-    """How requests are changed because the server refused them as they were."""
+    """How requests are changed, because the server refused them as they were or showed what they need."""
 
     dropped_settings: tuple[str, ...] = ()
     cap_field: str | None = None
     output_ceiling: int | None = None
     no_cache_marks: bool = False
     turn_after_tool: bool = False
+    needs_cache_marks: bool = False
+    only_provider: str | None = None
 
 
 @dataclass(frozen=True)
@@ -148,6 +151,7 @@ class Trial:
     # A plan sets these, if the way in which its trials reach the server matters.
     tag: str | None = None  # What the prompt opens with, so that it shares a prefix only with those that have the same.
     stays_cold: bool = False  # Whether each attempt gets a new tag.
+    first_reply: str | None = None  # If it is asked in two turns.
     is_dropped: bool = False  # Whether the connection is closed once the reply has begun.
     leaves_no_record: bool = False  # Whether it is sent only to put the server into some state.
 
@@ -179,6 +183,18 @@ class Trial:
         shared = self.shared_prefix + shift
         parts = tuple(Span(start + shift, end + shift) for start, end in self.parts)
         return replace(self, tag=tag, messages=messages, prompt_tokens=tokens, shared_prefix=shared, parts=parts)
+
+    def in_two_turns(self, first_reply: str | None, count_tokens: Callable[[str], int]) -> "Trial":
+        """Give the trial as an exchange: its text, the model's first reply, and its question. None leaves it be."""
+        if first_reply is None:
+            return self
+        *earlier, last = self.messages
+        text, _, question = last.content.rpartition("\n\n")
+        opening = (*earlier, Message("user", f"{text}\n\n{_WAIT_FOR_THE_QUESTION}"))
+        messages = (*opening, Message("assistant", first_reply), Message("user", question))
+        tokens = self.prompt_tokens + count_tokens(f"{_WAIT_FOR_THE_QUESTION}\n{first_reply}\n")
+        shared = len("\n".join(message.content for message in opening))
+        return replace(self, messages=messages, prompt_tokens=tokens, shared_prefix=shared, first_reply=first_reply)
 
     @cached_property
     def text(self) -> str:
@@ -223,6 +239,15 @@ class Trial:
         return answers[0] if len(answers) == 1 else list(answers)
 
 
+class Usage(NamedTuple):
+    """The tokens of one pass of a model over a prompt. The first count includes the last two."""
+
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
 @dataclass(frozen=True)
 class Reply:
     """What a model gave back for one prompt. Only the text is needed."""
@@ -245,3 +270,6 @@ class Reply:
     measures: Mapping[str, float] = field(default_factory=dict)
     """Any other numbers that were measured of this reply, by name. They are stored, and shown in reports."""
     id: str | None = None  # The server's own, by which a replayed reply is known.
+    served_by: str | None = None  # A router's provider, or the fingerprint of an engine's settings.
+    cost: float | None = None  # In USD, if the service says.
+    other_passes: tuple[Usage, ...] = ()  # What is billed beside the counts above, such as a compaction.

@@ -4,8 +4,9 @@ from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import Any, ClassVar
 
-from harness.core.trial import Reply, Trial
+from harness.core.trial import Reply, Trial, Usage
 from harness.providers.base import Failure, Server
+from harness.providers.pages import as_entries
 from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
 from harness.providers.wire import Json
 from harness.spec import Spec
@@ -73,17 +74,18 @@ class AnthropicMessages(Remote):
         return fields | {"messages": messages}
 
     def read(self, response: Json) -> Reply:
-        blocks, stop, usage = response["content"], response.get("stop_reason"), response.get("usage")
-        cached, written = tokens_at(usage, "cache_read_input_tokens"), tokens_at(usage, "cache_creation_input_tokens")
+        blocks, stop = response["content"], response.get("stop_reason")
+        usage, other_passes = _passes_in(response.get("usage"))
         return Reply(
             "".join(block["text"] for block in blocks if block["type"] == "text"),
             stop,
             refused=stop == "refusal",
             thought=any("thinking" in block["type"] for block in blocks),
-            input_tokens=tokens_at(usage, "input_tokens") + cached + written,
-            cached_tokens=cached,
-            cache_write_tokens=written,
-            output_tokens=tokens_at(usage, "output_tokens"),
+            input_tokens=usage.input_tokens,
+            cached_tokens=usage.cached_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+            output_tokens=usage.output_tokens,
+            other_passes=other_passes,
             served_model=response.get("model"),
             reasoning="".join(block.get("thinking") or "" for block in blocks),
         )
@@ -114,3 +116,16 @@ class AnthropicMessages(Remote):
         others = [block for block in blocks if block["type"] != "text"]
         whole = {"type": "text", "text": "".join(texts), "thinking": "".join(thoughts)}
         return response | {"usage": usage, "content": [*others, whole]}
+
+
+def _passes_in(usage: object) -> tuple[Usage, tuple[Usage, ...]]:
+    """The pass that wrote the reply, and the others. The counts at the top leave a compaction out."""
+    passes = as_entries(usage.get("iterations") if isinstance(usage, dict) else None)
+    last = next((each for each in reversed(passes) if each.get("type") == "message"), usage)
+    return _usage_of(last), tuple(_usage_of(each) for each in passes if each is not last)
+
+
+def _usage_of(counts: object) -> Usage:
+    cached, written = tokens_at(counts, "cache_read_input_tokens"), tokens_at(counts, "cache_creation_input_tokens")
+    read = tokens_at(counts, "input_tokens") + cached + written
+    return Usage(read, tokens_at(counts, "output_tokens"), cached, written)

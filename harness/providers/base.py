@@ -106,6 +106,8 @@ class Provider(Part, ABC):
     max_output_tokens = 4096  # The default. It is generous because thinking counts against it.
     tokenizer = SHIPPED_TOKENIZER
     vendor: str | None = None  # Whose price list applies.
+    price_factor = 1.0  # What the vendor bills here, over its list price.
+    most_passes = 1  # How many times the service may run the model, and bill it, for one request.
     address: str | None = None
     batch_protocol: str | None = None
     marks_cache = False  # Whether it wants to be told where the prefixes end that other requests share.
@@ -143,6 +145,13 @@ class Provider(Part, ABC):
     def conceding(self, failure: Failure, earlier: Concessions) -> Concessions:
         """Give the concessions with which a request that has failed so might be accepted."""
         return earlier
+
+    def adapting(self, reply: Reply, earlier: Concessions) -> Concessions:
+        """Give the concessions that later requests need, going by what this reply shows."""
+        return earlier
+
+    def takes_cache_marks(self, concessions: Concessions) -> bool:
+        return (self.marks_cache or concessions.needs_cache_marks) and not concessions.no_cache_marks
 
     def secrets(self) -> list[str]:
         """Give what must never be stored or shown, should the model repeat it."""

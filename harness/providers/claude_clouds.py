@@ -1,6 +1,7 @@
 """Claude on Amazon Bedrock and on Google's Vertex AI: the Messages protocol, with each cloud's own credentials."""
 
 import os
+import re
 from abc import abstractmethod
 from functools import cached_property
 from typing import Any
@@ -13,11 +14,21 @@ from harness.providers.wire import Json
 from harness.spec import Spec
 
 _GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+_GENERATION = re.compile(r"claude-(?:[a-z]+-)?v?(\d)(?:-(\d)(?!\d))?")
+_NEWEST = (99, 0)
+_OLD_PROTOCOL, _LAST_ON_THE_OLD_PROTOCOL = "bedrock-2023-05-31", (4, 6)
+_REGIONAL_PREMIUM, _FIRST_WITH_A_REGIONAL_PREMIUM = 1.1, (4, 5)
 _VERTEX_HOSTS = {
     "global": "aiplatform.googleapis.com",
     "us": "aiplatform.us.rep.googleapis.com",
     "eu": "aiplatform.eu.rep.googleapis.com",
 }
+
+
+def _generation_of(model: str) -> tuple[int, int] | None:
+    """(4, 6) for claude-opus-4-6. None for a name that does not say, such as the ARN of a profile."""
+    found = _GENERATION.search(model)
+    return (int(found[1]), int(found[2] or 0)) if found else None
 
 
 class Cloud(AnthropicMessages):
@@ -30,7 +41,7 @@ class Cloud(AnthropicMessages):
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
         self.address = self.address or self.regional_address()
-        self.is_hosted = True  # Another address is a private endpoint of the same cloud.
+        self.is_hosted = True
         self.defaults.clear()
 
     @abstractmethod
@@ -39,7 +50,12 @@ class Cloud(AnthropicMessages):
 
     @cached_property
     def key(self) -> str:
-        return super().key if self.key_variable else ""
+        """Empty if the cloud's own chain of credentials is used."""
+        return "" if self._uses_the_chain else super().key
+
+    @property
+    def _uses_the_chain(self) -> bool:
+        return self._is_vendors and not self.key_variable
 
     def protocol_headers(self) -> dict[str, str]:
         return {}
@@ -55,7 +71,15 @@ class Bedrock(Cloud):
 
     address_variable = "ANTHROPIC_BEDROCK_BASE_URL"
     key_variables = ("AWS_BEARER_TOKEN_BEDROCK",)
+    cloud_hosts = (
+        r"([\w-]+\.)?bedrock-runtime(-fips)?\.[a-z]{2}(-[a-z]+)+-\d\.((vpce\.)?amazonaws\.com(\.cn)?|api\.aws)"
+    )
     vendor = "aws"
+
+    @cached_property
+    def protocol_version(self) -> str:
+        is_older = (_generation_of(self.name) or _NEWEST) <= _LAST_ON_THE_OLD_PROTOCOL
+        return _OLD_PROTOCOL if is_older else super().protocol_version
 
     def regional_address(self) -> str:
         return f"https://bedrock-runtime.{self._region}.amazonaws.com"
@@ -77,7 +101,7 @@ class Bedrock(Cloud):
         return f"/model/{quote(self.name, safe=':')}/{action}", self.in_the_clouds_form(body, ("model", "stream"))
 
     def secrets(self) -> list[str]:
-        return [*super().secrets(), *([] if self.key_variable else self._signing_secrets)]
+        return [*super().secrets(), *(self._signing_secrets if self._uses_the_chain else [])]
 
     @cached_property
     def _session(self) -> Any:
@@ -112,7 +136,13 @@ class Vertex(Cloud):
 
     address_variable = "ANTHROPIC_VERTEX_BASE_URL"
     key_variables = ("CLOUDSDK_AUTH_ACCESS_TOKEN",)
+    cloud_hosts = r"([\w-]+-)?aiplatform(-[\w-]+\.p|\.\w+\.rep)?\.googleapis\.com"
     vendor = "google"
+
+    def __init__(self, name: str, spec: Spec) -> None:
+        super().__init__(name, spec)
+        if self._region != "global" and (_generation_of(name) or _NEWEST) >= _FIRST_WITH_A_REGIONAL_PREMIUM:
+            self.price_factor = _REGIONAL_PREMIUM
 
     def regional_address(self) -> str:
         return "https://" + _VERTEX_HOSTS.get(self._region, f"{self._region}-aiplatform.googleapis.com")
@@ -136,7 +166,7 @@ class Vertex(Cloud):
         return route, self.in_the_clouds_form(body, ("model",))
 
     def secrets(self) -> list[str]:
-        return [*super().secrets(), "" if self.key_variable else self._signed_in[0].token]
+        return [*super().secrets(), self._signed_in[0].token if self._uses_the_chain else ""]
 
     @property
     def _region(self) -> str:
@@ -145,7 +175,7 @@ class Vertex(Cloud):
     @cached_property
     def _project(self) -> str:
         project = os.environ.get("ANTHROPIC_VERTEX_PROJECT_ID") or os.environ.get("GOOGLE_CLOUD_PROJECT")
-        if not project and not self.key_variable:
+        if not project and self._uses_the_chain:
             project = self._signed_in[1]
         if not project:
             raise InputError("vertex: needs a project. Set ANTHROPIC_VERTEX_PROJECT_ID.")

@@ -59,6 +59,7 @@ RULES = [
     Rule(Kind.OVERFLOW, CLIENT, r"reduce the length of the messages"),  # Groq
     Rule(Kind.OVERFLOW, CLIENT, r"exceeded model token limit"),  # Kimi
     Rule(Kind.OVERFLOW, CLIENT, r"range of input length"),  # DashScope
+    Rule(Kind.OVERFLOW, CLIENT, r"`inputs` (tokens \+ `max_new_tokens` must be|must have less than)"),  # TGI
     Rule(Kind.OVERFLOW, (413,), "", _BODY_LIMIT),
     Rule(Kind.FILTERED, CLIENT, r"content.(filter|policy|management)|ResponsibleAI|moderation|flagged|invalid_prompt"),
     Rule(Kind.FILTERED, ANY, r"\b(bio|cyber)_policy\b|_policy_violation"),  # OpenAI's Responses
@@ -88,9 +89,10 @@ _STATUS_OF_TYPE = {
 }
 _WINDOW = re.compile(
     r"(?:context (?:length|size)|(?:model|prompt) length|configured limit|context limit: \d+ \+ \d+ >|tokens >"
-    r"|tokens allowed|max_model_len=|max_total_tokens=|input length should be \[1,)"
+    r"|tokens allowed|max_model_len=|max_total_tokens=|input length should be \[1,|\+ `max_new_tokens` must be <=)"
     r"(?: is| of)?(?: only)? ?\(?(\d[\d,]{2,11})"
 )
+_NO_SUCH_MODEL = re.compile(r"(model|deployment).{0,80}(not.?found|not exist)|no endpoints", re.IGNORECASE)
 _LINK = re.compile(r"https?://[^\s\"]+")
 # Gemini's retryDelay, OpenAI's "try again in 1m20.5s" or "in 20ms", and Azure's "retry after 20 seconds".
 _DELAY_IN_BODY = re.compile(
@@ -120,6 +122,13 @@ def classify(status: int, body: str, headers: Mapping[str, str] | None = None) -
         status=status,
         turned_away=status in _TURNED_AWAY and rule.kind is not Kind.OUTPUT_SPENT,
     )
+
+
+def after_an_answer(failure: Failure) -> Failure:
+    """Give a failure as it is to be taken from a model that has answered. mlx-lm says 404 for any failed start."""
+    if failure.status != 404 or failure.kind is not Kind.FATAL or _NO_SUCH_MODEL.search(str(failure)):
+        return failure
+    return Failure(Kind.TRANSIENT, str(failure), status=404, turned_away=True)
 
 
 def classify_embedded(error: object, *, may_be_billed: bool = False) -> Failure:

@@ -1,26 +1,25 @@
 """OpenAI's Chat Completions protocol, which most other servers speak too, and the routes that differ a little."""
 
 import json
-import os
 import re
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from harness.core.errors import InputError
 from harness.core.trial import Concessions, Reply, Trial
+from harness.providers import openrouter
 from harness.providers.base import Failure, Server
 from harness.providers.failures import classify_embedded
+from harness.providers.probe import fetch
 from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
 from harness.providers.wire import END_OF_STREAM, Json
 from harness.spec import Spec
 
 CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
-_BILLS_CACHE_WRITES = re.compile(r"gpt-(5\.[6-9]|[6-9])")
+_BILLS_CACHE_WRITES = re.compile(r"(?<![a-z])gpt-(5\.[6-9]|[6-9])")
+_KEPT_FROM_A_STREAM = ("id", "model", "usage", "system_fingerprint", "provider", "openrouter_metadata")
 _TURN_AFTER_TOOL = {"role": "assistant", "content": "Noted."}
-_API_VERSION = "2024-10-21"
-_TOKEN_VARIABLE = "AZURE_OPENAI_AD_TOKEN"
 
 
 class OpenAIChat(Remote):
@@ -38,14 +37,48 @@ class OpenAIChat(Remote):
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
-        self.choose_cache_marks(by_default=bool(_BILLS_CACHE_WRITES.match(name)))
+        self.choose_cache_marks(by_default=bool(_BILLS_CACHE_WRITES.search(name)))
         if self.is_hosted:  # Elsewhere the old name is safer: Ollama ignores the new one.
             self.cap_field = "max_completion_tokens"
         if self.options.stream and not spec.is_batched:
             self.defaults["stream_options"] = {"include_usage": True}
-        if "openrouter" in self.address:  # It cuts the middle out of long prompts unless told not to.
+        self._routing: openrouter.Routing | None = None
+        if "openrouter" in self.address:
             self.vendor = "openrouter"
-            self.defaults["plugins"] = [{"id": "context-compression", "enabled": False}]
+            self.defaults["plugins"] = openrouter.NO_COMPRESSION
+            self._routing = openrouter.Routing(spec.param.get("provider"), spec.max_length or spec.lengths[-1])
+
+    async def open(self) -> Server:
+        if self._routing:
+            url = f"{self.address}/models/{self.name}/endpoints"
+            self._routing.choose_among(await fetch(url, self.headers_of_a_probe(), self.spec.timeout))
+        return await super().open()
+
+    def client_options(self) -> Json:
+        options = super().client_options()
+        return options | {"default_headers": self.headers | openrouter.NAME_THE_PROVIDER} if self._routing else options
+
+    def settings(self, trial: Trial) -> Json:
+        preferences = self._routing and self._routing.preferences(trial.concessions.only_provider)
+        return super().settings(trial) | ({"provider": preferences} if preferences else {})
+
+    def adapting(self, reply: Reply, earlier: Concessions) -> Concessions:
+        if self._routing and not earlier.only_provider:
+            earlier = replace(earlier, only_provider=self._routing.tag_of(reply.served_by))
+        may_need_marks = self.options.cache_marks == "auto" and "cache_marks" not in self.unused_options
+        # A deployment's name need not say what it runs, but its replies do.
+        if may_need_marks and not self.marks_cache and _BILLS_CACHE_WRITES.search(str(reply.served_model)):
+            return replace(earlier, needs_cache_marks=True)
+        return earlier
+
+    def reply(self, response: Json, sent: Json) -> Reply:
+        reply = super().reply(response, sent)
+        if self._routing:
+            return replace(reply, served_by=openrouter.provider_in(response), cost=_stated_cost(response))
+        # OpenAI's own fingerprints differ from one request to the next.
+        fingerprint = str(response.get("system_fingerprint"))
+        cost = None if self.spec.price else _stated_cost(response)
+        return replace(reply, served_by=fingerprint if fingerprint.startswith("vllm-") else None, cost=cost)
 
     def connect(self) -> Any:
         return self.sdk.AsyncOpenAI(base_url=self.address, **self.client_options())
@@ -72,8 +105,7 @@ class OpenAIChat(Remote):
 
     def cache_options(self, concessions: Concessions) -> Json:
         """Give the fields without which every prompt is written to the cache, at a quarter more."""
-        is_marked = self.marks_cache and not concessions.no_cache_marks
-        return {"prompt_cache_options": {"mode": "explicit"}} if is_marked else {}
+        return {"prompt_cache_options": {"mode": "explicit"}} if self.takes_cache_marks(concessions) else {}
 
     def read(self, response: Json) -> Reply:
         choice = response["choices"][0]
@@ -111,7 +143,7 @@ class OpenAIChat(Remote):
         is_closed = False
         async for event in events:
             is_closed = is_closed or event["type"] == END_OF_STREAM
-            response |= {name: event[name] for name in ("id", "model", "usage") if event.get(name)}
+            response |= {name: event[name] for name in _KEPT_FROM_A_STREAM if event.get(name)}
             for update in event.get("choices") or []:
                 if update.get("index"):  # Of several replies, only the first is read.
                     continue
@@ -125,6 +157,15 @@ class OpenAIChat(Remote):
             raise Failure.unfinished_stream()
         message = {name: "".join(texts) for name, texts in pieces.items()}
         return response | {"choices": [ending | {"message": message}]}
+
+
+def _stated_cost(response: Json) -> float | None:
+    """With the user's own key at OpenRouter, `cost` is only its fee."""
+    usage = response.get("usage")
+    if not isinstance(usage, dict) or not isinstance(usage.get("cost"), int | float):
+        return None
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") if usage.get("is_byok") else 0
+    return float(usage["cost"] + (upstream or 0))
 
 
 def _delta(update: Json) -> Json:
@@ -182,43 +223,3 @@ class Gemini(OpenAIChat):
         reply = super().read(response)
         has_hidden_output = (reply.output_tokens or 0) > tokens_at(response.get("usage"), "completion_tokens")
         return replace(reply, thought=reply.thought or has_hidden_output)
-
-
-class AzureChat(OpenAIChat):
-    """The provider of `azure:`, whose name is that of a deployment."""
-
-    address_variable = "AZURE_OPENAI_ENDPOINT"
-    key_variables = ("AZURE_OPENAI_API_KEY", _TOKEN_VARIABLE)
-    vendor = "azure"
-    known_server = Server("Azure")
-    batch_protocol = None
-
-    def __init__(self, name: str, spec: Spec) -> None:
-        super().__init__(name, spec)
-        if self.is_hosted:
-            raise InputError(f"azure: needs your resource's address, in {self.address_variable} or --base-url.")
-        self.is_hosted = True
-        self.cap_field = "max_completion_tokens"
-        self._speaks_plainly = self.address.rstrip("/").endswith("/openai/v1")
-        """Such an address takes OpenAI's own requests, with no deployment or version in the path."""
-
-    def connect(self) -> Any:
-        if self._speaks_plainly:
-            return super().connect()
-        options = self.client_options()
-        if self.key_variable == _TOKEN_VARIABLE:
-            options["azure_ad_token"] = options.pop("api_key")
-        options |= {"azure_endpoint": self.address, "azure_deployment": self.name, "api_version": _version()}
-        return self.sdk.AsyncAzureOpenAI(**options)
-
-    def url_of(self, route: str) -> str:
-        of_the_deployment = f"/openai/deployments/{self.name}{route}?api-version={_version()}"
-        return super().url_of(route if self._speaks_plainly else of_the_deployment)
-
-    def start_of_key_header(self) -> str:
-        is_a_bearer = self._speaks_plainly or self.key_variable == _TOKEN_VARIABLE
-        return super().start_of_key_header() if is_a_bearer else "api-key: "
-
-
-def _version() -> str:
-    return os.environ.get("OPENAI_API_VERSION", _API_VERSION)

@@ -18,6 +18,10 @@ class OpenAIResponses(OpenAIChat):
     """The provider of `responses:`."""
 
     route = "/responses"
+    caution_for_batch_files = (
+        "These lines are for /v1/responses. OpenAI's batches take that route, but vLLM's run-batch does not: "
+        "for vLLM, give the model as openai:NAME."
+    )
     carries_output = Remote.carries_output
 
     def __init__(self, name: str, spec: Spec) -> None:

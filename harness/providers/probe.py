@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harness.providers.base import Server
 from harness.providers.engines import ENGINES, Engine
 from harness.providers.pages import Account, Listing, Pages, as_entries, name_of, number
-from harness.providers.wire import reading_the_environment, trust
+from harness.providers.wire import Json, reading_the_environment, trust
 
 _DEADLINE_SECONDS = 5
 _VENDORS = ("//api.openai.com", "//api.anthropic.com")
@@ -40,6 +40,16 @@ async def probe(address: str, model: str, headers: dict[str, str], timeout: floa
     slots = next((account.slots for account in accounts if account.slots), None)
     names = () if engine and not engine.lists_what_it_serves else tuple(map(name_of, listing.entries))
     return Probe(Server(engine.name if engine else None, window, slots, names), _facts(accounts))
+
+
+async def fetch(url: str, headers: dict[str, str], timeout: float) -> Json:
+    """Give one optional page, or nothing."""
+    import httpx2
+
+    with reading_the_environment():
+        client = httpx2.AsyncClient(headers=headers, verify=trust())
+    async with client:
+        return await Pages(client, url, min(timeout, _DEADLINE_SECONDS)).fields("")
 
 
 async def _ask_the_engines(suspects: tuple[Engine, ...], pages: Pages, listing: Listing) -> dict[Engine, Account]:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from abc import abstractmethod
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
@@ -10,6 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, Literal
+from urllib.parse import urlsplit
 
 from harness.core.errors import InputError
 from harness.core.trial import Concessions, Message, Reply, Trial
@@ -55,6 +57,8 @@ class Remote(Provider):
     key_variables: ClassVar[tuple[str, ...]]  # The first that is set is used.
     headers_variable: ClassVar[str]
     account_variables: ClassVar[tuple[str, ...]] = ()
+    cloud_hosts: ClassVar[str | None] = None  # A pattern, for a cloud whose customers have addresses of their own.
+    caution_for_batch_files: ClassVar[str] = ""
     known_server: ClassVar[Server | None] = None  # Set if the service has no routes that tell of itself.
     borrows_its_sdk: ClassVar[bool] = False  # Then what the environment holds for the SDK's own vendor is never sent.
 
@@ -65,12 +69,22 @@ class Remote(Provider):
         usual_address = values.parse(values.Address, in_environment, self.address_variable)
         self.address = self.options.base_url or usual_address or self.hosted_address
         self.is_hosted = self.address.removesuffix("/v1") == self.hosted_address.removesuffix("/v1")
-        self._is_vendors = self.is_hosted or not self.options.base_url
+        self._is_vendors = self.is_hosted or not self.options.base_url or self.is_its_clouds(usual_address)
         """The vendor's key and headers go only to the vendor, or to the address that its own variable names."""
+        if "compact" in f"{list(spec.param)} {spec.param.get('context_management')}":
+            self.most_passes = 2
         self.cap_field = "max_tokens"
         self.defaults: Json = {"temperature": 0}  # ucurve's own settings, which it gives up if the server objects.
         self._clients: deque[Any] = deque()
         self._probe: Probe | None = None
+
+    def is_its_clouds(self, usual_address: str | None) -> bool:
+        """Say whether --base-url is one of the cloud's own hosts, or what the cloud's SDK would use by itself."""
+        if self.cloud_hosts is None:
+            return False
+        parts = urlsplit(self.address)
+        is_own_host = parts.scheme == "https" and re.fullmatch(self.cloud_hosts, parts.hostname or "")
+        return bool(is_own_host) or (usual_address is not None and wire.is_same_server(self.address, usual_address))
 
     @abstractmethod
     def connect(self) -> Any:
@@ -98,13 +112,18 @@ class Remote(Provider):
 
     @property
     def key_variable(self) -> str | None:
-        usual = self.key_variables if self._is_vendors or self.is_hosted else ()
+        usual = self.key_variables if self._is_vendors else ()
         return self.options.api_key_env or next((name for name in usual if os.environ.get(name, "").strip()), None)
 
     @cached_property
     def key(self) -> str:
         if self.key_variable:
             return secrets.from_environment(self.key_variable, "--api-key-env")
+        if self.cloud_hosts and not self._is_vendors and not self.options.header:
+            raise InputError(
+                f"{self.address} is not one of this cloud's own https addresses, so it is not sent your credentials. "
+                f"Name its key with --api-key-env or, if it should have them, put it in {self.address_variable}."
+            )
         if self.is_hosted and not self.options.header:
             variable = self.key_variables[0]
             raise InputError(f"{variable} is not set. Set it, or give a --base-url for a server that needs no key.")
@@ -128,7 +147,13 @@ class Remote(Provider):
 
     def client_options(self) -> Json:
         """Give the keywords of the SDK's client. Its retries and timeout are off, since ours take their place."""
-        return {"api_key": self.key, "max_retries": 0, "default_headers": self.headers, **wire.transport(self.sdk)}
+        trusted = [self.address, self.hosted_address] if self._is_vendors else [self.address]
+        return {
+            "api_key": self.key,
+            "max_retries": 0,
+            "default_headers": self.headers,
+            **wire.transport(self.sdk, trusted),
+        }
 
     @property
     def client(self) -> Any:
@@ -136,10 +161,15 @@ class Remote(Provider):
         if len(self._clients) * _CONNECTIONS_A_CLIENT < (self.spec.concurrency or 1):
             is_the_sdks_vendor = self._is_vendors and not self.borrows_its_sdk
             not_theirs = () if is_the_sdks_vendor else (self.headers_variable, *self.account_variables)
-            with secrets.hidden(not_theirs):
+            with secrets.hidden([*not_theirs, *self._keys_that_were_not_chosen]):
                 self._clients.append(self.connect())
         self._clients.rotate()
         return self._clients[0]
+
+    @property
+    def _keys_that_were_not_chosen(self) -> list[str]:
+        """An SDK may prefer one of these to the key that it is given."""
+        return [variable for variable in self.key_variables if variable != self.key_variable]
 
     async def identify(self) -> dict[str, str]:
         self._probe = None  # The server may have changed since it was last asked.
@@ -197,7 +227,7 @@ class Remote(Provider):
     def secret_headers(self) -> dict[str, str]:
         """Give the start of each header that ends in a secret, with the variable that holds the secret."""
         own = {f"{name}: ": variable for name, variable in self.options.header.items()}
-        variable = self.key_variable or (self.key_variables[0] if self.is_hosted else None)
+        variable = self.key_variable or (self.key_variables[0] if self.is_hosted and self._is_vendors else None)
         return {self.start_of_key_header(): variable} | own if variable else own
 
     def start_of_key_header(self) -> str:
@@ -233,9 +263,11 @@ class Remote(Provider):
         if self.known_server:
             return Probe(self.known_server, {})
         if self._probe is None:
-            headers = self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
-            self._probe = await probe(self.address, self.name, headers, self.spec.timeout)
+            self._probe = await probe(self.address, self.name, self.headers_of_a_probe(), self.spec.timeout)
         return self._probe
+
+    def headers_of_a_probe(self) -> dict[str, str]:
+        return self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
 
     async def _post(self, body: Json, is_dropped: bool) -> Json:
         if self.options.stream or is_dropped:

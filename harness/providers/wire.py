@@ -6,7 +6,7 @@ httpx2 is imported where it is used, so that reading a provider's options does n
 import base64
 import json
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, cast
@@ -23,6 +23,7 @@ Json = dict[str, Any]
 END_OF_STREAM = "done"  # The type of the event that stands for OpenAI's closing [DONE].
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)  # From a body of the wrong shape.
+_HARMLESS_HEADERS = ("host", "content-", "accept", "user-agent", "anthropic-version")
 _UNTRUSTED = "If you trust it, name its certificate authority's file in SSL_CERT_FILE."
 
 
@@ -49,12 +50,26 @@ def reading_the_environment() -> Iterator[None]:
         raise InputError(f"Cannot load the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error}.") from None
 
 
-def transport(sdk: Any) -> Json:
-    """Give an SDK client's keywords for its timeout and its HTTP client."""
+def is_same_server(url: str, address: str) -> bool:
+    """Say whether a URL has an address's scheme, host and port, or is its host by https."""
+    theirs, ours = urlsplit(url), urlsplit(address)
+    is_secured = theirs.scheme == "https" and theirs.port is None and ours.port in (None, 80, 443)
+    return theirs.hostname == ours.hostname and (is_secured or (theirs.scheme, theirs.port) == (ours.scheme, ours.port))
+
+
+def transport(sdk: Any, addresses: Sequence[str]) -> Json:
+    """Give an SDK client's keywords for its timeout and its HTTP client. Only `addresses` get its keys."""
     import httpx2
 
+    async def withhold_the_keys(request: Any) -> None:
+        """A redirect would take any header but Authorization with it."""
+        if not any(is_same_server(str(request.url), address) for address in addresses):
+            for name in [name for name in request.headers if not name.startswith(_HARMLESS_HEADERS)]:
+                del request.headers[name]
+
     with reading_the_environment():
-        return {"timeout": httpx2.Timeout(None, connect=10), "http_client": sdk.DefaultAsyncHttpxClient(verify=trust())}
+        client = sdk.DefaultAsyncHttpxClient(verify=trust(), event_hooks={"request": [withhold_the_keys]})
+    return {"timeout": httpx2.Timeout(None, connect=10), "http_client": client}
 
 
 async def post(client: Any, route: str, body: Json, assemble: Callable[[AsyncIterator[Json]], Awaitable[Json]]) -> Json:

@@ -83,6 +83,8 @@ def reply_caveats(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Fi
         yield _attempts_failed(attempts.failed, attempts.sent, manifest.learned.last_failure or "")
     if manifest.learned.answered_as:
         yield answered_as_another(manifest.spec["model"], manifest.learned.answered_as)
+    if provider := manifest.learned.concessions.only_provider:
+        yield _kept_to_one_provider(provider)
     if manifest.learned.concessions.turn_after_tool:
         yield _turn_after_tool()
 
@@ -145,6 +147,11 @@ def _misses_ran_on(misses: int) -> str:
 @note
 def _echoed(replies: int) -> str:
     return f"{count(replies, 'reply', 'replies')} copied a long stretch of the prompt."
+
+
+@note
+def _kept_to_one_provider(provider: str) -> str:
+    return f"The run was kept to one of OpenRouter's providers, {provider}. Others may serve the model differently."
 
 
 @note

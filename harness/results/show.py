@@ -58,7 +58,7 @@ class StoredRun:
     def show(self, record: Record) -> Shown:
         simulated = self.manifest.simulated
         try:
-            trial = self._prompts.build(record.origin).with_tag(record.tag)
+            trial = self._prompts.as_sent(record)
         except (InputError, LookupError) as error:
             return Shown(record, None, simulated, f"The prompt cannot be rebuilt. {error}")
         if trial.sha256 == record.prompt_sha256:
@@ -115,7 +115,7 @@ def _provider_of(manifest: Manifest) -> Remote | None:
     stored = {name: value for name, value in manifest.spec.items() if name in names}
     if not stored["base_url"] and not stored["api_key_env"]:  # The vendor's own variables gave the address and key.
         stored["api_key_env"] = kind.key_variables[0]
-    return kind(stored["model"].partition(":")[2], Spec.from_stored(stored, base_url=address))
+    return kind(stored["model"].partition(":")[2], Spec.from_stored(stored | {"base_url": address}))
 
 
 def _as_a_chat(manifest: Manifest, trial: Trial) -> Json:

@@ -21,6 +21,7 @@ from harness.runner.rechecks.cache import CacheCheck
 from harness.runner.rechecks.replays import ReplayCheck
 from harness.runner.reply_checks import CutCheck, LeakWatch
 from harness.runner.schedule import cache_marks, keep_busy, marked, run_families
+from harness.scoring import thinking
 from harness.store import Entry, StoredScale
 
 SECONDS_TO_NOTICE_A_DROP = 0.25  # A dropped request keeps its slot so long, since the server still works on it.
@@ -104,7 +105,7 @@ class Asker:
 
     @property
     def _marks_cache(self) -> bool:
-        return self.experiment.provider.marks_cache and not self.knowledge.learned.concessions.no_cache_marks
+        return self.experiment.provider.takes_cache_marks(self.knowledge.learned.concessions)
 
     def find_ceilings(self) -> None:
         for window in self.windows.values():
@@ -141,18 +142,9 @@ class Asker:
             await self.ledger.conclude(record)
             window.note_failure(result, record)
             return
-        if earlier := self.knowledge.note_served_name(result.served_model, self.experiment.provider.name):
-            self._change_of_model = (
-                f"The served model changed from {earlier} to {result.served_model}, and a run is of one model. "
-                "Serve the first again to go on, or give --fresh to measure the other."
-            )
-            record = transcribing.set_aside(trial, result, Outcome.ERROR, self._change_of_model)
+        if cause := self._why_it_is_not_this_models(result):
+            record = transcribing.set_aside(trial, result, Outcome.ERROR, cause)
             await self.ledger.conclude(self._with_effort(record, effort))
-            return
-        if fault := self._rechecker.fault:
-            await self.ledger.conclude(
-                self._with_effort(transcribing.set_aside(trial, result, Outcome.ERROR, fault), effort)
-            )
             return
         read = self.knowledge.learned.real_count(result.input_tokens)
         cut_check = self._cut_checks[self.experiment.kind_of_text(trial.origin)]
@@ -175,6 +167,19 @@ class Asker:
                 self._leaks.note_sent(trial)
             self._leaks.examine(record, trial, possible_values)
         await self.ledger.conclude(self._with_effort(record, effort))
+
+    def _why_it_is_not_this_models(self, reply: Reply) -> str | None:
+        if earlier := self.knowledge.note_served_name(reply.served_model, self.experiment.provider.name):
+            change = f"The served model changed from {earlier} to {reply.served_model}"
+        elif earlier := self.knowledge.note_served_by(reply.served_by):
+            change = f"The replies came from {earlier}, but this one is from {reply.served_by}"
+        else:
+            return self._rechecker.fault
+        self._change_of_model = (
+            f"{change}, and a run is of one model. "
+            "Serve the first again to go on, or give --fresh to measure the other."
+        )
+        return self._change_of_model
 
     async def _ask_watched(self, trial: Trial) -> None:
         await self._breakdowns.watch(self._ask, trial)
@@ -205,17 +210,21 @@ class Asker:
             raise MeasurementError(self._change_of_model)
         self.ledger.stop_if_all_fail()
 
-    async def _send_unrecorded(self, trial: Trial) -> None:
+    async def reply_to(self, trial: Trial) -> str:
         window = self.window_for(trial.point)
         trial = window.with_output_cap(trial)
         if window.foreseen_overflow(trial):
-            return
+            return ""
         if trial.is_dropped:  # Its reserve stays, so it should be small.
             trial = replace(trial, max_output_tokens=min(trial.max_output_tokens, _OUTPUT_OF_A_DROPPED_REQUEST))
         self._leaks.note_sent(trial)
-        await self.client.ask(trial)
+        result = await self.client.ask(trial)
         if trial.is_dropped and self.experiment.provider.is_remote:
             await asyncio.sleep(SECONDS_TO_NOTICE_A_DROP)
+        return thinking.split(result.text).answer.strip() if isinstance(result, Reply) else ""
+
+    async def _send_unrecorded(self, trial: Trial) -> None:
+        await self.reply_to(trial)
 
     def _with_effort(self, record: Record, effort: Effort) -> Record:
         record.latency, record.attempts, record.in_flight = effort.latency, effort.attempts, effort.in_flight

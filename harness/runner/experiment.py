@@ -38,6 +38,7 @@ class Experiment:
         self.plan: Plan = (make_plan or spec.plan_class())(spec, list(self.tasks.values()))
         self.controls = [point for task in self.tasks.values() for point in task.control_points]
         self.scorer = cache(partial(make_scorer, spec=spec))  # By its name.
+        self.has_a_new_scorer = False  # Whether the replies in its folder must be scored again.
 
     def build(self, point: Point) -> Trial:
         trial = self.prompts.build(point)
@@ -98,6 +99,7 @@ class Experiment:
             tasks={task.name: task.traits() for task in tasks},
             plan=self.plan.traits(),
             scoring=scoring,
+            judge_address=scorer.address,
         )
 
     def answer_keys(self) -> list[AnswerKey]:

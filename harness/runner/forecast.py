@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.client.count_scale import CountScale
 from harness.client.pricing import BATCH_RATE
-from harness.core.trial import Point
+from harness.core.trial import AnswerKey, Point
 from harness.runner.experiment import Experiment
+from harness.scoring import Scorer
 from harness.spec import flag
 from harness.store import Progress
 from haystacks.documents import FileRead
@@ -79,6 +80,8 @@ class Forecast:
     scorer_cost: float | None = 0.0  # The two are a judge's share of the above. An unknown cost is left out there.
     inputs: tuple[Input, ...] = ()  # In a dry run, what would be sent of the user's files.
     unpriced: int = 0  # In a study, the models that the costs leave out.
+    most_input_tokens: int | None = None
+    most_cost: float | None = None  # The two are the ceiling of a plan that decides as it goes.
 
 
 def make_forecast(
@@ -88,10 +91,33 @@ def make_forecast(
     points: Iterable[Point] | None = None,
 ) -> Forecast:
     """Forecast the plan's open trials, or else `points`. With `scales`, the tokens are the server's."""
+    plan, spec = experiment.plan, experiment.spec
+    has_its_answer = experiment.manifest.plan.has_its_answer
+    if points is None:
+        points = [] if has_its_answer else plan.forecast(progress)
+    likely = _forecast_of(points, experiment, progress, scales or {})
+    most_points = plan.at_most(progress)
+    if most_points is None or (has_its_answer and not likely.trials):
+        return likely
+
+    most = _forecast_of(most_points, experiment, progress, scales or {})
+    tokens = min(most.input_tokens, spec.max_input_tokens or most.input_tokens)
+    cost = max(most.cost_at_output_cap or 0, most.cost_high or 0)
+    cost = cost if spec.max_cost is None else min(cost, spec.max_cost)
+    return replace(likely, most_input_tokens=tokens, most_cost=None if most.cost is None else cost)
+
+
+def forecast_of_scoring(scorer: Scorer, keys: Sequence[AnswerKey]) -> Forecast:
+    """Forecast the scoring of stored replies, one for each key."""
+    tokens, cost = scorer.forecast(keys, len(keys), is_checked=False)
+    return Forecast(0, 0, tokens, cost, cost, rough=False, cost_high=cost, scorer_tokens=tokens, scorer_cost=cost)
+
+
+def _forecast_of(
+    points: Iterable[Point], experiment: Experiment, progress: Progress, scales: Mapping[str, CountScale]
+) -> Forecast:
     controls = [point for point in experiment.controls if not progress.is_settled(point)]
     unasked = set(controls)
-    if points is None:
-        points = [] if experiment.manifest.plan.has_its_answer else experiment.plan.forecast(progress)
     cells = Counter(point._replace(depth=None, item=0) for point in points if point not in unasked)
     sizes = [(cell, experiment.tasks[cell.task].typical_tokens(cell), trials) for cell, trials in cells.items()]
     sizes += [(point, experiment.build(point).prompt_tokens, 1) for point in controls]
@@ -101,7 +127,7 @@ def make_forecast(
     cost_of = experiment.prices.cost
     tokens, typical, at_cap, high = 0, 0.0, 0.0, 0.0
     for point, ours, trials in sizes:
-        scale = (scales or {}).get(experiment.kind_of_text(point), CountScale())
+        scale = scales.get(experiment.kind_of_text(point), CountScale())
         likely = scale.expected(ours)
         most = scale.most(ours) if scale.learned else round(UNKNOWN_TOKENIZER_RATIO * ours)
         tokens += trials * likely
@@ -109,14 +135,15 @@ def make_forecast(
         at_cap += trials * cost_of(likely, cap)
         high += trials * cost_of(most, reply)
 
-    waiting = sum(entry.awaits_scorer for entry in progress.entries.values())
+    entries = progress.entries.values()
+    waiting = sum(entry.awaits_scorer or (experiment.has_a_new_scorer and entry.score is not None) for entry in entries)
     scorer = experiment.scorer(experiment.manifest.scorer_of(next(iter(experiment.tasks))))
     replies = cells.total() + len(controls) + waiting
     is_checked = experiment.manifest.judge_check is not None
     scorer_tokens, scorer_cost = scorer.forecast(experiment.answer_keys(), replies, is_checked)
 
     def in_dollars(cost: float) -> float | None:
-        rate = BATCH_RATE if experiment.spec.batch else 1
+        rate = experiment.manifest.learned.price_margin * (BATCH_RATE if experiment.spec.batch else 1)
         return rate * cost + (scorer_cost or 0) if experiment.prices.known else None
 
     return Forecast(
@@ -137,7 +164,7 @@ def total_of_forecasts(parts: Sequence[Forecast]) -> Forecast:
     totals: dict[str, Any] = {}
     for name in ("trials", "controls", "input_tokens", "scorer_tokens"):
         totals[name] = sum(getattr(part, name) for part in parts)
-    for name in ("cost", "cost_at_output_cap", "cost_high", "scorer_cost"):
+    for name in ("cost", "cost_at_output_cap", "cost_high", "scorer_cost", "most_input_tokens", "most_cost"):
         known = [getattr(part, name) for part in parts if getattr(part, name) is not None]
         totals[name] = sum(known) if known else None
     is_rough, unpriced = any(part.rough for part in parts), sum(part.cost is None for part in parts)

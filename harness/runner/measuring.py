@@ -28,7 +28,7 @@ async def measure(spec: Spec, observer: Observer, spent_elsewhere: Total | None 
         with folder.writing():
             session = Session(experiment, folder)
             observer.starting(folder.path, make_forecast(experiment, session.progress))
-            async with session.opened(observer, lambda: spent_elsewhere or Total()):
+            async with session.opened(observer, lambda: spent_elsewhere or Total(), shared_rulings={}):
                 (run,) = await follow_the_plan([session])
                 return run
 
@@ -58,23 +58,30 @@ async def located(
     try:
         if may_contact:
             experiment.provider.check()
-        manifest = experiment.manifest  # Bad input is refused before anything is contacted.
+        _ = experiment.manifest  # Bad input is refused before anything is contacted.
         if may_contact or not experiment.provider.is_remote:
             await experiment.identify_model()
         folder = resuming.folder_for(experiment)
         resumed = resuming.spec_with_the_folders_scorer(spec, folder)
         if resumed is not spec:
-            experiment = Experiment(resumed, make_plan)
-            experiment.manifest.revision = manifest.revision
-            if may_contact:
-                experiment.provider.check()
+            experiment = _with_another_scorer(first, resumed, make_plan)
         refuse_unused_options(experiment.spec)
         if may_contact:
             await experiment.identify_judge()
+            has_inherited_trust = resumed.trust_judge and not spec.trust_judge
+            if has_inherited_trust and folder.manifest().judge_differences(experiment.manifest):
+                experiment = _with_another_scorer(first, resumed.without("trust_judge"), make_plan)
+                await experiment.identify_judge()
         yield experiment, folder
     finally:
         for provider in {first.provider, experiment.provider}:
             await provider.close()
+
+
+def _with_another_scorer(experiment: Experiment, spec: Spec, make_plan: PlanMaker | None) -> Experiment:
+    other = Experiment(spec, make_plan)
+    other.manifest.revision = experiment.manifest.revision
+    return other
 
 
 async def follow_the_plan(sessions: Sequence[Session]) -> list[Run]:

@@ -11,7 +11,7 @@ from harness.core.headings import SEARCH
 from harness.core.review import Review
 from harness.core.trial import REFERENCES, Point, Trial
 from harness.spec import Part, Spec
-from harness.store import Conclusion, PlanTraits, Progress
+from harness.store import Conclusion, Entry, PlanTraits, Progress
 from harness.tasks import Task
 
 if TYPE_CHECKING:
@@ -31,6 +31,12 @@ class Sender(Protocol):
 
     async def send(self, trials: Iterable[Trial], at_once: int) -> None:
         """Send trials in the order given, so many at once."""
+
+    async def reply_to(self, trial: Trial) -> str:
+        """Send a request that leaves no record, and give its visible answer, which is empty if it failed."""
+
+    async def recheck(self, trial: Trial, condition: str) -> Entry:
+        """Ask a trial's prompt again, as a control."""
 
     def sharing_a_prefix(self, family: list[Trial]) -> list[Trial]:
         """Mark a family for the cache, if the service needs that. The first holds the others' prefixes."""
@@ -107,6 +113,10 @@ class Plan(Part, ABC):
     def forecast(self, progress: Progress) -> Iterable[Point]:
         """Give the trials that are still to be asked, or some like them."""
         return (point for point in self.points(progress) if not progress.is_settled(point))
+
+    def at_most(self, progress: Progress) -> Iterable[Point] | None:
+        """Give the most that a plan which decides as it goes may still ask. None if that is not known."""
+        return None
 
     def differences_from(self, earlier: PlanTraits) -> list[str]:
         """Give what makes an earlier run of this plan another experiment."""

@@ -3,13 +3,18 @@
 A run is its prompts and its model, and not its list of options.
 """
 
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from harness.core.errors import InputError, log
 from harness.core.trial import REFERENCES
+from harness.providers import make_provider
 from harness.runner.experiment import Experiment
 from harness.spec import Role, Spec, catalogue
+from harness.spec.parties import JUDGE, MODEL, given_for_another
 from harness.store import OF_THE_PROMPTS, Entry, Manifest, Progress, RunFolder, numbered, prompt_mark, released
 from harness.tasks import Prompts
 
@@ -44,17 +49,52 @@ def folder_for(experiment: Experiment) -> RunFolder:
     return next(folder for folder in map(RunFolder, numbered(_RUNS / names[0])) if not folder.exists())
 
 
+def spec_to_carry_over(manifest: Manifest) -> dict[str, Any]:
+    """Give a stored spec, less the keys of an address that came from the environment, and is now another."""
+    stored = dict(manifest.spec)
+    for party, address in ((MODEL, manifest.fingerprint.get("base_url")), (JUDGE, manifest.judge_address)):
+        credentials = [name for name in party.credentials if stored.get(name)]
+        if credentials and address and not stored[party.address] and not _still_leads_to(stored[party.model], address):
+            stored = {name: value for name, value in stored.items() if name not in credentials}
+    return stored
+
+
+def _still_leads_to(model: str, address: str) -> bool:
+    try:
+        return make_provider(Spec(model=model)).address == address
+    except InputError:
+        return False
+
+
 def spec_with_the_folders_scorer(spec: Spec, folder: RunFolder) -> Spec:
     """Give the spec with the folder's scorer and its options, but for those that were given."""
-    stored = folder.manifest().spec if folder.exists() and not spec.fresh else {}
+    stored = spec_to_carry_over(folder.manifest()) if folder.exists() and not spec.fresh else {}
     name = stored.get("scorer")
     if name is None or spec.scorer not in (None, name):
         return spec
     names = ["scorer", *catalogue.SCORER.find(name).declared_options()]
+    given = {option: getattr(spec, option) for option in names if spec.is_given(option)}
+    names = [option for option in names if option not in given_for_another(stored, given)]
     kept = {option: stored[option] for option in names if stored.get(option) is not None}
     missing = {option: value for option, value in kept.items() if getattr(spec, option, None) != value}
-    missing = {option: value for option, value in missing.items() if option == "scorer" or not spec.is_given(option)}
-    return spec.replace(**missing) if missing else spec
+    missing = {option: value for option, value in missing.items() if option == "scorer" or option not in given}
+    return spec.replace(**given | missing) if missing else spec
+
+
+def set_aside(folder: RunFolder) -> None:
+    """Move a run out of the way for --fresh, and say where it is and what it still has at a batch service."""
+    pending = []
+    with suppress(InputError):  # A damaged run can be set aside too.
+        pending = [str(batch.batch_id) for batch in folder.manifest().submissions]
+    pending += ["one that was never confirmed"] if folder.submitting.exists() else []
+    place = folder.set_aside()
+    log.warning("The earlier results are now in %s.", place)
+    if pending:
+        log.warning(
+            "That run has a pending batch, which is paid for and not collected: %s. To collect it: %s",
+            ", ".join(pending),
+            shlex.join(["ucurve", "run", "--like", str(place), "--out", str(place)]),
+        )
 
 
 def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> Manifest | None:
@@ -75,7 +115,8 @@ def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> 
     own = current.preflight.model_dump(include={"output_cap", "advertised_window"})
     current.preflight = earlier.preflight.model_copy(update=own)
     current.learned = earlier.learned
-    if not needs_rescoring(earlier, current):
+    experiment.has_a_new_scorer = _needs_rescoring(earlier, current)
+    if not experiment.has_a_new_scorer:
         current.judge_check, current.judge_names = earlier.judge_check, earlier.judge_names
         current.judge_revision = earlier.judge_revision | current.judge_revision
     current.submissions = earlier.submissions
@@ -88,7 +129,7 @@ def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> 
     return earlier
 
 
-def needs_rescoring(earlier: Manifest, current: Manifest) -> bool:
+def _needs_rescoring(earlier: Manifest, current: Manifest) -> bool:
     """Say whether the stored scores are another scorer's, or another judge's."""
     return bool(earlier.scorer_differences(current) or earlier.judge_differences(current))
 
@@ -231,7 +272,7 @@ def changed_prompt(prompts: Prompts, progress: Progress) -> str | None:
     entries = [entry for entry in entries if not entry.is_a_recheck]
     for entry in _sample(entries):
         try:
-            trial = prompts.build(entry.origin).with_tag(entry.tag)
+            trial = prompts.as_sent(entry)
         except (InputError, ValueError, LookupError, AssertionError):  # The task no longer has such a trial.
             return entry.point.id
         if prompt_mark(trial.sha256, trial.expected) != entry.prompt_mark:

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from harness.client.consent import Consent
 from harness.core.errors import MeasurementError
 from harness.core.record import Record
 from harness.core.review import Displayed, Premise
@@ -33,6 +34,10 @@ class Observer:
     def recorded(self, record: Record) -> None:
         """Hear of a record that has just been stored."""
 
+    def consent(self) -> Consent:
+        """Give what the command may spend before the user is asked again."""
+        return Consent()
+
 
 class Relay(Observer):
     """The observer of one run among several, which passes its news on. `later` forecast those still to come."""
@@ -56,6 +61,9 @@ class Relay(Observer):
     def recorded(self, record: Record) -> None:
         self._observer.turning_to(self._name)  # Another run's records may have come in between.
         self._observer.recorded(record)
+
+    def consent(self) -> Consent:
+        return self._observer.consent()
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,12 @@ from harness.runner.experiment import Experiment
 from harness.runner.forecast import make_forecast
 from harness.runner.ledger import Ledger
 from harness.runner.plan import Round
+from harness.runner.rescoring import switch_scorer
 from harness.runner.run import Observer, Run, Tally
-from harness.runner.scoring import Clients, Scorers, switch_scorer
+from harness.runner.scoring import Clients, Scorers
 from harness.scoring.base import ScoringRun
 from harness.store import Conclusion, PlannedCell, Progress, RunFolder, Total
+from harness.store.folder import Ruling
 from harness.store.spending import MODEL
 
 
@@ -52,17 +54,20 @@ class Session:
         self._stopped: str | None = None
 
     @asynccontextmanager
-    async def opened(self, observer: Observer, spent_elsewhere: Callable[[], Total]) -> AsyncIterator[None]:
+    async def opened(
+        self, observer: Observer, spent_elsewhere: Callable[[], Total], shared_rulings: dict[str, Ruling]
+    ) -> AsyncIterator[None]:
         """Get ready to write to the folder, and close the scorers' models when the block ends."""
         self._observer = observer
         if self._spec.fresh and self._folder.exists():
-            log.warning("The earlier results are now in %s.", self._folder.set_aside())
+            resuming.set_aside(self._folder)
         if not self._earlier:
             self._folder.save(self._manifest)
         self.spending = self._folder.open_spending(self._stored.values())
-        self._clients = Clients(Budget(self._spec, self.spending, spent_elsewhere))
+        self._clients = Clients(Budget(self._spec, self.spending, observer.consent(), spent_elsewhere))
         folder, manifest = self._folder, self._manifest
-        scoring = ScoringRun(self._clients.connect_for_scorer, folder, manifest, self.experiment.answer_keys())
+        connect, keys = self._clients.connect_for_scorer, self.experiment.answer_keys()
+        scoring = ScoringRun(connect, folder, manifest, keys, shared_rulings=shared_rulings)
         self.scorers = Scorers(self.experiment.scorer, scoring)
         self._ledger = Ledger(folder, manifest, self.progress, self._knowledge, self.spending, self.scorers, observer)
         try:
@@ -72,8 +77,9 @@ class Session:
             await self._clients.close()
 
     async def _adopt_scorer(self) -> None:
-        if self._earlier and resuming.needs_rescoring(self._earlier, self._manifest):
+        if self.experiment.has_a_new_scorer:
             rescored = await switch_scorer(self._folder, self._manifest, self._stored, self.scorers)
+            self.experiment.has_a_new_scorer = False
             log.warning("The scorer has changed, so %d stored replies were scored again.", len(rescored))
             for record in rescored:
                 self.progress.add(record)
@@ -201,6 +207,8 @@ class Session:
         experiment, preflight = self.experiment, self._manifest.preflight
         server = replace(server, window=self._spec.window or server.window)
         if not self._spec.uses_batch_files:
+            if server.window != preflight.window:
+                self._knowledge.note_new_window()
             preflight.engine, preflight.window, preflight.slots = server.engine, server.window, server.slots
         self._knowledge.note_server(server)
         client = self._clients.add(MODEL, experiment.provider, experiment.prices, self._knowledge)

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.core.errors import InputError, MeasurementError, log
-from harness.runner import measuring
+from harness.core.errors import InputError, MeasurementError
+from harness.runner import measuring, resuming
 from harness.runner.forecast import Forecast, total_of_forecasts
 from harness.runner.run import Observer, Relay, Run
 from harness.spec import Spec
 from harness.spec.study import identity_of
 from harness.store import OF_THE_PROMPTS, RunFolder, Total, numbered, runs_in, total_of
+from harness.store.folder import locked
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,25 @@ async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
             forecasts[name] = await measuring.forecast(spec)
         except MeasurementError as error:
             failures[name] = str(error)
-    observer.starting(path, total_of_forecasts(list(forecasts.values())))
-    folders = {name: RunFolder(str(spec.out)) for name, spec in zip(names, placed, strict=True)}
-    if placed[0].fresh:  # All at once, so that an interruption does not leave old results among the new.
+    with locked(path):  # The models share one budget, which a second process would spend again.
+        observer.starting(path, total_of_forecasts(list(forecasts.values())))
+        runs = await _in_turn(dict(zip(names, placed, strict=True)), forecasts, failures, observer)
+    return Study(path, runs, failures)
+
+
+async def _in_turn(
+    specs: dict[str, Spec], forecasts: dict[str, Forecast], failures: dict[str, str], observer: Observer
+) -> list[Run]:
+    """Run the models that have a forecast. One that fails is added to `failures`."""
+    folders = {name: RunFolder(str(spec.out)) for name, spec in specs.items()}
+    if any(
+        spec.fresh for spec in specs.values()
+    ):  # All at once, so that an interruption does not leave old results among the new.
         _set_aside(folders.values())
 
     runs = []
     spent = {name: _spent_in(folder) for name, folder in folders.items()}
-    for name, spec in zip(names, placed, strict=True):
+    for name, spec in specs.items():
         if forecasts.pop(name, None) is None:
             continue
         relay = Relay(observer, name, list(forecasts.values()))
@@ -67,7 +79,7 @@ async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
         if relay.called_off:  # A run that has scores ends without raising.
             raise relay.called_off
         spent[name] = _spent_in(folders[name])
-    return Study(path, runs, failures)
+    return runs
 
 
 def placed_in_a_study(specs: Sequence[Spec], kind: str = "study") -> tuple[Path, list[Spec]]:
@@ -112,7 +124,7 @@ def names_of(specs: Sequence[Spec]) -> list[str]:
 def _set_aside(folders: Iterable[RunFolder]) -> None:
     for folder in filter(RunFolder.exists, folders):
         with folder.writing():
-            log.warning("The earlier results are now in %s.", folder.set_aside())
+            resuming.set_aside(folder)
 
 
 def _spent_in(folder: RunFolder) -> Total:

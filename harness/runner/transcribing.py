@@ -82,6 +82,7 @@ def _with_reply(trial: Trial, reply: Reply, began_in_thought: bool = False) -> R
     record.output_tokens = reply.output_tokens
     record.stop_reason = reply.stop_reason
     record.served_model = reply.served_model
+    record.served_by = reply.served_by
     record.sent = dict(reply.sent)
     record.attention = list(reply.attention)
     record.needle_part = trial.needle_part if reply.attention else None
@@ -107,4 +108,5 @@ def _blank(trial: Trial) -> Record:
         cache_marks=list(trial.cache_marks),
         tag=trial.tag,
         prompt_of=trial.prompt_of,
+        first_reply=trial.first_reply,
     )

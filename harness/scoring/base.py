@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, cast
 
 from harness.client.client import ModelClient
@@ -11,6 +11,7 @@ from harness.core.trial import AnswerKey
 from harness.inputs.plugins import PREFIX, call_sync_or_async, load_callable, revision_of
 from harness.spec import Part, Role, Spec, catalogue, flag
 from harness.store import Manifest, RunFolder
+from harness.store.folder import Ruling
 
 Connect = Callable[[Spec], Awaitable[ModelClient]]
 """Gives a client for the model that a spec names. What it spends counts against the run's caps."""
@@ -25,6 +26,7 @@ class ScoringRun:
     manifest: Manifest
     answer_keys: Sequence[AnswerKey]
     is_a_rescore: bool = False
+    shared_rulings: dict[str, Ruling] = field(default_factory=dict)  # Of the runs that this one is compared with.
 
 
 class ScorerError(Exception):
@@ -44,6 +46,8 @@ class Scorer(Part, ABC):
     is_shown_beside_ours: ClassVar[bool] = False  # Whether each record also gets the score of ucurve's own matcher.
     answers_are_patterns: ClassVar[bool] = False
     has_own_deadline: ClassVar[bool] = False  # Otherwise each call gets --timeout.
+
+    address: str | None = None  # Of the model that it asks.
 
     def __init__(self, name: str, spec: Spec) -> None:
         self.name = name

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.client.pricing import Prices
 from harness.core.errors import InputError
-from harness.core.trial import AnswerKey, Message, Point, Reply, Trial, Truth
+from harness.core.trial import AnswerKey, Message, Point, Reply, Trial, Truth, new_tag
 from harness.inputs.plugins import PREFIX, revision_of
 from harness.inputs.tokens import SHIPPED_TOKENIZER, load_tokenizer
 from harness.providers import Failure, make_provider
@@ -78,7 +78,9 @@ class Judge(Scorer):
             raise InputError(f"--max-cost needs a price, and that of {options.judge} is unknown. Give --judge-price.")
         self._cap = options.judge_max_output_tokens or self._provider.max_output_tokens
         self._count = load_tokenizer(SHIPPED_TOKENIZER).count
+        self.address = self._provider.address
         self._verdicts: dict[str, Ruling] = {}
+        self._names_in_replies: set[str | None] = set()
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def identify(self) -> dict[str, Any]:
@@ -99,7 +101,7 @@ class Judge(Scorer):
 
     async def open(self, run: ScoringRun) -> None:
         self._client = await run.connect(self._model)
-        self._file, self._manifest = run.folder.verdicts, run.manifest
+        self._file, self._manifest, self._shared = run.folder.verdicts, run.manifest, run.shared_rulings
         self._identity = json.dumps([self.identify(), await self.revision()], sort_keys=True)
         stored = (verdict for verdict in self._file if verdict.accepted is not None or not run.is_a_rescore)
         self._verdicts = {verdict.key: verdict for verdict in stored}
@@ -115,27 +117,42 @@ class Judge(Scorer):
         return float(verdict.accepted)
 
     async def _verdict(self, question: str, answers: Sequence[str], reply: str) -> Ruling:
-        """A reply that has been judged before, as at another depth, is not paid for again."""
+        """A reply that has been judged before, as at another depth or in a gate's base, is not paid for again."""
         prompt = _prompt(question, answers, reply)
         key = hashlib.sha256(f"{self._identity} {prompt}".encode()).hexdigest()[:32]
         async with self._asking[key]:
             if key not in self._verdicts:
-                # Only the simulator looks at this. It judges by matching.
-                truth = Truth(("yes" if any(mentions(reply, answer) for answer in answers) else "no",), prompt)
-                point = Point("judge", None, 0, "tokens", None, 0)
-                messages = (Message("user", prompt),)
-                trial = Trial(point, messages, truth, self._count(prompt), max_output_tokens=self._cap)
-                result = await self._client.ask(trial)
-                if isinstance(result, Failure):
-                    raise RuntimeError(result.explanation)
-                accepted = self._read(trial, result)
-                shown = question, list(answers), reply
-                self._verdicts[key] = Ruling(key, self._model.model, *shown, result.text, accepted, result.served_model)
-                self._file.append(self._verdicts[key])
+                ruling = await self._borrowed(key) or await self._ask(key, question, answers, reply)
+                self._verdicts[key] = self._shared[key] = ruling
+                self._file.append(ruling)
         ruling = self._verdicts[key]
         if ruling.served_model and ruling.served_model not in self._manifest.judge_names:
             self._manifest.judge_names.append(ruling.served_model)
         return ruling
+
+    async def _borrowed(self, key: str) -> Ruling | None:
+        """Another run's verdict, if the judge still answers under the name that it had then."""
+        ruling = self._shared.get(key)
+        if ruling is None or ruling.accepted is None:
+            return None
+        async with self._asking["its name"]:
+            if ruling.served_model and not self._names_in_replies:
+                number = new_tag()
+                await self._ask("", "Which number?", [number], number)
+        return ruling if not ruling.served_model or ruling.served_model in self._names_in_replies else None
+
+    async def _ask(self, key: str, question: str, answers: Sequence[str], reply: str) -> Ruling:
+        prompt = _prompt(question, answers, reply)
+        # Only the simulator looks at this. It judges by matching.
+        truth = Truth(("yes" if any(mentions(reply, answer) for answer in answers) else "no",), prompt)
+        point = Point("judge", None, 0, "tokens", None, 0)
+        trial = Trial(point, (Message("user", prompt),), truth, self._count(prompt), max_output_tokens=self._cap)
+        result = await self._client.ask(trial)
+        if isinstance(result, Failure):
+            raise RuntimeError(result.explanation)
+        self._names_in_replies.add(result.served_model)
+        shown = question, list(answers), reply
+        return Ruling(key, self._model.model, *shown, result.text, self._read(trial, result), result.served_model)
 
     def _read(self, trial: Trial, reply: Reply) -> bool | None:
         """The verdict that opens the answer or, in one that was finished, stands alone on its last line."""

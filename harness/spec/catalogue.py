@@ -34,7 +34,7 @@ PROVIDERS = {
     "openai": "harness.providers.openai_chat:OpenAIChat",
     "responses": "harness.providers.openai_responses:OpenAIResponses",
     "gemini": "harness.providers.openai_chat:Gemini",
-    "azure": "harness.providers.openai_chat:AzureChat",
+    "azure": "harness.providers.azure:AzureChat",
     "completions": "harness.providers.openai_chat:Completions",
     "anthropic": "harness.providers.anthropic_messages:AnthropicMessages",
     "bedrock": "harness.providers.claude_clouds:Bedrock",

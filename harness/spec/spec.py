@@ -16,6 +16,7 @@ from harness.inputs import plugins
 from harness.spec import catalogue, values
 from harness.spec.common import CommonOptions
 from harness.spec.options import Option, Part, flag, options_of
+from harness.spec.parties import given_for_another
 from haystacks.text import read_text
 
 OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
@@ -99,8 +100,8 @@ class Spec(CommonOptions):
         return name in self.model_fields_set
 
     def replace(self, **changes: Any) -> Self:
-        """Give a copy with some options changed."""
-        return type(self)(**self._given() | changes)
+        """Give a copy with some options changed. Another model or address does not get this one's key and price."""
+        return type(self)(**_carried_over(self._given(), changes))
 
     def without(self, *names: str) -> Self:
         """Give a copy in which some options were never given."""
@@ -190,11 +191,16 @@ def _with_underscores(table: dict[str, Any]) -> dict[str, Any]:
 
 def overridden(options: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
     """Give the options with the overrides laid over them. Parameters are overridden one by one."""
-    merged = options | overrides
+    merged = _carried_over(options, overrides)
     if "param" in options and "param" in overrides:
         earlier, later = (values.parse(values.Parameters, side["param"], "--param") for side in (options, overrides))
         merged["param"] = earlier | later
     return merged
+
+
+def _carried_over(options: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    left_behind = given_for_another(options, changes)
+    return {name: value for name, value in options.items() if name not in left_behind} | changes
 
 
 def _options_beside_the_specs(parts: list[type[Part]]) -> dict[str, Option]:

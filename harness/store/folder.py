@@ -108,15 +108,8 @@ class RunFolder:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Take the folder's lock, which the system releases however the process ends."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another ucurve process is using {self.path} and holds its lock. Wait for it.") from None
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
-        with lock:
+        """Take the folder's lock, and mend what a kill has left."""
+        with locked(self.path):
             if self.trials.path.exists() and not self.exists():
                 raise InputError(f"{self.path} has trials but no run.json to say whose. Choose another --out.")
             try:
@@ -198,6 +191,20 @@ class RunFolder:
         with writing_to(self.path):
             partial.write_text(json.dumps(document, indent=1) + "\n")
             partial.replace(path)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make a folder and take its lock, which the system releases however the process ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another ucurve process is using {folder} and holds its lock. Wait for it.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+    with lock:
+        yield
 
 
 def runs_in(location: str | PathLike[str]) -> list[Path]:

@@ -56,6 +56,8 @@ class Learned(BaseModel):
     counted_prompts: tuple[CountedPrompt, ...] = ()
     template_tokens: int = 0
     count_margin: float = 1.0
+    price_margin: float = 1.0
+    served_by: str | None = None
 
     attempts: dict[str, Attempts] = {}
     last_failure: str | None = None
@@ -68,7 +70,7 @@ class Learned(BaseModel):
 
     def joined(self, other: "Learned") -> "Learned":
         """Give what two runs of one model have learned between them."""
-        habits = ("gives_stop_reasons", "thinks", "begins_in_thought", "answered_as")
+        habits = ("gives_stop_reasons", "thinks", "begins_in_thought", "answered_as", "served_by")
         facts = {name: getattr(self, name) or getattr(other, name) for name in habits}
         facts["cause_of_misses"] = weightier(self.cause_of_misses, other.cause_of_misses)
         facts["rechecked_until"] = max(filter(None, [self.rechecked_until, other.rechecked_until]), default=None)

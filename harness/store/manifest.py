@@ -183,6 +183,7 @@ class Manifest(Stored):
     judge_check: JudgeCheck | None = None
     judge_revision: dict[str, str] = {}
     judge_names: list[str] = []
+    judge_address: str | None = None
     learned: Learned = Field(default_factory=Learned)
     submissions: list[Submission] = []
     collected_batches: list[str] = []

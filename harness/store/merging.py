@@ -107,6 +107,9 @@ def _differences(ours: Manifest, theirs: Manifest) -> list[str]:
     differences = list(ours.option_differences(theirs, [Role.MODEL, *OF_THE_PROMPTS]).values())
     differences += ours.revision_differences(theirs) + ours.input_differences(theirs) + ours.scorer_differences(theirs)
     differences += [f"their judges, by {difference}" for difference in ours.judge_differences(theirs)]
+    served_by = ours.learned.served_by, theirs.learned.served_by
+    if all(served_by) and served_by[0] != served_by[1]:
+        differences.append(f"who served them ({served_by[0]} against {served_by[1]})")
     if ours.plan.name != theirs.plan.name:
         differences.append(f"their plans (a {ours.plan.name} against a {theirs.plan.name})")
     if ours.preflight.sizing != theirs.preflight.sizing:

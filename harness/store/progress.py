@@ -32,6 +32,7 @@ class Entry(NamedTuple):
     answered_at: str = ""
     cached_tokens: int = 0
     prompt_of: Point | None = None
+    first_reply: str | None = None
 
     @property
     def origin(self) -> Point:

@@ -64,7 +64,10 @@ class Spending:
         self.reserves: dict[str, Charge] = {}
         self._by_trial: dict[str, Total] = defaultdict(Total)
         self._earlier: dict[str, Charge] = {}
+        self.cost_of_this_command = 0.0  # Billed or reserved.
+        self._inherited: set[str] = set()
         for charge in charges:
+            self._inherited.add(charge.attempt)
             self._count(charge)
             if charge.state == "billed":
                 self._earlier[charge.attempt] = charge
@@ -99,6 +102,8 @@ class Spending:
 
     def _add(self, charge: Charge, sign: int) -> None:
         self.total = self.total.plus(charge, sign)
+        if charge.attempt not in self._inherited:
+            self.cost_of_this_command += sign * (charge.cost or 0)
         self._by_trial[charge.trial] = self._by_trial[charge.trial].plus(charge, sign)
 
 

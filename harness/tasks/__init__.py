@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from harness.client.count_scale import CountScale
 from harness.core.errors import InputError
+from harness.core.record import Record
 from harness.core.trial import REFERENCES, Message, Point, Trial, Truth
 from harness.inputs.tokens import Tokenizer, load_tokenizer
 from harness.spec import Spec, catalogue, known_options
-from harness.store import Manifest, StoredScale
+from harness.store import Entry, Manifest, StoredScale
 from harness.tasks.base import Task
 from harness.tasks.planted import Decoy, Draw, PlantedTask, Puzzle
 
@@ -57,6 +58,11 @@ class Prompts:
         task = self.tasks[point.task]
         is_fresh = self._draws_fresh_values and point.condition not in REFERENCES
         return task.with_fresh_values(point) if is_fresh else task.build(point)
+
+    def as_sent(self, stored: Record | Entry) -> Trial:
+        """Build a stored trial's prompt again."""
+        trial = self.build(stored.origin).with_tag(stored.tag)
+        return trial.in_two_turns(stored.first_reply, self.tokenizer.count)
 
     def size_by(self, scales: Mapping[str, StoredScale]) -> None:
         """Take each length to be in the server's tokens, as --tokenizer server asks."""

@@ -1,12 +1,23 @@
 """How the server took each condition's requests: whether the condition came about, and whether it broke the server."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.stats import fisher_exact
 
-from harness.plans.audit import ALONE, BACKGROUND_OF, CACHED, CANCELLED, LOADED
+from harness.core.record import Outcome
+from harness.core.trial import COLD, SHIFTED
+from harness.plans.audit import (
+    BACKGROUND_OF,
+    CACHED,
+    CANCELLED,
+    CONTINUED,
+    LOADED,
+    TIMES_THAT_CONFIRM_GARBAGE,
+    baseline_of,
+)
 from harness.results.source import Source, cached_share
 from harness.stats.intervals import wilson, z_for
 from harness.store import Attempts
@@ -48,8 +59,8 @@ def why_it_did_not_come_about(source: Source, condition: str) -> str | None:
     is_warm = service.cached_share >= _CACHED_SHARE_OF_A_WARM_PROMPT
     if not service.in_flight:  # Nothing was sent, which is said elsewhere.
         return None
-    if condition == CACHED:
-        return None if is_warm or _is_faster_when_warm(source) else _NO_CACHE
+    if condition in (CACHED, CONTINUED):
+        return None if is_warm or _is_faster_when_warm(source, condition) else _NO_CACHE
     if condition == CANCELLED and not source.manifest.learned.dropped_a_reply:
         return "no reply was streamed, so none could be dropped halfway"
     if condition in (LOADED, CANCELLED) and source.manifest.preflight.slots == 1:
@@ -84,6 +95,22 @@ def attempts_that_broke(source: Source, condition: str, margin: float) -> tuple[
     return (broke, own.overlapping) if chance < _CHANCE_OF_A_FALSE_BREAK else None
 
 
+def lengths_that_give_garbage(source: Source) -> list[int]:
+    """Give the exact lengths at which a prompt got garbage every time, and never once it was a little longer."""
+    rechecks = defaultdict(list)
+    for entry in source.entries:
+        if entry.is_a_recheck and entry.score is not None:
+            rechecks[entry.origin].append(entry)
+
+    lengths = []
+    for entries in rechecks.values():
+        garbage = [e for e in entries if e.point.condition == COLD and e.outcome is Outcome.DEGENERATE]
+        sound = [e for e in entries if e.point.condition == SHIFTED and e.outcome is not Outcome.DEGENERATE]
+        if min(len(garbage), len(sound)) >= TIMES_THAT_CONFIRM_GARBAGE:
+            lengths.append(garbage[0].input_tokens or garbage[0].prompt_tokens)
+    return sorted(set(lengths))
+
+
 def _attempts_under(source: Source, condition: str) -> Attempts:
     assert source.manifest
     names = condition, *BACKGROUND_OF.get(condition, ())
@@ -94,8 +121,8 @@ def _trials_of(source: Source, condition: str) -> pd.DataFrame:
     return source.trials[source.trials["condition"] == condition]
 
 
-def _is_faster_when_warm(source: Source) -> bool:
-    cold, warm = (_trials_of(source, name).dropna(subset="latency") for name in (ALONE, CACHED))
+def _is_faster_when_warm(source: Source, condition: str) -> bool:
+    cold, warm = (_trials_of(source, name).dropna(subset="latency") for name in (baseline_of(condition), condition))
     pairs = cold.merge(warm, on=["length", "depth", "item"], suffixes=("_cold", "_warm"))
     is_faster = pairs["latency_warm"] <= _TIME_OF_A_WARM_PROMPT * pairs["latency_cold"]
     return bool(len(pairs)) and wilson(is_faster.mean(), len(pairs), z_for(_CHANCE_OF_A_FALSE_CACHE)).low > 0.5

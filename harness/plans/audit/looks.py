@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from harness.core.trial import Point
-from harness.plans.audit import ALONE, AuditState
+from harness.plans.audit import ALONE, CONTINUED, TWO_TURNS, AuditState, baseline_of
 from harness.stats.curves import Array
 from harness.stats.sequential import Counts, Criteria, SequentialTest, unbroken_items
 from harness.store import Entry
@@ -40,7 +40,9 @@ class AuditTest(SequentialTest):
         """Give the items that each cell is due. Those asked alone keep up with the condition that has most."""
         due = self.due if due is None else due
         alone = dict.fromkeys(self._cells_of([ALONE]), int(due.max()))
-        return alone | dict(zip(self._cells, due.tolist(), strict=True))
+        strained = dict(zip(self._cells, due.tolist(), strict=True))
+        continued = [cell for cell in strained if cell.condition == CONTINUED]
+        return alone | strained | {cell._replace(condition=TWO_TURNS): strained[cell] for cell in continued}
 
     def trials_due(self, condition: str) -> int:
         """Count the trials that one condition is due, over all its cells."""
@@ -60,14 +62,14 @@ class AuditTest(SequentialTest):
         return unbroken_items(~np.isnan(alone) & ~np.isnan(strained))
 
     def _tables(self, values: Iterable[tuple[Point, float | None]]) -> tuple[Array, Array]:
-        row_of = {cell: row for row, cell in enumerate(self._cells_of([ALONE, *self.conditions]))}
+        row_of = {cell: row for row, cell in enumerate(self._cells_of([ALONE, TWO_TURNS, *self.conditions]))}
         table = np.full((len(row_of), self._audit.items), np.nan)
         for point, value in values:
             row = row_of.get(point._replace(item=0))
             if row is not None and point.item < self._audit.items:
                 table[row, point.item] = value
-        places = len(self._audit.places)
-        return np.tile(table[:places], (len(self.conditions), 1)), table[places:]
+        baselines = self._cells_of(map(baseline_of, self.conditions))
+        return table[[row_of[cell] for cell in baselines]], table[[row_of[cell] for cell in self._cells]]
 
     def _cells_of(self, conditions: Iterable[str]) -> list[Point]:
         cells = product(conditions, self._audit.places)

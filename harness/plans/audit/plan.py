@@ -1,4 +1,4 @@
-"""An audit's asking: the same items under each condition, with the background requests that bring it about."""
+"""An audit's plan: the same items under each condition, for as long as a condition is in doubt."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +9,7 @@ from harness.core.headings import AUDIT
 from harness.core.review import Review
 from harness.core.trial import Point
 from harness.plans.audit import ALONE, STRAINS, AuditState
+from harness.plans.audit.staging import Staging, background_of
 from harness.runner.plan import Plan, Round, Sender
 from harness.spec import Spec, setting, values
 from harness.store import Conclusion, PlanTraits, Progress
@@ -17,19 +18,9 @@ from harness.tasks import Task
 if TYPE_CHECKING:
     from harness.plans.audit.looks import AuditTest
     from harness.results.fit.figures import Figures
-from dataclasses import replace
-from itertools import chain, count, islice
-
-from harness.core.trial import NO_NEEDLE, Trial, new_tag
-from harness.plans import audit
-from harness.plans.audit import CACHED, CANCELLED, LOADED, REPEAT
 
 # No depth is near the start, where a needle would leave no prefix to be cached.
 _USUAL_OPTIONS = {"lengths": 4000, "depths": "30,50,70,90", "trials": 100}
-Family = list[Point]  # Of one item, condition and length.
-
-_SHARES_OF_THE_LENGTH = (1 / 8, 1 / 2, 1 / 4)  # Of the other requests in a load. A longer one might not fit.
-_MAKE_IT_LONG = "\nThen write a long story about it."
 
 
 def as_an_audit(spec: Spec) -> Spec:
@@ -44,7 +35,7 @@ class Audit(Plan):
     class Options(Plan.Options):
         margin: float = setting(10, "The drop in recall that counts as a fault", metavar="POINTS", gt=0, lt=100)
         conditions: values.Names | None = setting(
-            None, "Only these of repeat, cached, loaded and cancelled", metavar="LIST", min_length=1
+            None, "Only these of repeat, cached, loaded, cancelled and continued", metavar="LIST", min_length=1
         )
 
     options: Options
@@ -82,6 +73,7 @@ class Audit(Plan):
         return review_audit(fit)
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
+        self._progress = progress
         test = self.test = self._new_test()
         while True:
             yield self._families(test.cells_due())
@@ -92,7 +84,9 @@ class Audit(Plan):
         self.conclusion = Conclusion(reached=True, reason=reason, is_open=test.is_open)
 
     async def send(self, families: Round, sender: Sender) -> None:
-        await _Staging(sender, self._task).send(list(families))
+        staging = Staging(sender, self._task, self.state)
+        await staging.send(list(families))
+        await staging.look_into_garbage(self._progress)
 
     def differences_from(self, earlier: PlanTraits) -> list[str]:
         before, now = (load or "the usual" for load in (earlier.state.get("concurrency"), self.state.concurrency))
@@ -111,7 +105,13 @@ class Audit(Plan):
         test = self.test
         differences = test.differences(progress.entries.values())
         due = likely_due(test.criteria, differences, test.ceilings, drop=0, cell_costs=test.ceilings.astype(float))
-        for family in self._families(test.cells_due(due)):
+        return self._with_their_background(test.cells_due(due), progress)
+
+    def at_most(self, progress: Progress) -> Iterable[Point]:
+        return self._with_their_background(self.test.cells_due(self.test.ceilings), progress)
+
+    def _with_their_background(self, due: dict[Point, int], progress: Progress) -> Iterator[Point]:
+        for family in self._families(due):
             if outstanding := [point for point in family if not progress.is_settled(point)]:
                 yield from [*outstanding, *background_of(outstanding)]
 
@@ -138,78 +138,3 @@ def _chosen(conditions: str | None) -> tuple[str, ...]:
     if not chosen or set(names) - {ALONE, *STRAINS}:
         raise InputError(f"--conditions takes some of {', '.join(STRAINS)}. Each is compared with {ALONE}.")
     return chosen
-
-
-def background_of(family: Family) -> list[Point]:
-    """Give, for a forecast, points as large as the background requests that go with a family."""
-    first = family[0]
-    if first.condition == LOADED:
-        lengths = (round(first.length * share) for share in _SHARES_OF_THE_LENGTH)
-        return [first._replace(condition=audit.OTHER_LOAD, length=length) for length in lengths]
-    return [first._replace(condition=condition) for condition in audit.BACKGROUND_OF.get(first.condition or "", ())]
-
-
-class _Staging:
-    """The sending of a round, in the order and the company that bring each condition about."""
-
-    def __init__(self, sender: Sender, task: Task) -> None:
-        self._sender = sender
-        self._task = task
-
-    async def send(self, families: list[Family]) -> None:
-        """Send the families. The quiet conditions take turns, so that a slow drift touches them alike."""
-        sender = self._sender
-        quiet = (family for family in families if family[0].condition in (ALONE, REPEAT, CACHED))
-        await sender.send(chain.from_iterable(map(self._one_by_one, quiet)), at_once=1)
-        if loaded := [point for family in families for point in family if point.condition == LOADED]:
-            await sender.send(self._among_others(loaded), sender.concurrency)
-        among_drops = (family for family in families if family[0].condition == CANCELLED)
-        if cancelled := [self._after(audit.DROPPED_FIRST, family) for family in among_drops]:
-            await sender.send((_dropped(first) for first, *_ in cancelled), sender.concurrency)
-            await sender.send(chain.from_iterable(map(self._among_drops, cancelled)), sender.concurrency)
-
-    def _one_by_one(self, family: Family) -> list[Trial]:
-        return self._after(audit.WARMING, family) if family[0].condition == CACHED else list(map(self._cold, family))
-
-    def _cold(self, point: Point) -> Trial:
-        return replace(self._sender.build(point).with_tag(new_tag()), stays_cold=True)
-
-    def _after(self, background: str, family: Family) -> list[Trial]:
-        """First comes a background request, with its needle at the very end, which warms the others' prefix."""
-        tag = new_tag()
-        points = [family[0]._replace(condition=background, depth=1.0), *family]
-        first, *others = [self._sender.build(point).with_tag(tag) for point in points]
-        return self._sender.sharing_a_prefix([replace(first, leaves_no_record=True), *others])
-
-    def _among_others(self, points: list[Point]) -> Iterator[Trial]:
-        """Others fill the slots first, so that even the first trial has company."""
-        others = self._of_other_lengths(points[0])
-        yield from islice(others, self._sender.concurrency - 1)
-        for number, point in enumerate(points):
-            yield self._cold(point)
-            yield from islice(others, number % 2)
-
-    def _of_other_lengths(self, point: Point) -> Iterator[Trial]:
-        for number in count():
-            length = round(point.length * _SHARES_OF_THE_LENGTH[number % len(_SHARES_OF_THE_LENGTH)])
-            filler = self._task.build(Point(point.task, NO_NEEDLE, length, "tokens", None, point.item + number))
-            other = filler.point._replace(condition=audit.OTHER_LOAD)
-            yield replace(filler, point=other, leaves_no_record=True).with_tag(new_tag())
-
-    def _among_drops(self, family: list[Trial]) -> Iterator[Trial]:
-        """Each trial follows a dropped request. One of those shares its prefix, and the others are cheap."""
-        warming, *trials = family
-        for number, trial in enumerate(trials):
-            point = trial.point._replace(condition=audit.DROPPED)
-            if number:
-                # With no depth it is the needle alone, and its length serves only to give it values of its own.
-                point = point._replace(length=point.length + number, depth=None)
-            yield _dropped(self._sender.build(point).with_tag(warming.tag))
-            yield trial
-
-
-def _dropped(trial: Trial) -> Trial:
-    """A short answer could be over before it was dropped."""
-    *earlier, last = trial.messages
-    messages = (*earlier, last._replace(content=last.content + _MAKE_IT_LONG))
-    return replace(trial, messages=messages, is_dropped=True, leaves_no_record=True)

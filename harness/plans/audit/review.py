@@ -11,8 +11,14 @@ import numpy as np
 from harness.core.finding import Finding, answer, next_step, note, spoiler
 from harness.core.review import BLAMELESS, Claim, Premise, Review, Table, Verdict
 from harness.core.trial import is_covered
-from harness.plans.audit import ALONE, CACHED, CANCELLED, LOADED, REPEAT, STRAINS, AuditState
-from harness.plans.audit.conditions import Service, attempts_that_broke, service_under, why_it_did_not_come_about
+from harness.plans.audit import ALONE, CACHED, CANCELLED, CONTINUED, LOADED, REPEAT, STRAINS, AuditState
+from harness.plans.audit.conditions import (
+    Service,
+    attempts_that_broke,
+    lengths_that_give_garbage,
+    service_under,
+    why_it_did_not_come_about,
+)
 from harness.plans.audit.looks import AuditTest
 from harness.results import phrases
 from harness.results.caveats import Leak, leak_caveats, leaks_in
@@ -29,6 +35,7 @@ _CIRCUMSTANCES = {
     CACHED: "on a warm cache",
     LOADED: "with {in_flight} in flight",
     CANCELLED: "among cancelled requests",
+    CONTINUED: "when a request continues an exchange",
 }
 _SETTINGS_TO_TRY = {
     REPEAT: "Check that every replica behind the address serves the same weights, and that decoding is greedy.",
@@ -41,6 +48,7 @@ _SETTINGS_TO_TRY = {
         "chunked prefill, no speculative decoding, and an unquantised KV cache."
     ),
     CANCELLED: "Try it without the prefix cache and without speculative decoding, and try the engine's latest release.",
+    CONTINUED: "Try it without the prefix cache, and without saved states or a cache that is kept on disk or in RAM.",
 }
 
 
@@ -88,7 +96,7 @@ def review_audit(fit: Figures) -> AuditReview:
     by_recall = [_by_recall(source, test, name, name not in why_not) for name in state.conditions]
 
     faults = list(_faults(source, by_recall, state.margin))
-    statements = faults or [_if_there_is_no_fault(by_recall, state.margin)]
+    statements = faults or [_if_there_is_no_fault(source, by_recall, state.margin)]
     claim = Claim(statements[0].evidence["verdict"], " ".join(found.text for found in statements))
     at_fault = [name for name in state.conditions if any(found.evidence.get("condition") == name for found in faults)]
     conditions = [_with_its_verdict(condition, condition.name in at_fault) for condition in by_recall]
@@ -141,6 +149,8 @@ def _faults(source: Source, conditions: list[Condition], margin: float) -> Itera
     assert source.manifest
     if any(leak_caveats(source.manifest, source.entries)):
         yield _server_leaks("fault")
+    if lengths := lengths_that_give_garbage(source):
+        yield _garbage_at_exact_lengths(lengths, "fault")
     for each in conditions:
         if each.verdict == "fault":
             yield _server_fault(each.name, each.alone or 0, each.accuracy or 0, each.service.in_flight, "fault")
@@ -148,16 +158,22 @@ def _faults(source: Source, conditions: list[Condition], margin: float) -> Itera
             yield _breaks_under_load(each.name, *broke, "fault")
 
 
-def _if_there_is_no_fault(conditions: list[Condition], margin: float) -> Finding:
-    alone = max(conditions, key=lambda condition: condition.trials).alone
+def _if_there_is_no_fault(source: Source, conditions: list[Condition], margin: float) -> Finding:
+    alone = _fullest(conditions).alone
     if alone is None:
         return _audit_not_begun("inconclusive")
     if alone < min(2 * margin, 0.5):
         return _too_poor_to_audit(alone, "inconclusive")
     if in_doubt := [condition.name for condition in conditions if condition.verdict == "inconclusive"]:
         return _conditions_in_doubt(in_doubt, margin, "inconclusive")
-    left_out = [name for name in STRAINS if not any(condition.name == name for condition in conditions)]
+    asked = [condition.name for condition in conditions]
+    left_out = [name for name in STRAINS if name not in asked] if source.option("conditions") else []
     return _server_is_sound(alone, margin, left_out, "pass")
+
+
+def _fullest(conditions: list[Condition]) -> Condition:
+    """The one that tells most about recall alone."""
+    return max(conditions, key=lambda condition: (condition.name != CONTINUED, condition.trials))
 
 
 def _of_the_unscored(source: Source, test: AuditTest, conditions: list[Condition]) -> Iterator[Finding]:
@@ -191,7 +207,7 @@ def _table(conditions: list[Condition], alone: Service) -> Table:
         latency = "" if service.latency_p50 is None else f"{service.latency_p50:.2f} s ({service.latency_p95:.2f} s)"
         return [str(service.in_flight), f"{service.cached_share:.0%}", latency]
 
-    fullest = max(conditions, key=lambda condition: condition.trials)
+    fullest = _fullest(conditions)
     rows = [[ALONE, f"{fullest.trials:,}", recall(fullest.alone), "", "", *of_the_service(alone)]]
     for each in conditions:
         verdict = each.verdict if each.held or each.verdict == "fault" else "not tested"
@@ -212,6 +228,14 @@ def _server_fault(condition: str, alone: float, accuracy: float, in_flight: int,
 @answer
 def _server_leaks(verdict: str) -> str:
     return "Replies hold what was sent in other requests. That is the server, not the model."
+
+
+@answer
+def _garbage_at_exact_lengths(lengths: list[int], verdict: str) -> str:
+    return (
+        f"A prompt of exactly {phrases.sizes(lengths, 'tokens')} gets garbage every time, and a sound reply once it is "
+        "slightly longer. That is the server, not the model. Try another attention backend or prefill chunk size."
+    )
 
 
 @answer

@@ -68,6 +68,9 @@ class Gate(Plan):
     def forecast(self, progress: Progress) -> Iterable[Point]:
         return (point for point in points_of(self.likely_cells(drop=0)) if not progress.is_settled(point))
 
+    def at_most(self, progress: Progress) -> Iterable[Point]:
+        return (point for point in points_of(self.ceilings) if not progress.is_settled(point))
+
     def likely_cells(self, drop: float) -> Counter[Point]:
         """Give the items with which each cell would likely end, for a model that is worse by `drop`."""
         return self.test.likely_due(self.base, self.new, drop)

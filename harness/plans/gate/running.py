@@ -22,9 +22,9 @@ from harness.results.phrases import count
 from harness.runner.experiment import Experiment
 from harness.runner.forecast import Forecast, inputs_of, make_forecast, total_of_forecasts
 from harness.runner.measuring import follow_the_plan, located, progress_so_far
+from harness.runner.rescoring import switch_scorer
 from harness.runner.resuming import changed_prompt, why_it_changed
 from harness.runner.run import Observer, Relay, Run
-from harness.runner.scoring import switch_scorer
 from harness.runner.session import Session
 from harness.runner.study import names_of, placed_in_a_study
 from harness.spec import Spec
@@ -144,11 +144,14 @@ async def measure(terms: GateTerms, observer: Observer) -> GateResult:
         observer.starting(sides.path, _in_all(forecasts))
 
         names = names_of([experiment.spec for experiment in sides.experiments])
+        judged = [terms.base] if isinstance(terms.base, RunFolder) else sides.folders
+        rulings = {ruling.key: ruling for folder in judged for ruling in folder.verdicts}
         for index, session in enumerate(sessions):
             session.experiment.manifest.plan.conclusion = None  # It may have been reached under other margins.
             others = [other for other in sessions if other is not session]
             relay = Relay(observer, names[index], later=forecasts[:index] + forecasts[index + 1 :])
-            await stack.enter_async_context(session.opened(relay if others else observer, partial(_spent_by, others)))
+            opened = session.opened(relay if others else observer, partial(_spent_by, others), rulings)
+            await stack.enter_async_context(opened)
         base = None
         if isinstance(terms.base, RunFolder):
             base = await _marked_by_the_same_judge(terms.base, sessions[0], sides)

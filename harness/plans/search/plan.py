@@ -8,6 +8,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 MAX_TRIALS = 5000
 _MAX_BARREN_ROUNDS = 8
 _TYPICAL_TRIALS = 400
+_TRIALS_TO_A_LARGER_ROUND = 100
 _MOST_TRIALS_AN_ITEM = 10
 
 
@@ -88,6 +90,13 @@ class Search(Plan):
             return [*baselines, *super().forecast(progress)]
         typical = self._task.point(None, self._range.longest // 2, None, 0)
         return baselines + [typical] * min(_TYPICAL_TRIALS, self._most_trials)
+
+    def at_most(self, progress: Progress) -> Iterable[Point]:
+        task, longest = self._task, self._range.longest
+        last_round = len(task.depths(longest)) * (1 + self._most_trials // _TRIALS_TO_A_LARGER_ROUND)
+        trials = max(0, self._most_trials + last_round - len(list(self.points(progress))))
+        baselines = (point for item in range(min(task.items, trials)) for point in task.baselines(item))
+        return [*filterfalse(progress.is_settled, baselines), *[task.point(None, longest, None, 0)] * trials]
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
         # A grid need not wait for numpy.
@@ -164,7 +173,7 @@ class Search(Plan):
     def _next_points(self, length: int, seen: set[Point]) -> list[Point]:
         task = self._task
         # Later rounds are larger, since each trial then moves the estimate less.
-        depths = task.depths(length) * (1 + len(seen) // 100)
+        depths = task.depths(length) * (1 + len(seen) // _TRIALS_TO_A_LARGER_ROUND)
         if not task.repeats_items:
             first_item = max((point.item + 1 for point in seen), default=0)
             return [task.point(task.condition, length, depth, item) for item, depth in enumerate(depths, first_item)]

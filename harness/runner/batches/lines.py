@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.client.client import Effort
-from harness.core.errors import InputError, MeasurementError
+from harness.core.errors import InputError, MeasurementError, log
 from harness.core.trial import Point, Reply, Trial
 from harness.inputs.rows import json_objects
 from harness.providers import Failure
@@ -45,7 +45,8 @@ class BatchRequests:
         asker, build = self._asker, self._asker.build
         for family in asker.ledger.outstanding(families):
             # A batch's requests run in no set order, so only a haystack that all of them share is worth caching.
-            is_worth_caching = self._provider.marks_cache and asker.experiment.spec.pack
+            takes_marks = self._provider.takes_cache_marks(asker.knowledge.learned.concessions)
+            is_worth_caching = takes_marks and asker.experiment.spec.pack
             marks = cache_marks(map(build, family[1:])) if is_worth_caching else ()
             for point in family:
                 window = asker.window_for(point)
@@ -98,11 +99,14 @@ class BatchFiles:
             raise InputError("Batch files are in OpenAI's format, so they need openai:, responses: or completions:.")
         self._asker = asker
         self._requests = BatchRequests(asker, service, rate=1.0)
+        self._caution = service.provider.caution_for_batch_files
         self.written = 0
 
     async def write(self, path: Path) -> None:
         """Write the open requests. They reserve nothing, but the caps still limit how many are written."""
         _refuse_to_overwrite(path)
+        if self._caution:
+            log.warning("%s", self._caution)
         self._asker.calibrate()
         budget = self._asker.client.account.budget
         tokens, cost, refusal = 0, 0.0, None

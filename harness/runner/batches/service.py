@@ -88,6 +88,7 @@ class Batches:
         if not requests:
             return
         folder, budget = self._ledger.folder, self._account.budget
+        budget.seek_consent(sum(request.reserve.cost or 0 for request in requests))
         lines = [request.line for request in requests]
         points = [request.point for request in requests]
         try:
