@@ -1,8 +1,10 @@
 import gc
 import json
 import os
+import pty
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from harness.cli import main
 from harness.client import client
 from harness.store.folder import RunFolder
 from harness.store.spending import total_of
+from tests.processes import listen_to
 from tests.server import Server
 
 ROOT = Path(__file__).parent.parent
@@ -76,6 +79,15 @@ def isolated(tmp_path, monkeypatch):
 def server():
     with Server() as running:
         yield running
+
+
+@pytest.fixture
+def keyboard():
+    """Gives the end to type into, and what a process needs in order to listen to it."""
+    typing, terminal = pty.openpty()
+    yield typing, partial(listen_to, os.ttyname(terminal))
+    os.close(typing)
+    os.close(terminal)
 
 
 def quick_and_slow(protocols):

@@ -12,6 +12,10 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.preloaded"])
 
 
+def listen_to(terminal):
+    sys.stdin = Path(terminal).open()  # noqa: SIM115
+
+
 def _main(arguments, folder, environment, log, prepare):
     from harness.cli import main
 

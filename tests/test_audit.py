@@ -70,7 +70,7 @@ def test_a_sound_server_passes_and_sees_each_condition(server, cli, protocol):
     ("fault", "spoiled", "words"),
     [
         ("loaded", ["loaded"], "with 6 in flight"),
-        ("cached", ["cached", "cancelled"], "on a warm cache"),  # Both conditions share prefixes.
+        ("cached", ["cached", "cancelled", "continued"], "on a warm cache"),  # All three share prefixes.
         ("cancelled", ["cancelled"], "among cancelled"),
     ],
 )
@@ -131,13 +131,13 @@ def test_conditions_that_did_not_come_about_are_not_tested_until_they_are_left_o
     server.pages["/props"] = {"default_generation_settings": {"n_ctx": 4096}, "total_slots": 1}
     result = audit(cli, server, "--margin 30")
     assert (result.code, set(verdicts(result).values())) == (3, {"pass", "inconclusive"})
-    assert result.err.count("not tested") == 4 and "The server passes" not in result.err
+    assert result.err.count("not tested") == 5 and "The server passes" not in result.err
     assert "--enable-prompt-tokens-details" in result.err and "--enable-cache-report" in result.err
 
     advised = cli("", *shlex.split(result.json["findings"][-1]["evidence"]["command"])[1:], "--json")
     assert (advised.code, verdicts(advised)) == (0, {"repeat": "pass"})
     assert {record["condition"] for record in trials()} == {"alone", "repeat"}
-    assert "left out cached, loaded and cancelled" in advised.json["reason"]
+    assert "left out cached, loaded, cancelled and continued" in advised.json["reason"]
 
 
 @pytest.mark.parametrize(("seconds_when_warm", "verdict"), [(0.5, "pass"), (2.0, "inconclusive")])
@@ -167,7 +167,7 @@ def test_every_attempt_and_every_audit_has_a_tag_of_its_own(server):
     text = harness.show("first", "needle-alone-300-d50-0").trial.text
     alike = [call.prompt for call in server.calls if call.prompt.endswith(text.partition("\n")[2])]
     assert (len(alike), len(set(alike)), alike[1]) == (3, 3, text)
-    assert [condition.held for condition in reviews[0].conditions] == [True, False, False, False]
+    assert [condition.held for condition in reviews[0].conditions] == [True, False, False, False, False]
 
 
 @pytest.mark.slow

@@ -1,9 +1,7 @@
 import os
-import pty
 import signal
 import sys
 import threading
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -57,21 +55,8 @@ def test_pacing(server, pace):
     assert server.calls[-1].time - server.calls[6].time > 0.6
 
 
-def listen_to(terminal):
-    sys.stdin = Path(terminal).open()  # noqa: SIM115
-
-
 def close_the_keyboard():
     sys.stdin = None
-
-
-@pytest.fixture
-def keyboard():
-    """Gives the end to type into, and what a process needs in order to listen to it."""
-    typing, terminal = pty.openpty()
-    yield typing, partial(listen_to, os.ttyname(terminal))
-    os.close(typing)
-    os.close(terminal)
 
 
 def dear_run(server):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from tests.conftest import measure, outcomes, trials
+from tests.conftest import measure, outcomes, trials, trust_with_cloud_credentials
 from tests.replies import Raw, Say, beyond_the_controls, error, perfect, stream
 from tests.server import GOOGLE_TOKEN
 
@@ -73,6 +73,8 @@ def test_geminis_hidden_thinking_that_spends_the_cap_is_not_a_miss(server):
 
 def test_an_azure_address_may_end_in_openai_v1(server, monkeypatch):
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", "made-up")
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.root)
+    monkeypatch.setenv("OPENAI_API_VERSION", "2025-04-01-preview")
     assert measure(model="azure:mine", base_url=f"{server.root}/openai/v1/").accuracy == 1
     call = server.calls[-1]
     assert (call.path, call.model, call.headers["authorization"]) == (
@@ -97,6 +99,7 @@ def test_a_dry_run_takes_the_price_from_the_address(model, address, is_priced):
 
 
 def test_bedrock_signs_its_requests_and_hides_the_secrets(server, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-west-3")  # The SDK keeps a session for each region, with its credentials.
     monkeypatch.setenv("AWS_SESSION_TOKEN", "made-up-session-token")
     monkeypatch.setenv("ANTHROPIC_BEDROCK_BASE_URL", server.root)
     server.behave = lambda call: Say(call.headers["x-amz-security-token"])
@@ -104,7 +107,7 @@ def test_bedrock_signs_its_requests_and_hides_the_secrets(server, monkeypatch):
     call = server.calls[-1]
     assert (call.path, "model" in call.body) == ("/model/eu.anthropic.claude-x-v1:0/invoke", False)
     assert call.headers["authorization"].startswith("AWS4-HMAC-SHA256 Credential=AKIAMADEUP/")
-    assert "/eu-west-1/bedrock/" in call.headers["authorization"]
+    assert "/eu-west-3/bedrock/" in call.headers["authorization"]
     assert {record["reply"] for record in trials()} == {"[key]"}
 
 
@@ -122,6 +125,7 @@ def test_vertex_signs_in_with_a_service_account(server, monkeypatch):
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", "account.json")
     monkeypatch.delenv("CLOUDSDK_AUTH_ACCESS_TOKEN")
     monkeypatch.delenv("ANTHROPIC_VERTEX_PROJECT_ID")
+    trust_with_cloud_credentials(server, monkeypatch.setenv)
     assert measure(server, model="vertex:claude-x@1").accuracy == 1
     call = server.calls[-1]
     assert call.path == "/v1/projects/mine/locations/global/publishers/anthropic/models/claude-x@1:rawPredict"
@@ -144,5 +148,6 @@ def test_what_is_missing_is_named_with_its_cure(server, cli, monkeypatch, cloud,
         monkeypatch.delenv(unset)
     if uninstalled:
         monkeypatch.setitem(sys.modules, uninstalled, None)
+    trust_with_cloud_credentials(server, monkeypatch.setenv)
     result = cli(f"run --model {cloud}:m --base-url {server.root}")
     assert (result.code, cure in result.err, server.calls, Path("runs").exists()) == (2, True, [], False)

@@ -245,8 +245,12 @@ def test_the_simulator_need_not_be_asked_again(cli):
     assert [cli(line).code, cli(line).code] == [0, 0]
 
 
+def worse_beyond_the_controls(call):
+    return perfect(call) if call.tokens < 100 else Say("?")
+
+
 @pytest.mark.parametrize(("first", "more"), [("--trials 12", "--trials 14"), ("--max-input-tokens 22k", "")])
-@pytest.mark.parametrize(("later_reply", "code"), [(perfect, 0), (lambda call: Say("?"), 3)])
+@pytest.mark.parametrize(("later_reply", "code"), [(perfect, 0), (worse_beyond_the_controls, 3)])
 def test_a_run_may_go_on_unless_the_model_has_got_worse(server, cli, first, more, later_reply, code):
     line = f"{RUN} --min-accuracy 0.5".replace("URL", server.url)
     cli(f"{line} {first}")

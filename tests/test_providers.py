@@ -50,6 +50,9 @@ def test_base_models_and_azure(server, monkeypatch):
     assert server.calls[-1].path == "/v1/completions"
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.root)
+    assert measure(model="azure:mine", out="plain").accuracy == 1
+    assert server.calls[-1].path == "/openai/v1/chat/completions"
+    monkeypatch.setenv("OPENAI_API_VERSION", "2025-04-01-preview")
     assert measure(model="azure:mine").accuracy == 1
     assert server.calls[-1].path.startswith("/openai/deployments/mine/chat/completions?api-version=")
     assert server.calls[-1].headers["api-key"] == KEY

@@ -119,7 +119,7 @@ def test_a_wrong_study_is_refused_before_anything_is_asked(cli, line, cause):
 def test_fresh_sets_every_run_aside_and_the_report_leaves_those_out(cli):
     command = f"run --model sim --model sim --label a --label b {SMALL} --out study --json"
     assert cli(command).json["asked"] == cli(f"{command} --fresh").json["asked"]
-    assert len(list(Path("study").iterdir())) == 4
+    assert len(list(Path("study").glob("*/run.json"))) == 4
     assert sorted(row.label for row in harness.rank("study").standings) == ["a", "b"]
     assert "ucurve report" in cli("fit study").err
 

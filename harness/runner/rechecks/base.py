@@ -7,12 +7,13 @@ from typing import NoReturn
 
 from harness.client.client import ModelClient
 from harness.core.errors import MeasurementError
-from harness.core.trial import RECHECKS, Point, Trial
+from harness.core.trial import COUNT_ONLY, NEEDLE_ONLY, ORACLE, RECHECKS, Point, Trial
 from harness.runner.experiment import Experiment
 from harness.runner.ledger import Ledger
 from harness.store import Entry
 
 _SHARE_OF_THE_RUN = 0.1  # The allowance.
+_HOLD_THEIR_ANSWER = (NEEDLE_ONLY, ORACLE, COUNT_ONLY)
 _TOKENS_OF_A_TAG = 13  # If the server takes its digits one at a time.
 
 
@@ -36,6 +37,14 @@ class Rechecker:
 
     def unchecked(self) -> list[Entry]:
         return [entry for entry in self.ledger.progress.entries.values() if entry.answered_at > self.since]
+
+    def opening_controls(self) -> list[Entry]:
+        """Give the controls that hold their answer and were scored, shortest first."""
+        controls = self.experiment.controls
+        entries = (
+            self.ledger.progress.entries.get(point.id) for point in controls if point.condition in _HOLD_THEIR_ANSWER
+        )
+        return sorted((entry for entry in entries if entry and entry.score is not None), key=lambda e: e.prompt_tokens)
 
     def count(self, entry: Entry) -> None:
         """Add a reply's tokens to the run's, or to those of its rechecks."""

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from itertools import cycle, product
 
 from harness.core.record import Outcome, now
-from harness.core.trial import AGAIN, COUNT_ONLY, NEEDLE_ONLY, ORACLE, Trial, new_tag
+from harness.core.trial import AGAIN, Trial, new_tag
 from harness.runner.rechecks.base import Rechecker
 from harness.store import Entry
 from harness.store.manifest import fact_differences
@@ -15,7 +15,6 @@ _MOST_TRIES = 16
 _TRIES_THAT_GIVE_GARBAGE = 3
 _CHANCE_OF_A_FALSE_ALARM = 0.002
 _NO_ANSWER_AT_ALL = (Outcome.DEGENERATE, Outcome.EMPTY)
-_HOLD_THEIR_ANSWER = (NEEDLE_ONLY, ORACLE, COUNT_ONLY)
 _BROKE = (
     "The server broke during the run: a short control that it had answered now fails, {tries} times in a row. The "
     "trials since its last sound reply are not scored. Restart it, and give the same command again."
@@ -41,6 +40,7 @@ class BreakdownWatch:
         self._misses_in_a_row = 0
         self._string_that_is_due = _STRING_OF_MISSES
         self._controls_missed_by_chance = 0
+        self._has_seen_garbage = False  # Since the last control.
         self._is_checking = False
         self._in_flight = 0
         self._trials_may_go, self._none_in_flight = asyncio.Event(), asyncio.Event()
@@ -62,12 +62,12 @@ class BreakdownWatch:
         is_a_string = self._misses_in_a_row >= self._string_that_is_due
         if (is_a_string or self._client.outage) and not self._is_checking:
             self._string_that_is_due *= 2 if is_a_string else 1
-            await self._check(needs_a_control=is_a_string, is_urgent=entry.outcome in _NO_ANSWER_AT_ALL)
+            await self._check(needs_a_control=is_a_string)
 
     async def vouch_for_the_last_misses(self) -> None:
         """Check the server, if no hit has followed a round's last misses."""
         if self._last_miss and self._last_miss >= self._sound_at:
-            await self._check(needs_a_control=True, is_urgent=False)
+            await self._check(needs_a_control=True)
 
     def _note(self, entry: Entry, sent_at: str) -> None:
         self._rechecker.count(entry)
@@ -77,14 +77,15 @@ class BreakdownWatch:
         elif entry.is_a_miss and self._asks_controls:
             self._last_miss = max(self._last_miss, entry.answered_at)
             self._misses_in_a_row += 1
+            self._has_seen_garbage |= entry.outcome in _NO_ANSWER_AT_ALL
 
-    async def _check(self, needs_a_control: bool, is_urgent: bool) -> None:
+    async def _check(self, needs_a_control: bool) -> None:
         self._is_checking = True
         outage, self._client.outage = self._client.outage, None
         try:
             await self._probe_again(changed_after=outage.began_at if outage else self._probed_at)
             if self._asks_controls and (needs_a_control or (outage and outage.is_long)):
-                await self._ask_a_control_again(is_urgent)
+                await self._ask_a_control_again()
         finally:
             self._is_checking = False
             self._trials_may_go.set()
@@ -100,14 +101,15 @@ class BreakdownWatch:
             self._rechecker.blame_the_server(_CHANGED.format(differences="; ".join(differences)), in_doubt)
         self._probed_at = probed_at
 
-    async def _ask_a_control_again(self, is_urgent: bool) -> None:
+    async def _ask_a_control_again(self) -> None:
         """One sound reply clears the server. To blame it takes more failures than the model's own record explains."""
         rechecker = self._rechecker
-        opening = self._opening_controls()
+        opening = rechecker.opening_controls()
         hits = [entry for entry in opening if entry.score == 1]
         # If the model could not do the task at all, the controls can still show that it wrote text.
         sound = hits or [entry for entry in opening if entry.outcome not in _NO_ANSWER_AT_ALL]
-        if not sound or not (is_urgent or rechecker.can_afford(sound[0])):
+        is_worth_asking = self._has_seen_garbage or (hits and rechecker.can_afford(hits[0]))
+        if not sound or not is_worth_asking:
             return
 
         failures = len(opening) - len(sound) + self._controls_missed_by_chance
@@ -124,6 +126,7 @@ class BreakdownWatch:
             if entry.score == 1 if hits else entry.outcome not in _NO_ANSWER_AT_ALL:
                 self._sound_at = max(self._sound_at, sent_at)
                 self._controls_missed_by_chance += tries - 1
+                self._has_seen_garbage = False
                 return
 
             await self._hold_the_trials()
@@ -132,12 +135,6 @@ class BreakdownWatch:
             if chance < _CHANCE_OF_A_FALSE_ALARM or garbage >= _TRIES_THAT_GIVE_GARBAGE:
                 since_it_broke = (entry for entry in self._entries.values() if entry.answered_at >= self._sound_at)
                 rechecker.blame_the_server(_BROKE.format(tries=tries), (e for e in since_it_broke if e.score != 1))
-
-    def _opening_controls(self) -> list[Entry]:
-        """Those that hold their answer and were scored, shortest first."""
-        controls = self._rechecker.experiment.controls
-        entries = (self._entries.get(point.id) for point in controls if point.condition in _HOLD_THEIR_ANSWER)
-        return sorted((entry for entry in entries if entry and entry.score is not None), key=lambda e: e.prompt_tokens)
 
     async def _hold_the_trials(self) -> None:
         """Let those in flight land and send no more, since a server may fail only under load."""

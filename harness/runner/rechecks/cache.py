@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.core.trial import COLD, REFERENCES, WARM, Trial, new_tag
+from harness.core.trial import COLD, NEEDLE_ONLY, REFERENCES, WARM, Trial, new_tag
 from harness.runner.rechecks.base import Rechecker
 from harness.stats.asked_again import AskedAgain
 from harness.store import Entry
@@ -43,6 +43,9 @@ class CacheCheck:
 
     async def run(self) -> bool:
         """Check each band of lengths, shortest first, as far as the allowance goes. False if a cap stood in the way."""
+        needles_alone = [entry for entry in self._rechecker.opening_controls() if entry.point.condition == NEEDLE_ONLY]
+        if needles_alone and not any(entry.score for entry in needles_alone):  # It cannot do the task even cold.
+            return True
         trials = _maybe_cached(self._rechecker.unchecked())
         bands: dict[Band, list[Entry]] = defaultdict(list)
         for entry in trials:
