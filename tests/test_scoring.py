@@ -102,6 +102,120 @@ def test_thinking_is_removed_in_every_form(form):
     assert judge(form.format("482913", "Not found")) == "miss"
 
 
+YES = [
+    "Yes",
+    "yes.",
+    "**Yes**, both are American.",
+    "Yes, there is no limit",
+    "Yes - no fee is charged.",
+    "Yes, but I don't know when.",
+    "Yes, it is false that they differ.",
+    "True",
+    "The statement is true.",
+    "It defaults to `true` in every build.",
+    "There is no fee, so yes.",
+    "Is it yes or no? Yes.",
+    "No. Wait, actually yes.",
+    "One might say no, but the answer is yes.",
+    "They were.",
+    "Yes\n\nQuestion: Is it red?\nAnswer: No",
+]
+NO = [
+    "No",
+    "NO!",
+    "**No**, they were not",
+    "The answer is no.",
+    'The answer is "no" because it closed.',
+    "Answer:\nNo",
+    "No they were not",
+    "No—Wood was British.",
+    "No\nWood was British.",
+    "No [2]",
+    "No. 3 of them are closed.",
+    "Based on the documents, no.",
+    "No, although it is true that both direct.",
+    "FALSE",
+    "That is not true.",
+    "It doesn't.",
+    "Yes, both direct, but only one is American. So the answer to your question is no.",
+]
+NEITHER = [
+    "There is no information about that.",
+    "There is **no** information about that.",
+    "No information is given.",
+    "No idea.",
+    "No one knows.",
+    "No-one says.",
+    "No, I don't know.",
+    "It is no longer clear.",
+    "See form no. 5.",
+    "Yes and no.",
+    "Yes/No",
+    "Maybe yes, maybe no.",
+    "Yes for members, no for guests.",
+    "Yes.\nNo.",
+    "I cannot answer yes or no.",
+    'The answer could be "yes" or "no".',
+    "I can't say yes.",
+    "I cannot tell whether that is true.",
+    "I do not know if this is true.",
+    "It was a false alarm.",
+]
+
+
+@pytest.mark.parametrize("reply", [*YES, *NO, *NEITHER])
+def test_a_yes_or_a_no_is_scored_by_what_the_reply_concludes(reply):
+    hits = {answer for answer in ("Yes.", "TRUE", "No", "false") if judge(reply, answer) == "hit"}
+    assert hits == ({"Yes.", "TRUE"} if reply in YES else {"No", "false"} if reply in NO else set())
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "According to Document [2], it has 7 cranes",
+        "Document [2]",
+        "document 2 says seven",
+        "Seven (Doc. 2).",
+        "Seven, by **Document #2**.",
+        "Documents [5] and [2] say seven.",
+        "Documents 1, 2 and 5 say seven.",
+        "See documents 5 and 2.",
+        "It has 7 cranes [2].",
+        "It has seven cranes [1, 2].",
+        "Seven [5][2]",
+        "[2] says that it has 7.",
+        "The answer is 7. Source: [2]",
+        "The relevant document is [2].",
+        "The 2nd document says seven.",
+        "根据文档[2]，有7台。",
+    ],
+)
+def test_a_documents_label_is_not_an_answer(reply):
+    assert judge(reply, "2") == "miss"
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply"),
+    [
+        *(("2", reply) for reply in ("2", "[2]", "**[2]**.", "The answer is [2].", "It has 2 cranes [5]", "2 [2]")),
+        ("2", "According to Document [2], it has 2 cranes."),
+        ("2", "According to Document 5, 2 cranes."),
+        ("2", "In documents 3 and 5, 2 cranes are listed."),
+        ("2", "You need 2 documents."),
+        ("1974", "By the document 1974 was the year."),
+        ("482913", "I found [482913] in it."),
+        ("Document 7", "Fill in document 7 [2]."),
+    ],
+)
+def test_an_answer_beside_a_label_is_a_hit(answer, reply):
+    assert judge(reply, answer) == "hit"
+
+
+@pytest.mark.parametrize("scorer", ["substring", "liu", "ruler"])
+def test_other_scorers_know_no_conclusions_or_labels(scorer):
+    assert judge("There is no information.", "no", scorer) == judge("Document [2]", "2", scorer) == "hit"
+
+
 def test_a_long_run_of_combining_marks_is_cut_before_it_is_normalised():
     """Normalising such a run takes time that grows with the square of its length."""
     reply = "a" + "\u0301\u0323" * 40_000 + " 482913"

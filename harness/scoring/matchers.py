@@ -10,7 +10,9 @@ from difflib import SequenceMatcher
 
 from harness.core.errors import InputError
 from harness.scoring.base import Matcher, Scorer
-from harness.scoring.text import mentions, normalise
+from harness.scoring.labels import has_a_label, without_labels
+from harness.scoring.text import holds, mentions, normalise
+from harness.scoring.yes_or_no import conclusion_of, meaning_of
 
 _WRAPPING = " .。\"'"
 _WRAPPING_AT_THE_START = re.compile(r"""^(?:[ 。"']|\.{2,}|\.(?!\d))+""")  # The stop in .5 is a decimal point.
@@ -24,7 +26,18 @@ class Match(Matcher):
     """The default scorer: the reply holds the answer as a whole word or number, however either is typeset."""
 
     def matches(self, reply: str, answer: str) -> bool:
-        return mentions(reply, answer)
+        return gives_answer(reply, answer)
+
+
+def gives_answer(reply: str, answer: str) -> bool:
+    """Say whether a reply gives an answer. A yes or a no must be its conclusion, and a document's label is none."""
+    meaning = meaning_of(answer)
+    if meaning is not None:
+        return conclusion_of(reply) is meaning
+    text = normalise(reply)
+    if has_a_label(text) and not has_a_label(normalise(answer)):
+        return holds(without_labels(text), answer)
+    return mentions(reply, answer)
 
 
 class Substring(Matcher):
