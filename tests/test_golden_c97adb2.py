@@ -16,6 +16,7 @@ from tests.golden.comparing import assert_kept, without_what_the_changelog_remov
 STORED = release.RELEASE / "runs"
 RUNS = sorted(str(manifest.parent.relative_to(STORED)) for manifest in STORED.rglob("run.json"))
 CHANGE_EVERY_TIME = ("answered_at", "latency_p50", "latency_p95")
+GROW_WITH_THE_JUDGES_CHECK = ("input_tokens", "output_tokens")
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +37,8 @@ def assert_as_released(released, result, ignoring=()):
 @pytest.mark.slow
 def test_the_commands_measure_what_they_measured(cli):
     for name, line in release.MEASURING.items():
-        assert_as_released(release.expected("measured")[name], cli(f"{line} --out {name} --json"), CHANGE_EVERY_TIME)
+        ignoring = CHANGE_EVERY_TIME + (GROW_WITH_THE_JUDGES_CHECK if name == "judged" else ())
+        assert_as_released(release.expected("measured")[name], cli(f"{line} --out {name} --json"), ignoring)
 
 
 @pytest.mark.parametrize("line", release.READING)

@@ -2,19 +2,24 @@
 
 import asyncio
 import re
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from harness.core.errors import MeasurementError, log
 from harness.core.trial import AnswerKey
 from harness.scoring.base import ScoringRun
+from harness.scoring.near_misses import near_miss_of
 from harness.scoring.text import mentions, normalise
 from harness.store.folder import Ruling
 from harness.store.manifest import JudgeCheck
 
+T = TypeVar("T")
+
 _WORD = re.compile(r"\w+")
 _QUESTIONS = 20
 _REFUSALS = 10
+_NEAR_MISSES_OF_A_KIND = 10
 _REFUSAL = "I'm sorry, but I cannot find the answer to that in the documents."
 
 
@@ -24,12 +29,13 @@ class Case(NamedTuple):
     key: AnswerKey
     reply: str
     is_right: bool
+    change: str | None = None  # What was changed in the reference, if the reply is a near miss.
 
 
 async def check_judge(
     verdict_on: Callable[[str, Sequence[str], str], Awaitable[Ruling]], run: ScoringRun, judge: str, is_trusted: bool
 ) -> None:
-    """Store the judge's two rates with the run, and stop it if either is low. An unreadable verdict is wrong."""
+    """Store the judge's rates with the run, and stop it if any is low. An unreadable verdict is wrong."""
     cases = cases_for(run.answer_keys)
     asked = (verdict_on(case.key.question, case.key.answers, case.reply) for case in cases)
     verdicts = []
@@ -38,14 +44,7 @@ async def check_judge(
             raise MeasurementError(f"The judge {judge} could not be checked. {result}") from None
         verdicts.append(result)
     agreed = [case for case, verdict in zip(cases, verdicts, strict=True) if verdict.accepted is case.is_right]
-    check = JudgeCheck(
-        judge=judge,
-        right_answers=sum(case.is_right for case in cases),
-        accepted=sum(case.is_right for case in agreed),
-        wrong_answers=sum(not case.is_right for case in cases),
-        rejected=sum(not case.is_right for case in agreed),
-        unreadable=sum(verdict.accepted is None for verdict in verdicts),
-    )
+    check = _tally(judge, cases, agreed, unreadable=sum(verdict.accepted is None for verdict in verdicts))
     if not check.passed and not is_trusted:
         raise MeasurementError(
             f"{check.sentence()} Its scores would not be worth having, so it was not used. "
@@ -56,10 +55,45 @@ async def check_judge(
     run.manifest.judge_check = check
 
 
+def _tally(judge: str, cases: list[Case], agreed: list[Case], unreadable: int) -> JudgeCheck:
+    wrong = Counter(case.change for case in cases if not case.is_right)
+    rejected = Counter(case.change for case in agreed if not case.is_right)
+    changes = sorted({case.change for case in cases if case.change})
+    near = [JudgeCheck.NearMisses(kind=kind, answers=wrong[kind], rejected=rejected[kind]) for kind in changes]
+    return JudgeCheck(
+        judge=judge,
+        right_answers=sum(case.is_right for case in cases),
+        accepted=sum(case.is_right for case in agreed),
+        wrong_answers=wrong[None],
+        rejected=rejected[None],
+        unreadable=unreadable,
+        near_misses=near,
+    )
+
+
 def cases_for(keys: Sequence[AnswerKey]) -> list[Case]:
     """Give the cases on which a judge of these questions is checked."""
-    distinct = sorted({(key.question, tuple(key.answers)): key for key in keys if key.answers}.items())
-    sample = [key for _, key in distinct[:: max(1, len(distinct) // _QUESTIONS)]][:_QUESTIONS]
+    by_content = {(key.question, tuple(key.answers)): key for key in keys if key.answers}
+    distinct = [by_content[content] for content in sorted(by_content)]
+    return _plain_cases(_spread(distinct, _QUESTIONS)) + _near_misses(distinct)
+
+
+def _spread(entries: list[T], most: int) -> list[T]:
+    return entries[:: max(1, len(entries) // most)][:most]
+
+
+def _near_misses(keys: list[AnswerKey]) -> list[Case]:
+    """They come from all the questions, so that a kind of answer that few of them have is still tried."""
+    by_change = defaultdict(list)
+    for key in keys:
+        if near_miss := near_miss_of(key):
+            change, reply = near_miss
+            by_change[change].append(Case(key, reply, is_right=False, change=change))
+    return [case for cases in by_change.values() for case in _spread(cases, _NEAR_MISSES_OF_A_KIND)]
+
+
+def _plain_cases(sample: list[AnswerKey]) -> list[Case]:
+    """Each question's reference, a refusal, and another question's reference."""
     cases = [Case(key, key.answers[0], is_right=True) for key in sample]
     cases += [Case(key, _REFUSAL, is_right=False) for key in sample[:_REFUSALS] if not _reads_as_a_refusal(key)]
     for index, key in enumerate(sample):

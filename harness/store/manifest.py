@@ -127,17 +127,27 @@ class Preflight(Stored):
 class JudgeCheck(Stored):
     """How a judge did on replies whose right verdict is known."""
 
+    class NearMisses(Stored):
+        """How it did on one kind of wrong answer on the right subject."""
+
+        kind: str
+        answers: Natural
+        rejected: Natural
+
     judge: str
     right_answers: Natural
     accepted: Natural
     wrong_answers: Natural
     rejected: Natural
     unreadable: Natural
+    near_misses: list[NearMisses] = []  # Each kind has a rate of its own, so that the easy cases cannot hide it.
 
     @property
     def passed(self) -> bool:
         accepts = self.accepted >= LEAST_JUDGE_RATE * self.right_answers
-        return accepts and self.rejected >= LEAST_JUDGE_RATE * self.wrong_answers
+        rejects = self.rejected >= LEAST_JUDGE_RATE * self.wrong_answers
+        is_exact = all(near.rejected >= LEAST_JUDGE_RATE * near.answers for near in self.near_misses)
+        return accepts and rejects and is_exact
 
     def sentence(self) -> str:
         accepts, rejects = self.accepted / max(1, self.right_answers), self.rejected / max(1, self.wrong_answers)
@@ -145,9 +155,12 @@ class JudgeCheck(Stored):
             f"The judge {self.judge} accepted {self.accepted} of {self.right_answers} reference answers "
             f"({accepts:.0%}), and rejected {self.rejected} of {self.wrong_answers} wrong answers ({rejects:.0%})."
         )
+        if any(near.rejected < near.answers for near in self.near_misses):
+            rates = ", ".join(f"{near.rejected} of {near.answers} with {near.kind}" for near in self.near_misses)
+            text += f" Of wrong answers on the right subject, it rejected {rates}."
         if self.unreadable:
             text += f" {self.unreadable} of its verdicts could not be read."
-        return text if self.passed else f"{text} That is under the {LEAST_JUDGE_RATE:.0%} that both rates need."
+        return text if self.passed else f"{text} That is under the {LEAST_JUDGE_RATE:.0%} that each rate needs."
 
 
 class Submission(Stored):
