@@ -1,7 +1,6 @@
 """Questions are read in the shapes that data sets and spreadsheets give them, or refused with their row."""
 
 import csv
-import datetime
 import json
 from pathlib import Path
 
@@ -120,15 +119,6 @@ def test_a_workbook_as_people_make_it():
     billing = [["Support questions, 2026"], [], header, [None, "Q?", 308, "handbook.pdf", "Ann"], [], [None, "R?", 4.5]]
     write_workbook("Q.XLSX", Notes=[["Read me"]], Billing=billing, Shipping=[header, [None, "S?", "Two\nlines "]])
     assert read("Q.XLSX") == [("Q?", ("308",), None), ("R?", ("4.5",), None), ("S?", ("Two\nlines",), None)]
-
-
-@pytest.mark.parametrize(
-    ("cell", "cause"), [(datetime.date(2026, 1, 2), "a date"), (0.15, "15%"), (None, "no answers")]
-)
-def test_a_cell_whose_text_is_not_known_is_refused_with_its_row(cell, cause):
-    write_workbook("q.xlsx", Sheet=[["Title"], ["question", "answer"], ["Q?", "A"], ["R?", cell]])
-    with pytest.raises(harness.InputError, match=f"Row 4 of q.xlsx.*{cause}"):
-        read("q.xlsx")
 
 
 def test_a_file_that_is_no_workbook():

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from harness.core.errors import InputError, log
 from haystacks.text import MAX_BYTES
 
 _SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\0"  # In a file of one column, a comma is a part of the text.
 TITLE_ROWS = 10  # The header is looked for among so many rows.
 Row = dict[str, Any]
 
@@ -29,8 +30,12 @@ def delimited_rows(lines: Iterator[str], path: Path, keys: Sequence[str] = ()) -
     With no keys, the file is taken for a program's: its first row is the header, and its cells are left as they are.
     """
     csv.field_size_limit(MAX_BYTES)
-    header_line, header, separator = _find_the_header(lines, path, keys)
     is_typed = bool(keys)
+    top = list(islice(lines, TITLE_ROWS))
+    found = _header_of_a_typed_file(top, path, keys) if is_typed else _header_of_a_programs_file(top, path)
+    header_line, header, separator = found
+    note_repeated_columns(header, path)
+    lines = chain(top[header_line:], lines)
     lines_of_the_row: list[str] = []
 
     def remembered(line: str) -> str:
@@ -52,17 +57,32 @@ def delimited_rows(lines: Iterator[str], path: Path, keys: Sequence[str] = ()) -
             yield PlacedRow(place, {name: text for name, text in zip(header, texts, strict=False) if name.strip()})
 
 
-def _find_the_header(lines: Iterator[str], path: Path, keys: Sequence[str]) -> tuple[int, list[str], str]:
+def _header_of_a_typed_file(lines: list[str], path: Path, keys: Sequence[str]) -> tuple[int, list[str], str]:
     """Give its line's number, its names and its separator."""
-    tried = []
-    for number, line in enumerate(islice(lines, TITLE_ROWS), 1):
-        for separator in _SEPARATORS if keys else max(_SEPARATORS, key=line.count):
-            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if is_header(header, keys) if keys else line.strip():
-                note_repeated_columns(header, path)
-                return number, header, separator
-            tried.append(header)
-    raise no_header(path, keys, tried) if keys else InputError(f"{path} has no rows.")
+    separators = [_separator_of(line, keys) for line in lines]
+    rows = list(map(_cells, lines, separators))
+    index = find_header(rows, keys)
+    if index is None:
+        raise no_header(path, keys, (_cells(line, separator) for line in lines for separator in _SEPARATORS))
+    return index + 1, rows[index], separators[index]
+
+
+def _separator_of(line: str, keys: Sequence[str]) -> str:
+    """Give the first that makes a header of the line."""
+    present = (separator for separator in _SEPARATORS if separator in line)
+    return next((separator for separator in present if _names_one_of(_cells(line, separator), keys)), _NO_SEPARATOR)
+
+
+def _header_of_a_programs_file(lines: list[str], path: Path) -> tuple[int, list[str], str]:
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            separator = max(_SEPARATORS, key=line.count)
+            return number, _cells(line, separator), separator
+    raise InputError(f"{path} has no rows.")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
 def _closes_its_quotes(lines: list[str], separator: str) -> bool:
@@ -79,9 +99,15 @@ def column_name(name: object) -> str:
     return re.sub(r"[\W_]+", "_", str(name).lower().replace("%", " percent")).strip("_")
 
 
-def is_header(cells: Sequence[object], keys: Collection[str]) -> bool:
-    """Say whether a row has several cells, one of which names a column that is sought."""
-    return len(cells) > 1 and any(column_name(name) in keys for name in cells)
+def find_header(rows: Sequence[Sequence[object]], keys: Collection[str]) -> int | None:
+    """Give the index of the row that names a column which is sought. One that names no other may be only a title."""
+    naming = [index for index, cells in enumerate(rows) if _names_one_of(cells, keys)]
+    with_others = [index for index in naming if sum(name != "" for name in rows[index]) > 1]
+    return next(iter(with_others or naming), None)
+
+
+def _names_one_of(cells: Sequence[object], keys: Collection[str]) -> bool:
+    return any(column_name(name) in keys for name in cells)
 
 
 def note_repeated_columns(header: Sequence[object], path: Path) -> None:
@@ -95,4 +121,4 @@ def no_header(path: Path, keys: Sequence[str], first_rows: Iterable[Sequence[obj
     """Make the error for a file whose first rows hold no header with one of the keys."""
     widest = max(([str(cell)[:40] for cell in row if cell != ""] for row in first_rows), key=len, default=[])
     seen = f" Its columns seem to be: {', '.join(widest[:20])}." if len(widest) > 1 else ""
-    return InputError(f"{path} has no header with a {keys[0]!r} column and at least one more.{seen}")
+    return InputError(f"{path} has no header with a {keys[0]!r} column.{seen}")

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from harness.core.errors import InputError, from_extra
-from harness.inputs import delimited
-from harness.inputs.delimited import TITLE_ROWS, PlacedRow, Row, column_name, delimited_rows, is_header
-from haystacks.extraction import check_unpacked_size
-from haystacks.text import NotTextError, check_size, is_gzipped, json_lines, kind_of, read_text, reading
+from harness.inputs.cell_formats import exported_cell
+from harness.inputs.delimited import PlacedRow, Row, column_name, delimited_rows
+from harness.inputs.workbooks import WORKBOOK_KINDS, workbook_rows
+from haystacks.text import is_gzipped, json_lines, kind_of, read_text, reading
 
 JSON_KINDS = (".json", ".jsonl", ".ndjson")
-WORKBOOK_KINDS = (".xlsx", ".xlsm", ".xls", ".ods")
 LARGE_FILE_KINDS = (".parquet", ".jsonl", ".ndjson", ".csv", ".tsv")
 _SMALL_BYTES = 20_000_000
 _STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -37,19 +36,23 @@ def read_placed_rows(
     keys: Sequence[str],
     encoding: str | None = None,
     unwrap: Callable[[Row], Iterable[Row]] = lambda row: [row],
+    as_shown: bool = False,
 ) -> list[PlacedRow]:
     """Read a file's rows, with tidy column names and no blank cells. The header is the first with one of `keys`.
 
-    `unwrap` gives the rows that a JSON object stands for.
+    `unwrap` gives the rows that a JSON object stands for. With `as_shown`, a table's cell is the text that
+    it shows, or is `Unreadable`.
     """
     if kind_of(path) in JSON_KINDS:
         objects = (row for whole in json_objects(read_text(path, encoding), str(path)) for row in unwrap(whole))
         rows = [PlacedRow(f"Row {number} of {path}", row) for number, row in enumerate(objects, 1)]
     elif kind_of(path) in WORKBOOK_KINDS:
-        rows = _workbook_rows(path, keys)
+        rows = workbook_rows(path, keys, as_shown)
     else:
         lines = (line + "\n" for line in read_text(path, encoding).split("\n"))
         rows = list(delimited_rows(lines, path, keys))
+        if as_shown:
+            rows = list(map(_with_errors_marked, rows))
     tidy = (PlacedRow(place, _tidied(cells)) for place, cells in rows)
     rows = [row for row in tidy if row.cells]
     if not rows:
@@ -76,49 +79,12 @@ def json_objects(text: str, name: str) -> list[Row]:
     return objects
 
 
+def _with_errors_marked(row: PlacedRow) -> PlacedRow:
+    return row._replace(cells={name: exported_cell(text) for name, text in row.cells.items()})
+
+
 def _tidied(row: Row) -> Row:
     return {column_name(name): value for name, value in row.items() if value not in ("", None)}
-
-
-def _workbook_rows(path: Path, keys: Sequence[str]) -> list[PlacedRow]:
-    """Those of every visible sheet that has the header."""
-    sheets = _sheets(path)
-    rows = []
-    has_a_header = False
-    for name, sheet in sheets.items():
-        header_row = next((index for index, cells in enumerate(sheet[:TITLE_ROWS]) if is_header(cells, keys)), None)
-        if header_row is None:
-            continue
-        has_a_header = True
-        delimited.note_repeated_columns(sheet[header_row], path)
-        where = f"the sheet {name} in {path}" if len(sheets) > 1 else str(path)
-        for number, cells in enumerate(sheet[header_row + 1 :], header_row + 2):
-            named = zip(sheet[header_row], map(_cell_value, cells), strict=False)
-            row = {column: value for column, value in named if column != ""}
-            rows.append(PlacedRow(f"Row {number} of {where}", row))
-    if not has_a_header:
-        raise delimited.no_header(path, keys, (cells for sheet in sheets.values() for cells in sheet[:TITLE_ROWS]))
-    return rows
-
-
-def _sheets(path: Path) -> dict[str, list[list[Any]]]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    check_size([path])
-    try:
-        check_unpacked_size(path)
-        with CalamineWorkbook.from_path(path) as workbook:
-            visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            return {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in visible}
-    except (CalamineError, NotTextError) as error:
-        raise InputError(f"Cannot read {path} as a workbook: {error}. If it has a password, save it without.") from None
-
-
-def _cell_value(value: Any) -> Any:
-    """A workbook stores every number as a float."""
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value.replace("\r\n", "\n").strip() if isinstance(value, str) else value
 
 
 def stream_rows(path: Path, encoding: str | None) -> Iterator[Row]:

@@ -1,16 +1,17 @@
 """The user's own needles, questions and passages, from a table or from JSON."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.core.errors import InputError, log
-from harness.inputs.delimited import PlacedRow, Row
-from harness.inputs.rows import WORKBOOK_KINDS, read_placed_rows, renamed
-from harness.tasks.documents import columns
+from harness.inputs.cell_formats import Unreadable
+from harness.inputs.delimited import PlacedRow, Row, column_name
+from harness.inputs.rows import read_placed_rows, renamed
+from harness.tasks.documents import columns, layouts
 from harness.tasks.giveaways import fold, gives_away
-from haystacks.text import kind_of, well_formed
+from haystacks.text import well_formed
 
 _FILE_NAME = re.compile(r"[^\n]{1,200}\.(?:pdf|docx?|pptx?|epub|html?|md|txt)", re.IGNORECASE)
 _LABEL_WORDS = 8
@@ -33,25 +34,42 @@ class Question(NamedTuple):
     ranked: tuple[Passage, ...] = ()  # From the user's own retriever, best first.
 
 
+class QuestionFile(NamedTuple):
+    """All that a file of questions holds."""
+
+    path: Path
+    questions: list[Question]
+    other_passages: list[Passage]  # Those that come with the questions, and are neither evidence nor ranked.
+    rows: list[Row]  # With the columns that are not used.
+
+
 def read_needles(path: Path, encoding: str | None) -> list[tuple[str, str, list[str]]]:
     """Read a file of needles, each with its question and its answers."""
     needles = []
-    for place, row in _rows(path, encoding, needed=["question"]):
+    for place, row in _by_meaning(_read(path, columns.QUESTION_NAMES, encoding), path, needed=["question"]):
         needle = _text(row, "needle", place)
-        answers = ["{value}"] if "{value}" in needle and "answers" not in row else _answers(row, place, path)
+        answers = ["{value}"] if "{value}" in needle and "answers" not in row else _answers(row, place)
         needles.append((needle, _text(row, "question", place), answers))
     return needles
 
 
 def read_questions(path: Path, encoding: str | None) -> list[Question]:
+    """Read the questions of a file, and nothing else of it."""
+    return read_question_file(path, encoding).questions
+
+
+def read_question_file(path: Path, encoding: str | None) -> QuestionFile:
     """Read a file of questions, but for those that it marks as unanswerable."""
-    rows = _rows(path, encoding, needed=["question", "answers"])
+    as_saved = _read(path, columns.QUESTION_NAMES, encoding)
+    with_evidence, other_passages = _with_supporting_paragraphs(as_saved)
+    rows = _by_meaning(with_evidence, path, needed=["question", "answers"])
     answerable = [row for row in rows if not _is_marked_unanswerable(row.cells)]
     if not answerable:
         raise InputError(f"{path} has no answers: every question is marked as unanswerable.")
     if len(answerable) < len(rows):
         log.warning("Left out %d questions that %s marks as unanswerable.", len(rows) - len(answerable), path)
-    return [_question(row, place, path) for place, row in answerable]
+    questions = [_question(row, place) for place, row in answerable]
+    return QuestionFile(path, questions, other_passages, [row.cells for row in as_saved])
 
 
 def without_source_names(questions: list[Question], path: Path) -> list[Question]:
@@ -66,19 +84,40 @@ def without_source_names(questions: list[Question], path: Path) -> list[Question
 def read_passages(path: Path, encoding: str | None) -> list[Passage]:
     """Read a table of passages."""
     aliases = columns.USUAL_ALIASES | {"content": "passage"}
-    rows = read_placed_rows(path, [*columns.COLUMNS["passage"].usual, "content"], encoding, _unwrapped)
+    rows = _read(path, [*columns.COLUMNS["passage"].usual, "content"], encoding)
     return [_passage(renamed(row, aliases), place) for place, row in rows]
 
 
-def _rows(path: Path, encoding: str | None, needed: Collection[str]) -> list[PlacedRow]:
+def _read(path: Path, keys: Sequence[str], encoding: str | None) -> list[PlacedRow]:
+    return read_placed_rows(path, keys, encoding, layouts.unwrapped, as_shown=True)
+
+
+def _with_supporting_paragraphs(rows: list[PlacedRow]) -> tuple[list[PlacedRow], list[Passage]]:
+    """Give each row of HotpotQA its supporting paragraphs as one passage. Also give those that support no row."""
+    plain_rows = []
+    evidence: dict[str, str] = {}
+    others: dict[str, str] = {}
+    for place, row in rows:
+        if paragraphs := layouts.hotpot_paragraphs(row, place):
+            supporting, distracting = paragraphs
+            row = row | {"title": "; ".join(supporting), "context": list(supporting.values())}
+            evidence |= supporting
+            others |= distracting
+        plain_rows.append(PlacedRow(place, row))
+    unused = (Passage(well_formed(title), well_formed(text)) for title, text in others.items() if title not in evidence)
+    return plain_rows, [passage for passage in unused if passage.text]
+
+
+def _by_meaning(rows: list[PlacedRow], path: Path, needed: Collection[str]) -> list[PlacedRow]:
     """With each column that is used under the name of what it means."""
-    rows = read_placed_rows(path, columns.QUESTION_NAMES, encoding, _unwrapped)
     names = dict.fromkeys(name for row in rows for name in row.cells)
     aliases = columns.aliases_for(names, path, needed)
     # RAGAS and DeepEval have a list of passages where others have one.
     holds_lists = not names.keys() & columns.COLUMNS["question"].usual or "reference_contexts" in aliases
     tidy = []
     for place, row in rows:
+        if _repeats_the_header(row):
+            continue
         used = {name: value for name, value in row.items() if name in aliases or name not in columns.COLUMNS}
         cells = renamed(used, aliases)
         if holds_lists and isinstance(cells.get("passage"), str):
@@ -87,45 +126,25 @@ def _rows(path: Path, encoding: str | None, needed: Collection[str]) -> list[Pla
     return tidy
 
 
-def _unwrapped(document: Row) -> Iterator[Row]:
-    """The rows inside SQuAD's JSON, or inside an answer of Hugging Face's rows service. Any other object is a row."""
-    inner = document.get("data") or document.get("rows") or document.get("goldens")
-    if document.keys() & columns.QUESTION_NAMES:
-        yield document
-    elif isinstance(inner, list):
-        for entry in inner:
-            yield from _unwrapped(entry if isinstance(entry, dict) else {"entry": entry})
-    elif isinstance(document.get("row"), dict):
-        yield document["row"]
-    elif isinstance(document.get("paragraphs"), list):
-        yield from _squad_rows(document)
-    else:
-        yield document
-
-
-def _squad_rows(article: Any) -> Iterator[Row]:
-    try:
-        for paragraph in article["paragraphs"]:
-            for question in paragraph["qas"]:
-                yield question | {"title": article.get("title"), "context": paragraph.get("context")}
-    except (KeyError, TypeError) as error:
-        raise InputError(f"The article {article.get('title')!r} is not in SQuAD's format: {error!r}.") from None
+def _repeats_the_header(row: Row) -> bool:
+    """As where one table was pasted under another."""
+    return len(row) > 1 and all(column_name(value) == name for name, value in row.items())
 
 
 def _is_marked_unanswerable(row: Row) -> bool:
     answers = row.get("answers")
-    return row.get("is_impossible") is True or (isinstance(answers, dict) and answers.get("text") == [])
+    return row.get("is_impossible") in (True, "TRUE") or (isinstance(answers, dict) and answers.get("text") == [])
 
 
-def _question(row: Row, place: str, path: Path) -> Question:
-    entries = _as_list(row.get("passages", []))
+def _question(row: Row, place: str) -> Question:
+    entries = _as_list(_cell(row, "passages", place, default=[]))
     marked = [_passage(entry, place) for entry in entries if isinstance(entry, dict) and entry.get("isgold")]
     gold = _passage(row, place) if row.get("passage") else next(iter(marked), None)
     if gold and _FILE_NAME.fullmatch(gold.text) and len(gold.text.split()) <= 6:
         gold = None  # A column named Document often says which file has the answer.
     # A list that holds nothing but the gold passage, as in Liu et al.'s oracle file, is no ranking.
     ranked = tuple(_passage(entry, place) for entry in entries) if len(entries) > len(marked) else ()
-    return Question(_text(row, "question", place), tuple(_answers(row, place, path)), gold, ranked)
+    return Question(_text(row, "question", place), tuple(_answers(row, place)), gold, ranked)
 
 
 def _names_its_source(question: Question) -> bool:
@@ -143,26 +162,29 @@ def _passage(entry: object, place: str) -> Passage:
     name = "text" if "text" in row else "passage"
     if isinstance(row.get(name), list) and all(isinstance(part, str) for part in row[name]):
         row = row | {name: " ".join(row[name])}
-    title = row.get("title") or ""
+    title = _cell(row, "title", place) or ""
     if not isinstance(title, str | int | float):
         raise InputError(f"{place} has a {type(title).__name__} for its title, which should be text.")
     return Passage(well_formed(str(title)).strip(), _text(row, name, place))
 
 
 def _text(row: Row, name: str, place: str) -> str:
-    if not isinstance(row.get(name), str) or not row[name].strip():
+    text = _cell(row, name, place)
+    if not isinstance(text, str) or not text.strip():
         raise InputError(f"{place} has no text for {name}.")
-    return well_formed(row[name].strip())
+    return well_formed(text.strip())
 
 
-def _answers(row: Row, place: str, path: Path) -> list[str]:
-    value = row.get("answers", [])
-    if kind_of(path) in WORKBOOK_KINDS and isinstance(value, float) and 0 < value < 1:
-        raise InputError(
-            f"{place} has the answer {value:g}, which the sheet may show as {value * 100:g}%. "
-            "Format the cell as text, and type it as a model would give it."
-        )
-    return columns.read_answers(value, place)
+def _answers(row: Row, place: str) -> list[str]:
+    return columns.read_answers(_cell(row, "answers", place, default=[]), place)
+
+
+def _cell(row: Row, name: str, place: str, default: object = None) -> Any:
+    """Give a cell that is used, or refuse it if its text is not known for sure."""
+    value = row.get(name, default)
+    if isinstance(value, Unreadable):
+        raise InputError(f"{place} has, for its {name}, {value.what}. {value.cure}")
+    return value
 
 
 def _as_list(value: object) -> list[object]:

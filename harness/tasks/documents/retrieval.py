@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.core.errors import InputError
-from harness.inputs.rows import JSON_KINDS, WORKBOOK_KINDS
+from harness.inputs.rows import JSON_KINDS
+from harness.inputs.workbooks import WORKBOOK_KINDS
 from harness.tasks.documents.evidence import Index, sentences_of
 from harness.tasks.documents.questions import Passage, read_passages
 from haystacks.documents import FileRead, Inventory, read_collection
