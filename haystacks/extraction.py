@@ -1,5 +1,6 @@
 """The text of PDFs, office files, e-books, web pages and notebooks."""
 
+import html
 import re
 import zipfile
 from functools import lru_cache
@@ -26,7 +27,15 @@ MEDIA_TYPES = {
 _STORED_AS_TEXT = ("text/html", "application/x-ipynb+json")
 # Their words stay. Addresses, embedded pictures and marks of emphasis go.
 _STRIPPED_TAGS = ["a", "img", "svg", "b", "strong", "i", "em"]
-_SETTINGS: dict[str, Any] = {"use_cache": False, "disable_ocr": True, "html_options": {"strip_tags": _STRIPPED_TAGS}}
+# Some sites put a whole page inside one form.
+_HTML_OPTIONS = {"strip_tags": _STRIPPED_TAGS, "preprocessing": {"remove_forms": False}}
+_SETTINGS: dict[str, Any] = {"use_cache": False, "disable_ocr": True, "html_options": _HTML_OPTIONS}
+_ASIDE = re.compile(rb"<aside\b[^<>]*>(.*?)(?:</aside\s*>|\Z)", re.IGNORECASE | re.DOTALL)
+_HEAD = re.compile(rb"<(head|title)\b.*?</\1>", re.IGNORECASE | re.DOTALL)  # Markdown would list its fields.
+_TAG = re.compile(r"<[^<>]*>")
+_LIST_NUMBER = re.compile(r"^ *\d+\. ", re.MULTILINE)
+_SENTENCE = re.compile(r"(?: \S+){3}[.!?]$|。$")
+_MOST_LOST = 0.25  # Of what a page keeps. Less, with no sentence in it, is taken for its buttons and captions.
 _MARKDOWN_CELL = re.compile(r'"cell_type":\s*"markdown"')
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\ufffe]|data:[\w/+.-]+;base64,[\w+/=]+")
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
@@ -40,8 +49,6 @@ def extract(path: Path, encoding: str | None) -> str:
 
 @lru_cache(maxsize=256)
 def _extract(path: Path, encoding: str | None, *_version: int) -> str:
-    import kreuzberg
-
     media_type = MEDIA_TYPES[kind_of(path)]
     check_unpacked_size(path)
     if media_type in _STORED_AS_TEXT:
@@ -55,14 +62,37 @@ def _extract(path: Path, encoding: str | None, *_version: int) -> str:
         data = read_bytes(path)
     if media_type.startswith(_OFFICE) and data.startswith(_COMPOUND_FILE):
         raise NotTextError("it has a password, or is in an older format than its name says")
-    config = kreuzberg.ExtractionConfig(**_SETTINGS)
-    try:
-        text = kreuzberg.extract_bytes_sync(data, media_type, config=config).content
-    except (kreuzberg.KreuzbergError, RuntimeError, ValueError, OSError) as error:
-        raise NotTextError("it has a password" if "password" in str(error).lower() else "it is damaged") from error
+    text = _text_of_a_page(data) if media_type == "text/html" else _converted(data, media_type)
     if not text.strip():
         raise NotTextError("it has no text, as with a scan")
     return _NOT_TEXT.sub("", "\n".join(text.splitlines()))
+
+
+def _text_of_a_page(data: bytes) -> str:
+    """kreuzberg's plain text loses what is in no paragraph, list or table. Its Markdown keeps that, menus and all."""
+    page = _ASIDE.sub(rb"<div>\1</div>", data)  # It takes an aside of some classes for a menu.
+    plain = _converted(page, "text/html")
+    marked_up = _converted(_HEAD.sub(b"", page, count=1), "text/html", "markdown")
+    kept = _letters(plain)
+    in_asides = _letters(html.unescape(_TAG.sub("", b"".join(_ASIDE.findall(data)).decode())))
+    lost = [line for line in _LIST_NUMBER.sub("", marked_up).splitlines() if _letters(line) not in kept]
+    is_much = len(_letters("".join(lost))) > _MOST_LOST * len(kept)
+    is_content = any(_SENTENCE.search(line) or _letters(line) in in_asides for line in lost)
+    return marked_up if is_much or is_content else plain
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text)
+
+
+def _converted(data: bytes, media_type: str, output_format: str = "plain") -> str:
+    import kreuzberg
+
+    config = kreuzberg.ExtractionConfig(**_SETTINGS, output_format=output_format)
+    try:
+        return kreuzberg.extract_bytes_sync(data, media_type, config=config).content
+    except (kreuzberg.KreuzbergError, RuntimeError, ValueError, OSError) as error:
+        raise NotTextError("it has a password" if "password" in str(error).lower() else "it is damaged") from error
 
 
 def check_unpacked_size(path: Path) -> None:

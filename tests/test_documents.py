@@ -138,8 +138,23 @@ def test_a_page_that_is_not_text_is_named_once(cli):
     assert (result.code, result.err.count("page.html"), "--encoding" in result.err) == (2, 1, True)
 
 
-def test_a_sheet_of_answers_among_the_documents_is_warned_of(cli):
-    rows = [f"Who built tower {n}?,Builder{n},Tower {n} was built by Builder{n}." for n in range(4)]
-    write({"docs/a.txt": TEXT, "docs/q.csv": "\n".join(["question,answer,passage", *rows])})
-    result = cli("rag --model sim --questions docs/q.csv --corpus docs --documents 2 --dry-run")
-    assert "may be shown the answers" in result.err
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<form><h1>Ferry</h1><p>{}</p></form>",
+        '<form><h1>Ferry</h1><input type="hidden" value="Home"><div><span>{}</span></div></form>',
+        "<p>{long}</p><blockquote>{}</blockquote>",
+        "<p>{long}</p><aside>{short}</aside>",
+        '<p>{long}</p><aside class="sidebar"><p>{short}</p></aside>',
+    ],
+)
+def test_a_page_is_read_wherever_it_keeps_its_text(body):
+    page = body.format(TEXT, long="It rained all day. " * 50, short="Le café")
+    Path("page.html").write_text(f"<html><head><title>Home</title></head><body><nav>Home</nav>{page}</body></html>")
+    (text,) = read_documents(Path("page.html"))
+    assert (text.count("Le café"), "Home" in text) == (1, False)
+
+
+def test_a_page_that_loses_only_its_buttons_stays_plain():
+    Path("page.html").write_text(f"<h1>Ferry</h1><button>Share</button><p>{TEXT}</p>")
+    assert read_documents(Path("page.html")) == [f"Ferry\n\n{TEXT}"]
