@@ -28,6 +28,7 @@ from harness.stats.posterior import Posterior, RepeatedItemsPosterior, candidate
 from harness.store.progress import Entry, Progress
 from harness.tasks.documents.evidence import Corpus, count_words
 from harness.tasks.documents.questions import read_questions
+from harness.tasks.documents.unfound import without_evidence
 
 
 def evidence_recall(path, with_answers):
@@ -46,6 +47,29 @@ def evidence_rows(path):
     for name, with_answers in (("Question and answer", True), ("Question alone", False)):
         share, words = evidence_recall(path, with_answers)
         yield [name, f"{share:.1%}", words]
+
+
+def left_out(path, reworded_every):
+    """With a third of the articles withheld: the share of their questions that is left out, of the others that quote
+    the documents, and of the others whose reference is given words that no document has."""
+    questions = read_questions(Path(path), None)
+    withheld = list(dict.fromkeys(question.gold.title for question in questions))[::3]
+    kept = (question.gold for question in questions if question.gold.title not in withheld)
+    corpus = Corpus(dict.fromkeys(passage._replace(title="") for passage in kept))
+    is_withheld = np.array([question.gold.title in withheld for question in questions])
+    is_reworded = np.arange(1, len(questions) + 1) % reworded_every == 0
+    asked = {
+        item: question._replace(gold=None, answers=("qqq zzz",) if is_reworded[item] else question.answers)
+        for item, question in enumerate(questions)
+    }
+    is_left_out = np.isin(list(asked), list(without_evidence(asked, corpus)))
+    groups = is_withheld, ~is_withheld & ~is_reworded, ~is_withheld & is_reworded
+    return [is_left_out[group].mean() if group.any() else None for group in groups]
+
+
+def left_out_rows(path):
+    for name, every in (("None", math.inf), ("A fifth", 5), ("All", 1)):
+        yield [name, *("" if share is None else f"{share:.1%}" for share in left_out(path, every))]
 
 
 def pdf_rows(path):
@@ -123,6 +147,8 @@ if __name__ == "__main__":
     if "XQUAD" in os.environ:
         header = ["Found by", "Holds the answer", "Most words"]
         print_table("Evidence, with the passages withheld", header, evidence_rows(os.environ["XQUAD"]))
+        header = ["References in other words", "Article withheld", "Present, and quoted", "Present, in other words"]
+        print_table("Questions that are left out", header, left_out_rows(os.environ["XQUAD"]))
     rows = [*(pdf_rows(os.environ["PDF"]) if "PDF" in os.environ else ()), *start_up_rows()]
     print_table("Getting ready", ["Case", "Measured"], rows)
     header = ["Correlation", "Covers", "Would cover if every trial were a new question", "Asks for more questions"]

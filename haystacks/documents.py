@@ -4,7 +4,7 @@ import hashlib
 import logging
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -24,8 +24,10 @@ _SAMPLE_CHARACTERS = 20_000
 _NAMES_IN_A_NOTE = 5
 log = logging.getLogger(__name__)
 
-
 BLOCK_CHARACTERS = 1200
+
+ReasonToSkip = Callable[[Path, str], str | None]
+"""Takes a file of a folder and its text, which may be empty. Says why the file must be left out, if it must."""
 
 
 class FileRead(NamedTuple):
@@ -58,25 +60,24 @@ class Inventory:
 
 
 def read_collection(
-    path: Path, encoding: str | None = None, leave_out: Collection[Skipped] = ()
+    path: Path, encoding: str | None = None, reason_to_skip: ReasonToSkip = lambda file, text: None
 ) -> tuple[list[str], Inventory]:
     """Read the text of each file under `path`, or of each line of a JSONL file, in the order of their names."""
     files, skipped = list_files(path) if path.is_dir() else ([path], [])
-    if unwanted := {entry.path.resolve(): entry.reason for entry in leave_out}:
-        skipped += [Skipped(file, unwanted[file.resolve()]) for file in files if file.resolve() in unwanted]
-        files = [file for file in files if file.resolve() not in unwanted]
     check_size([file for file in files if kind_of(file) not in MEDIA_TYPES])
     documents: list[str] = []
     inventory = Inventory(skipped=skipped)
     size = 0
     for file in files:
         try:
-            texts = _texts_in(file, encoding)
+            texts, fault = _texts_in(file, encoding), None
         except NotTextError as error:
             if file == path:
                 cause = f"Cannot read {path}: {error}." if kind_of(file) in MEDIA_TYPES else str(error)
                 raise InputError(cause) from None
-            skipped.append(Skipped(file, str(error) if kind_of(file) in MEDIA_TYPES else _BINARY))
+            texts, fault = [], str(error) if kind_of(file) in MEDIA_TYPES else _BINARY
+        if file != path and (reason := reason_to_skip(file, "\n\n".join(texts)) or fault):
+            skipped.append(Skipped(file, reason))
             continue
         documents += texts
         inventory.files.append(FileRead.of(file, texts))

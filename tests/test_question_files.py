@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.tasks.documents.questions import read_questions
+from harness.tasks.documents.questions import read_passages, read_questions
 from tests.conftest import SHARED, needs_shared_data
 from tests.documents import write_workbook
 
@@ -84,6 +84,36 @@ def test_other_tools_files(document):
 def test_a_ragas_export_as_csv():
     header = ["user_input", "reference_contexts", "reference", "synthesizer_name"]
     assert as_csv(header, ["Q?", "['P one.', 'P two.']", "A", "single"]) == [("Q?", ("A",), "P one. P two.")]
+
+
+PARAGRAPHS = {"Tern": ["It nests."], "Orrin": ["It is a ship.", " It is red."], "Velmar": ["It is a port."]}
+HOTPOT = {"supporting_facts": [["Velmar", 0], ["Orrin", 0], ["Orrin", 1]], "context": list(PARAGRAPHS.items())}
+HOTPOT_AT_THE_HUB = {
+    "supporting_facts": {"title": ["Velmar", "Orrin", "Orrin"], "sent_id": [0, 0, 1]},
+    "context": {"title": list(PARAGRAPHS), "sentences": list(PARAGRAPHS.values())},
+}
+
+
+@pytest.mark.parametrize("layout", [HOTPOT, HOTPOT_AT_THE_HUB])
+def test_hotpotqas_supporting_paragraphs_are_the_evidence_and_the_others_surround_it(layout):
+    row = {"question": "Q?", "answer": "red"} | layout
+    evidence = "It is a port. It is a ship. It is red."
+    assert as_json([row]) == as_csv(row, row.values()) == [("Q?", ("red",), evidence)]
+    run = harness.run("sim", task="qa", questions="q.json", documents=2, depths=0)
+    assert f"[1] (Velmar; Orrin) {evidence}\nDocument [2] (Tern) It nests." in harness.show(run, "qa-2-d0-0").trial.text
+
+
+def test_a_row_of_hotpotqa_without_its_supporting_paragraph_is_refused():
+    with pytest.raises(harness.InputError, match=r"Row 1 .* paragraph 'Selby'"):
+        as_json([{"question": "Q?", "answer": "red"} | HOTPOT | {"supporting_facts": [["Selby", 0]]}])
+
+
+@pytest.mark.parametrize("name", ["corpus.csv", "corpus.xlsx"])
+def test_a_corpus_of_one_column(name):
+    texts = ["Fog, rain; and wind.", 'He said "go",\nand went.']
+    Path("corpus.csv").write_text('Text\nFog, rain; and wind.\n"He said ""go"",\nand went."\n')
+    write_workbook("corpus.xlsx", Sheet=[["Text"], *([text] for text in texts)])
+    assert [passage.text for passage in read_passages(Path(name), None)] == texts
 
 
 @needs_shared_data

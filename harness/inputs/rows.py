@@ -17,6 +17,7 @@ from harness.inputs.workbooks import WORKBOOK_KINDS, workbook_rows
 from haystacks.text import is_gzipped, json_lines, kind_of, read_text, reading
 
 JSON_KINDS = (".json", ".jsonl", ".ndjson")
+TABLE_KINDS = (*JSON_KINDS, *WORKBOOK_KINDS, ".csv", ".tsv")
 LARGE_FILE_KINDS = (".parquet", ".jsonl", ".ndjson", ".csv", ".tsv")
 _SMALL_BYTES = 20_000_000
 _STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

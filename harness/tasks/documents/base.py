@@ -1,6 +1,7 @@
 """The base of the tasks that ask a question about numbered documents."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -42,8 +43,17 @@ class DocumentTask(Task):
         """Give an item's question, even beyond --trials, since an earlier command may have asked it."""
         return self.questions[item]
 
+    def asks(self, item: int) -> bool:
+        """Say whether an item is asked. One that is not keeps its number, so that the others keep their prompts."""
+        return True
+
+    @cached_property
+    def asked_items(self) -> list[int]:
+        return list(filter(self.asks, range(self.items)))
+
     def answer_keys(self) -> Iterable[AnswerKey]:
-        return [AnswerKey(question.text, question.answers) for question in self.questions[: self.items]]
+        questions = (self.questions[item] for item in self.asked_items)
+        return [AnswerKey(question.text, question.answers) for question in questions]
 
     @property
     def variants(self) -> dict[str, bool]:
@@ -51,7 +61,7 @@ class DocumentTask(Task):
 
     @cached_property
     def control_points(self) -> list[Point]:
-        return [point for item in range(min(3, self.items)) for point in self.baselines(item)]
+        return [point for item in self.asked_items[:3] for point in self.baselines(item)]
 
     def baselines(self, item: int) -> list[Point]:
         closed_book = Point(self.name, CLOSED_BOOK, 0, "documents", None, item)
@@ -62,8 +72,13 @@ class DocumentTask(Task):
         return self.questions[item].gold is not None
 
     def families(self, item: int) -> Iterator[list[Point]]:
-        yield from ([point] for point in self.baselines(item))
-        yield from self.arms(item)
+        if self.asks(item):
+            yield from ([point] for point in self.baselines(item))
+            yield from self.arms(item)
+
+    def cells(self) -> Counter[Point]:
+        firsts = (point for item in self.asked_items[:1] for family in self.families(item) for point in family)
+        return Counter({point._replace(item=0): len(self.asked_items) for point in firsts})
 
     def arms(self, item: int) -> Iterator[list[Point]]:
         return super().families(item)

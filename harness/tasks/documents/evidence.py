@@ -67,11 +67,15 @@ class Corpus:
 
     def evidence(self, question: Question) -> Passage:
         """Give the passages that hold a question's evidence, in the corpus's order, as one."""
-        chosen = self._chosen(question, self._scores(question.text, *question.answers))
+        chosen = self.chosen(question)
         return Passage(self.passages[chosen[0]].title, " ".join(self.passages[index].text for index in sorted(chosen)))
 
     def best(self, question: Question) -> Passage:
-        return self.passages[self._chosen(question, self._scores(question.text, *question.answers))[0]]
+        return self.passages[self.chosen(question)[0]]
+
+    def chosen(self, question: Question) -> list[int]:
+        """Give the indices of the passages of a question's evidence, best first."""
+        return self._chosen(question, self._scores(question.text, *question.answers))
 
     def harmless(self, question: Question) -> Iterator[Passage]:
         """Give the passages that may surround the evidence, those most like the question first."""

@@ -16,11 +16,12 @@ from harness.spec.common import DEFAULT_LENGTHS
 from harness.store import Progress
 from harness.tasks.documents import sizing
 from harness.tasks.documents.base import DocumentTask
+from harness.tasks.documents.copies import Copies
 from harness.tasks.documents.evidence import Corpus, Index, count_words
-from harness.tasks.documents.questions import Passage, Question, read_questions, without_source_names
+from harness.tasks.documents.questions import Passage, Question, QuestionFile, read_question_file, without_source_names
 from harness.tasks.documents.retrieval import in_windows, read_corpus, whole_words
+from harness.tasks.documents.unfound import without_evidence
 from harness.tasks.giveaways import fold, gives_away
-from haystacks.folders import Skipped
 
 _QUESTIONS_ASKED_FIRST = 100
 _FEWEST_TO_JUDGE_BY = 5
@@ -50,7 +51,8 @@ class QuestionAnswering(DocumentTask):
         super().__init__(spec, tokenizer)
         if not self.options.questions:
             raise InputError(f"{self.name} needs --questions: an Excel, CSV or JSON file with questions and answers.")
-        questions = read_questions(self.options.questions, spec.encoding)
+        sheet = read_question_file(self.options.questions, spec.encoding)
+        questions = sheet.questions
         if self._is_sized_in_tokens():
             self.unit, self.repeats_items = "tokens", True
             if self.options.corpus:
@@ -59,7 +61,7 @@ class QuestionAnswering(DocumentTask):
             self.lengths = self.options.documents or self.default_documents
         # Where every question brings its passage and lengths are in documents, the prompts are the first release's.
         self._finds_evidence = self.unit == "tokens" or any(map(self.lacks_evidence, questions))
-        self._documents = self._read_corpus(questions)
+        self._documents = [*sheet.other_passages, *self._read_corpus(sheet)]
         self.digests["questions or corpus"] = hashlib.sha256(repr((questions, self._documents)).encode()).hexdigest()
         self.set_questions(questions)
         self._folded = cache(lambda passage: fold(" ".join(passage)))
@@ -78,6 +80,9 @@ class QuestionAnswering(DocumentTask):
         question = self.questions[item]
         return question._replace(gold=self._evidence(item)) if self.lacks_evidence(question) else question
 
+    def asks(self, item: int) -> bool:
+        return item not in self._unfound
+
     def has_oracle(self, item: int) -> bool:
         return super().has_oracle(item) or self.lacks_evidence(self.questions[item])
 
@@ -94,8 +99,9 @@ class QuestionAnswering(DocumentTask):
         return list(dict.fromkeys([*self._gold_passages, *self._documents]))
 
     def check(self) -> None:
+        self.refuse_if_none_is_left()
         # Ranking the corpus for every question would take time that grows with the square of their number.
-        ranked_items = range(min(self.items, _QUESTIONS_CHECKED))
+        ranked_items = self.asked_items[:_QUESTIONS_CHECKED]
         if self.unit == "tokens":
             given = (item for item in range(self.items) if self.questions[item].gold)
             self.refuse_below(max(self._tokens_with(item, []) for item in {*ranked_items, *given}) + 20)
@@ -105,6 +111,13 @@ class QuestionAnswering(DocumentTask):
             for question in self.questions[len(ranked_items) : self.items]:
                 self._first_without_the_answer(question, iter(question.ranked or self.passages), self.lengths[-1] - 1)
         self.suggest_a_judge()
+
+    def refuse_if_none_is_left(self) -> None:
+        if not self.asked_items:
+            raise InputError(
+                f"No evidence was found in --corpus for any of the {self.items:,} question(s), such as "
+                f"{self.questions[0].text!r}. Add the documents that answer them, or give each its passage."
+            )
 
     def suggest_a_judge(self) -> None:
         shortest = (min(map(count_words, question.answers)) for question in self.questions[: self.items])
@@ -116,12 +129,12 @@ class QuestionAnswering(DocumentTask):
             remarks = ["Passages were ranked as in the questions file, and by BM25 where it gave no ranking."]
         else:
             remarks = [f"Passages were ranked by BM25, over a corpus of {len(self.passages):,}."]
-        if found := sum(map(self.lacks_evidence, self.questions[: self.items])):
+        if found := sum(self.lacks_evidence(self.questions[item]) for item in self.asked_items):
             remarks.append(f"The evidence for {found:,} questions was found by their words and their answers' words.")
-        return remarks + self._remarks_on_repeats()
+        return remarks + self._remarks_on_unfound() + self._remarks_on_repeats()
 
     def opening_points(self) -> list[Point]:
-        return [point for item in range(min(self.items, _QUESTIONS_ASKED_FIRST)) for point in self.baselines(item)]
+        return [point for item in self.asked_items[:_QUESTIONS_ASKED_FIRST] for point in self.baselines(item)]
 
     def objection(self, progress: Progress) -> str | None:
         entries = (progress.entries.get(point.id) for point in self.opening_points() if point.condition == ORACLE)
@@ -170,25 +183,34 @@ class QuestionAnswering(DocumentTask):
             )
         return True
 
-    def _read_corpus(self, questions: list[Question]) -> list[Passage]:
-        path, sheet = self.options.corpus, self.options.questions
+    def _read_corpus(self, sheet: QuestionFile) -> list[Passage]:
+        path, encoding = self.options.corpus, self.spec.encoding
         if path is None:
-            lacking = [question for question in questions if not (question.gold or question.ranked)]
+            lacking = [question for question in sheet.questions if not (question.gold or question.ranked)]
             if lacking:
                 raise InputError(
                     f"The question {lacking[0].text!r} has no gold passage. "
                     "Give your documents as --corpus, and its evidence will be found in them."
                 )
             return []
-        assert sheet
-        leave_out = []
-        if self._finds_evidence and path.is_dir():
-            leave_out.append(Skipped(sheet, "it holds the questions and their answers"))
-        documents, inventory, are_rows = read_corpus(path, self.spec.encoding, leave_out)
+        documents, inventory, are_rows = read_corpus(path, encoding, Copies(sheet, encoding).reason_to_skip)
         self.inventories["corpus"] = inventory
-        if path.is_dir() and any(file.path.samefile(sheet) for file in inventory.files):
-            log.warning("%s lies in --corpus, so the model may be shown the answers. Move it out.", sheet)
         return documents if are_rows or self._finds_evidence else in_windows(documents)
+
+    @cached_property
+    def _unfound(self) -> set[int]:
+        """It is decided over the whole file, so that --trials does not change it."""
+        sought = {item: question for item, question in enumerate(self.questions) if self.lacks_evidence(question)}
+        return without_evidence(sought, self.corpus) if sought else set()
+
+    def _remarks_on_unfound(self) -> list[str]:
+        unfound = [repr(self.questions[item].text) for item in sorted(self._unfound) if item < self.items]
+        if not unfound:
+            return []
+        return [
+            f"No evidence was found in the corpus for {len(unfound):,} of {self.items:,} questions, so they are not "
+            f"asked. Add the documents that answer them, or give each its passage: {', '.join(unfound)}"
+        ]
 
     @property
     def _gold_passages(self) -> Iterator[Passage]:

@@ -40,7 +40,7 @@ class QuestionFile(NamedTuple):
     path: Path
     questions: list[Question]
     other_passages: list[Passage]  # Those that come with the questions, and are neither evidence nor ranked.
-    rows: list[Row]  # With the columns that are not used.
+    rows: list[Row]  # Each question's, with the columns that are not used too.
 
 
 def read_needles(path: Path, encoding: str | None) -> list[tuple[str, str, list[str]]]:
@@ -63,13 +63,13 @@ def read_question_file(path: Path, encoding: str | None) -> QuestionFile:
     as_saved = _read(path, columns.QUESTION_NAMES, encoding)
     with_evidence, other_passages = _with_supporting_paragraphs(as_saved)
     rows = _by_meaning(with_evidence, path, needed=["question", "answers"])
-    answerable = [row for row in rows if not _is_marked_unanswerable(row.cells)]
+    answerable = [index for index, row in enumerate(rows) if not _is_marked_unanswerable(row.cells)]
     if not answerable:
         raise InputError(f"{path} has no answers: every question is marked as unanswerable.")
     if len(answerable) < len(rows):
         log.warning("Left out %d questions that %s marks as unanswerable.", len(rows) - len(answerable), path)
-    questions = [_question(row, place) for place, row in answerable]
-    return QuestionFile(path, questions, other_passages, [row.cells for row in as_saved])
+    questions = [_question(rows[index].cells, rows[index].place) for index in answerable]
+    return QuestionFile(path, questions, other_passages, [as_saved[index].cells for index in answerable])
 
 
 def without_source_names(questions: list[Question], path: Path) -> list[Question]:
@@ -89,7 +89,8 @@ def read_passages(path: Path, encoding: str | None) -> list[Passage]:
 
 
 def _read(path: Path, keys: Sequence[str], encoding: str | None) -> list[PlacedRow]:
-    return read_placed_rows(path, keys, encoding, layouts.unwrapped, as_shown=True)
+    rows = read_placed_rows(path, keys, encoding, layouts.unwrapped, as_shown=True)
+    return [row for row in rows if not _repeats_the_header(row.cells)]
 
 
 def _with_supporting_paragraphs(rows: list[PlacedRow]) -> tuple[list[PlacedRow], list[Passage]]:
@@ -116,8 +117,6 @@ def _by_meaning(rows: list[PlacedRow], path: Path, needed: Collection[str]) -> l
     holds_lists = not names.keys() & columns.COLUMNS["question"].usual or "reference_contexts" in aliases
     tidy = []
     for place, row in rows:
-        if _repeats_the_header(row):
-            continue
         used = {name: value for name, value in row.items() if name in aliases or name not in columns.COLUMNS}
         cells = renamed(used, aliases)
         if holds_lists and isinstance(cells.get("passage"), str):
@@ -128,7 +127,7 @@ def _by_meaning(rows: list[PlacedRow], path: Path, needed: Collection[str]) -> l
 
 def _repeats_the_header(row: Row) -> bool:
     """As where one table was pasted under another."""
-    return len(row) > 1 and all(column_name(value) == name for name, value in row.items())
+    return len(row) > 1 and all(isinstance(value, str) and column_name(value) == name for name, value in row.items())
 
 
 def _is_marked_unanswerable(row: Row) -> bool:

@@ -1,17 +1,15 @@
 """Ranking passages for a question, arranging them in a prompt, and cutting them down to what bears on it."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.core.errors import InputError
-from harness.inputs.rows import JSON_KINDS
-from harness.inputs.workbooks import WORKBOOK_KINDS
+from harness.inputs.rows import TABLE_KINDS
 from harness.tasks.documents.evidence import Index, sentences_of
 from harness.tasks.documents.questions import Passage, read_passages
-from haystacks.documents import FileRead, Inventory, read_collection
-from haystacks.folders import Skipped
+from haystacks.documents import FileRead, Inventory, ReasonToSkip, read_collection
 from haystacks.text import kind_of
 
 T = TypeVar("T")
@@ -31,13 +29,13 @@ def edges_first(ranked: Sequence[T]) -> list[T]:
 
 
 def read_corpus(
-    path: Path, encoding: str | None, leave_out: Collection[Skipped]
+    path: Path, encoding: str | None, reason_to_skip: ReasonToSkip
 ) -> tuple[list[Passage], Inventory, bool]:
     """Read a table's rows or a folder's documents. Give them, what was read, and whether they are rows."""
-    if kind_of(path) in (*JSON_KINDS, *WORKBOOK_KINDS, ".csv", ".tsv") and not path.is_dir():
+    if kind_of(path) in TABLE_KINDS and not path.is_dir():
         rows = read_passages(path, encoding)
         return rows, Inventory([FileRead.of(path, [passage.text for passage in dict.fromkeys(rows)])]), True
-    documents, inventory = read_collection(path, encoding, leave_out)
+    documents, inventory = read_collection(path, encoding, reason_to_skip)
     return [Passage("", document) for document in documents], inventory, False
 
 
