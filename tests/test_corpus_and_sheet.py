@@ -1,5 +1,6 @@
 """The corpus holds a copy of the sheet, or lacks the answers to some of its questions."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -56,6 +57,7 @@ COPIES = {
     "page.html": SHEET.to_html,
     "notes.md": lambda path: path.write_text("# Our test questions\n\n" + lines("| {} | {} |")),
     "print.pdf": lambda path: write_pdf(path, " ".join(map(" ".join, ROWS[:2]))),
+    "cut off.pdf": lambda path: write_pdf(path, " ".join(f"{text[:24]} {answer}" for text, answer in ROWS[:3])),
     "list.docx": lambda path: write_docx(path, lines("Q: {} A: {}")),
 }
 
@@ -86,6 +88,20 @@ def test_a_document_that_answers_the_questions_is_read(cli, name, text):
     Path("docs", name).write_text(text)
     result = cli(f"run --model sim {OWN} --lengths 1k --dry-run")
     assert (result.code, "Skipped" in result.text) == (0, False)
+
+
+def test_a_document_that_is_the_passage_of_its_questions_is_read(cli):
+    passage = "The port of Aldrin has 3 cranes. The port of Borvex has 4 cranes."
+    Path("docs/both.txt").write_text(passage)
+    rows = [{"question": f"The port of {port} has what?", "answer": CRANES[port], "passage": passage} for port in PORTS]
+    Path("q.json").write_text(json.dumps(rows[:2]))
+    result = cli("run --model sim --task qa --questions q.json --corpus docs --lengths 1k --dry-run")
+    assert (result.code, "Skipped" in result.text) == (0, False)
+
+
+def test_a_dry_run_says_that_questions_are_left_out(cli):
+    lose(LOST)
+    assert "for 3 of 9 questions" in cli(f"run --model sim {OWN} --lengths 1k --dry-run").err
 
 
 @pytest.mark.parametrize("size", [{"lengths": 400}, {"documents": 3}])

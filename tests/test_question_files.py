@@ -39,6 +39,7 @@ def as_csv(*rows):
         "['308'\n 'three']",
         '["308", "three"]',
         "{'text': array(['308', 'three'], dtype=object), 'answer_start': array([3, 9], dtype=int32)}",
+        "{'text': array([array(['308'], dtype='<U3'), array(['three'], dtype=object)], dtype=object)}",
     ],
     ids=str,
 )

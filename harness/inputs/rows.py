@@ -23,7 +23,7 @@ _SMALL_BYTES = 20_000_000
 _STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # numpy prints an array with no commas, and wraps it in array(…) when it lies inside a dict.
 _STRINGS_WITH_NO_COMMA = re.compile(rf"({_STRING})(\s*(?=['\"]))?", re.DOTALL)
-_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
+_ARRAY = re.compile(rf"({_STRING})|\barray(?=\()|,\s*dtype=[^)]*", re.DOTALL)
 
 
 def read_rows(path: Path, keys: Sequence[str], aliases: Mapping[str, str], encoding: str | None = None) -> list[Row]:

@@ -18,7 +18,8 @@ from harness.tasks.documents.questions import Question, QuestionFile
 from haystacks.text import kind_of
 
 _REASON = "it holds the questions and their answers"
-_MOST_OF_A_QUESTION = 0.7  # A PDF breaks a cell's lines, and puts those of other cells between them.
+_MOST_OF_A_QUESTION = 0.7
+_PAIRS_OF_A_BEGINNING = 3
 _MOST_OF_A_TEXT = 0.8
 _MOST_OF_A_TABLE = 0.5
 _WORDS_OF_A_TITLE = 10
@@ -42,20 +43,21 @@ class Copies:
 
     def _is_a_copy(self, file: Path, text: str) -> bool:
         words = terms(_plain_text(file, text))
-        items = list(self._items_among(words))
-        if len(items) < min(2, len(self._sheet.questions)):
+        items = list(self._asked_among(words))
+        vocabulary = set(words)
+        answered = sum(_is_answered_among(vocabulary, self._sheet.questions[item]) for item in items)
+        if answered < min(2, len(self._sheet.questions)):
             return False
         return self._has_little_else(words, items) or self._is_a_table_of(items, file)
 
-    def _items_among(self, words: list[str]) -> Iterator[int]:
-        """Give those whose question is there, and the words of its answer too."""
-        vocabulary, pairs = set(words), set(pairwise(words))
+    def _asked_among(self, words: list[str]) -> Iterator[int]:
+        """Give the items whose question is there, going by pairs of words. A PDF may break a cell up, or cut it off."""
+        pairs = set(pairwise(words))
         for opening in pairs & self._by_opening.keys():
             for item in self._by_opening[opening]:
-                question = self._sheet.questions[item]
-                own_pairs = set(pairwise(terms(question.text)))
-                is_asked = len(own_pairs & pairs) >= _MOST_OF_A_QUESTION * len(own_pairs)
-                if is_asked and any(vocabulary.issuperset(terms(answer)) for answer in question.answers):
+                own = _own_pairs(self._sheet.questions[item])
+                held = [pair in pairs for pair in own]
+                if own and (all(held[:_PAIRS_OF_A_BEGINNING]) or sum(held) >= _MOST_OF_A_QUESTION * len(own)):
                     yield item
 
     def _has_little_else(self, words: list[str], items: list[int]) -> bool:
@@ -78,6 +80,16 @@ class Copies:
         by_text = {self._sheet.questions[item].text: self._sheet.questions[item] for item in items}
         copied = sum(_is_the_row_of_one(by_text, _texts_in(row.cells)) for row in rows)
         return copied >= _MOST_OF_A_TABLE * len(rows)
+
+
+def _own_pairs(question: Question) -> list[tuple[str, str]]:
+    """Those that it shares with its passage say nothing, since the file may be that passage."""
+    of_the_passage = set(pairwise(terms(question.gold.text))) if question.gold else set()
+    return [pair for pair in pairwise(terms(question.text)) if pair not in of_the_passage]
+
+
+def _is_answered_among(words: set[str], question: Question) -> bool:
+    return any(words.issuperset(terms(answer)) for answer in question.answers)
 
 
 def _is_the_row_of_one(questions: dict[str, Question], cells: Iterable[str]) -> bool:

@@ -27,6 +27,8 @@ _QUESTIONS_ASKED_FIRST = 100
 _FEWEST_TO_JUDGE_BY = 5
 _QUESTIONS_CHECKED = 200
 _LONG_ANSWER_WORDS = 5
+_NAMED_IN_A_WARNING = 10
+_ADD_EVIDENCE = "Add the documents that answer them, or give each its passage."
 _USE_A_JUDGE = "Matching cannot see an answer in other words: use --scorer judge --judge MODEL."
 
 
@@ -99,7 +101,7 @@ class QuestionAnswering(DocumentTask):
         return list(dict.fromkeys([*self._gold_passages, *self._documents]))
 
     def check(self) -> None:
-        self.refuse_if_none_is_left()
+        self.check_the_evidence()
         # Ranking the corpus for every question would take time that grows with the square of their number.
         ranked_items = self.asked_items[:_QUESTIONS_CHECKED]
         if self.unit == "tokens":
@@ -112,12 +114,15 @@ class QuestionAnswering(DocumentTask):
                 self._first_without_the_answer(question, iter(question.ranked or self.passages), self.lengths[-1] - 1)
         self.suggest_a_judge()
 
-    def refuse_if_none_is_left(self) -> None:
+    def check_the_evidence(self) -> None:
+        """Say before anything is sent which questions are left out, and refuse if all are."""
         if not self.asked_items:
             raise InputError(
                 f"No evidence was found in --corpus for any of the {self.items:,} question(s), such as "
-                f"{self.questions[0].text!r}. Add the documents that answer them, or give each its passage."
+                f"{self.questions[0].text!r}. {_ADD_EVIDENCE}"
             )
+        for remark in self._remarks_on_unfound(most_named=_NAMED_IN_A_WARNING):
+            log.warning("%s", remark)
 
     def suggest_a_judge(self) -> None:
         shortest = (min(map(count_words, question.answers)) for question in self.questions[: self.items])
@@ -203,13 +208,15 @@ class QuestionAnswering(DocumentTask):
         sought = {item: question for item, question in enumerate(self.questions) if self.lacks_evidence(question)}
         return without_evidence(sought, self.corpus) if sought else set()
 
-    def _remarks_on_unfound(self) -> list[str]:
-        unfound = [repr(self.questions[item].text) for item in sorted(self._unfound) if item < self.items]
+    def _remarks_on_unfound(self, most_named: int | None = None) -> list[str]:
+        unfound = [repr(self.questions[item].text) for item in range(self.items) if not self.asks(item)]
         if not unfound:
             return []
+        named = unfound[:most_named]
+        listed = ", ".join(named if named == unfound else [*named, "and others that the report names"])
         return [
             f"No evidence was found in the corpus for {len(unfound):,} of {self.items:,} questions, so they are not "
-            f"asked. Add the documents that answer them, or give each its passage: {', '.join(unfound)}"
+            f"asked: {listed}. {_ADD_EVIDENCE}"
         ]
 
     @property

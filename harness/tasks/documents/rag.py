@@ -56,7 +56,7 @@ class Retrieval(QuestionAnswering):
         return not (question.gold or question.ranked)
 
     def check(self) -> None:
-        self.refuse_if_none_is_left()
+        self.check_the_evidence()
         for question in self.questions[: self.items]:
             available = len(question.ranked or self.passages)
             if available < self.lengths[-1]:
