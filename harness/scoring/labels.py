@@ -2,14 +2,14 @@
 
 import re
 
-_NAME = r"(?:document|doc|passage|source|citation|reference)"
+_NAME = r"(?:document|doc|passage|source)"
 _AND = r",? (?:and|or|&|to|through) "
 # A longer number is a year or a code, unless it is in brackets.
 _BARE = r"#?\d{1,3}(?![.,]?\d{3}|\.\d|\w)"
 _IN_BRACKETS = r"[\[【]\^?\d{1,4}(?:(?:[,;-] ?| and )\d{1,4})*[\]】]"
 
 _LABEL = re.compile(
-    rf"\b{_NAME}s?(?::| is| are)? ?{_IN_BRACKETS}"
+    rf"\b(?:{_NAME}|citation|reference)s?(?::| is| are)? ?{_IN_BRACKETS}"
     rf"|\b{_NAME} ?(?:\\\[\d+\\\]|\(\d+\))"
     rf"|\b{_NAME}s {_BARE}(?:(?:, ?|-){_BARE})*(?:{_AND}{_BARE})?"
     rf"|\b{_NAME}\.? ?(?:no\. ?|number )?{_BARE}(?:{_AND}{_BARE})?"

@@ -35,14 +35,15 @@ _LOOK_ALIKES = (
     r"\bif (?:\w+ ){0,3}(?:true|false|answer is \w+)\b",
     r"(?:\bnot|n't|\bcannot)(?: say| answer| be)?(?: an?)? (?:yes|no)\b",  # I cannot say yes
     rf"\b{_EITHER}\?",
-    rf"\bno[.,;]? (?:sorry, )?(?:{_NOT_KNOWING})",
+    rf"\bno\W+(?:sorry, )?(?:{_NOT_KNOWING})",
+    r"\b(?:there(?: is| are| was| were|'s)|has|have|had|with) no \w+",
     r"(?<=\w )no\. ?\d",  # Form no. 5
 )
 
 # Before a noun, these words only describe it: "no limit", "false alarm".
 _ENDS_THERE = (
     rf"(?=\s*(?:[^\w\s-]|$)| (?:{_PRONOUN}|i|the|that|this|not|because|since|as|but|and|for|if|when|unless|according"
-    r"|based|by|in|per)\b)"
+    r"|based|by|in|per)\b(?!-))"
 )
 _VERDICT = rf"(yes\b(?!-)|(?:no|true|false){_ENDS_THERE})"
 _CONCLUDING = (

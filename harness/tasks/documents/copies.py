@@ -62,7 +62,9 @@ class Copies:
 
     def _has_little_else(self, words: list[str], items: list[int]) -> bool:
         in_the_file = self._counted(words)
-        cells = _texts_in([self._sheet.rows[item] for item in items])
+        rows = self._sheet.rows
+        is_the_whole_sheet = 2 * len(items) >= len(rows)  # Then the rest are there too, however mangled.
+        cells = _texts_in(rows if is_the_whole_sheet else [rows[item] for item in items])
         others = in_the_file - self._counted(terms(" ".join(cells)))
         return others.total() - _WORDS_OF_A_TITLE <= (1 - _MOST_OF_A_TEXT) * in_the_file.total()
 
