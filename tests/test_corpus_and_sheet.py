@@ -127,6 +127,18 @@ def test_a_passage_on_the_subject_that_lacks_the_fact_is_no_evidence(cli):
     assert {record["item"] for record in records().values()} == set(range(9)) - {2}
 
 
+def test_the_same_fact_about_another_subject_is_no_evidence(cli):
+    rows = [(f"What is the access code of the {port} vault?", 4820 + number) for number, port in enumerate(PORTS[:3])]
+    pd.DataFrame(rows, columns=SHEET.columns).to_csv("questions.csv")
+    Path("docs/Aldrin.txt").unlink()
+    for number in (1, 2):
+        Path(f"docs/{PORTS[number]}.txt").write_text(
+            f"The access code of the {PORTS[number]} vault is {4820 + number}."
+        )
+    cli(f"run --model sim {OWN} --documents 3 --no-report --out run")
+    assert {record["item"] for record in records().values()} == {1, 2}
+
+
 def test_a_reference_in_other_words_is_asked(cli):
     Path("docs/rules.txt").write_text("Pets are not allowed in the terminal.")
     Path("docs/tickets.txt").write_text("A ticket may be returned for a refund within 14 days.")

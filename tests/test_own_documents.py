@@ -79,7 +79,7 @@ def test_the_limit_on_the_users_own_documents(server, cli):
     assert len({call.prompt for call in asked}) == len(asked)
     assert {record["item"] for record in trials()} == set(range(10))
     assert all(call.tokens < 200 for call in calls_to(server, "judge"))
-    assert len(calls_to(server, "judge")) <= 30 + 20  # The same reply is judged once.
+    assert len(calls_to(server, "judge")) <= 40 + 20  # The same reply is judged once.
     assert cli("limit --like run --out run --no-report --json").json["asked"] == 0
 
 

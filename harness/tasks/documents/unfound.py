@@ -53,7 +53,7 @@ class _Finding(NamedTuple):
 
     has_the_answer: bool
     share: float = 1.0  # Of the question's weight.
-    share_of_known_words: float = 1.0  # Of its words that the corpus has somewhere, each counted once.
+    share_of_known_words: float = 1.0  # Of its names and of its words that the corpus has, rare or not.
 
 
 def without_evidence(questions: dict[int, Question], corpus: Corpus) -> set[int]:
@@ -98,6 +98,8 @@ class _Search:
         answers = [self._weights(answer) for answer in question.answers if meaning_of(answer) is None]
         news = [{term: weight for term, weight in answer.items() if term not in asked} for answer in answers]
         known = {term: 1.0 for term in asked if self._holders[term]}
+        # A name has no other word for it, so it counts against every passage if the corpus lacks it.
+        known |= {name: _WEIGHT_OF_A_NAME for name in self._names(question.text) if name not in known}
         # Many a passage has a small number by chance.
         least = _IN_OTHER_WORDS if any(map(_SMALL_NUMBER.fullmatch, question.answers)) else _WITH_THE_ANSWER
 
@@ -112,7 +114,7 @@ class _Search:
 
     def _candidates(self, question: Question, known: Weights) -> Iterator[int]:
         """To rank a large corpus for every question is slow, and a passage with its rarest word often settles it."""
-        rarest = min((self._holders[term] for term in known), key=len, default=set())
+        rarest = min(filter(None, (self._holders[term] for term in known)), key=len, default=set())
         if len(rarest) <= _PASSAGES_TRIED_FIRST:
             yield from sorted(rarest)
         yield from self._corpus.chosen(question)
@@ -121,8 +123,11 @@ class _Search:
         telling = _WORD.sub(lambda word: self._stand_ins.get(word[0], word[0]), fold(text))
         return sorted(set(filter(str.strip, terms(telling))))
 
+    def _names(self, text: str) -> list[str]:
+        return self._terms(" ".join(_names_and_numbers(text)))
+
     def _weights(self, text: str) -> Weights:
-        names = self._terms(" ".join(_names_and_numbers(text)))
+        names = self._names(text)
         weights = {}
         for term in self._terms(text):
             holders = len(self._holders[term])
