@@ -16,7 +16,7 @@ from harness.results.show import show
 from harness.runner import measuring, rescoring
 from harness.runner import study as studies
 from harness.runner.forecast import Forecast
-from harness.runner.resuming import spec_to_carry_over
+from harness.runner.resuming import spec_to_carry_over, with_the_stored_order
 from harness.runner.run import Observer, Run
 from harness.runner.study import Study
 from harness.spec import Spec, unused_options, values
@@ -242,7 +242,8 @@ def _gate_terms(
         new, options = like(base, **_NOT_INHERITED | options | own), {}
     # The base's lengths were counted in its own model's tokenizer, whatever the new one's is.
     tokenizer = new.tokenizer or manifest.default_tokenizer
-    return GateTerms(folder, new.replace(**{"tokenizer": tokenizer} | options), margins, most)
+    new = with_the_stored_order(new.replace(**{"tokenizer": tokenizer} | options), manifest.spec)
+    return GateTerms(folder, new, margins, most)
 
 
 def _runs_of(source: "Results | Study") -> "Sequence[Results]":

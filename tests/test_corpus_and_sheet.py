@@ -10,7 +10,7 @@ import pytest
 
 import harness
 from benchmarks import questions as benchmark
-from tests.conftest import SHARED, needs_shared_data, records
+from tests.conftest import SHARED, needs_shared_data, records, spoilers
 from tests.documents import write_docx, write_pdf
 
 PORTS = ["Aldrin", "Borvex", "Cintra", "Dolmen", "Elgard", "Fennic", "Gorsel", "Halvic", "Čistrem"]
@@ -18,6 +18,7 @@ CRANES = {port: 3 + number % 4 for number, port in enumerate(PORTS)}
 ROWS = [(f"How many cranes does the port of {port} have?", str(cranes)) for port, cranes in CRANES.items()]
 SHEET = pd.DataFrame(ROWS, columns=["question", "answer"])
 OWN = "--task qa --questions questions.csv --corpus docs"
+GRID = f"{OWN} --documents 3 --depths 0,100"
 LOST = PORTS[::3]
 
 
@@ -113,6 +114,23 @@ def test_a_question_without_evidence_is_named_and_not_asked(size):
     assert (fit.questions.accuracy.estimate, fit.health.complete) == (1, True)
     (remark,) = (text for text in fit.health.warnings if "No evidence was found" in text)
     assert [port for port in PORTS if port in remark] == LOST
+
+
+def test_a_search_leaves_it_out_too():
+    lose(LOST)
+    options = {"questions": "questions.csv", "corpus": "docs", "min_length": 300, "max_length": 600, "out": "run"}
+    harness.run(reader, task="qa", **options)
+    assert {record["item"] for record in records().values()} == {1, 2, 4, 5, 7, 8}
+
+
+@pytest.mark.parametrize(
+    "sides", [f"--model sim:floor=1 --model sim:floor=1,seed=1 {GRID}", "base --model sim:floor=1"]
+)
+def test_a_gate_pairs_all_the_other_questions(cli, sides):
+    lose(LOST)
+    cli(f"run --model sim:floor=1,seed=2 {GRID} --no-report --out base")
+    result = cli(f"gate {sides} --no-report --json")
+    assert (result.json["slices"][0]["trials"], spoilers(result)) == (12, [])
 
 
 def test_rag_leaves_it_out_too(cli):

@@ -22,7 +22,9 @@ def inputs(isolated):
 
 @pytest.mark.parametrize("name", cases.VARIANTS)
 def test_prompts_scores_and_default_folders(name):
-    assert cases.observe(cases.VARIANTS[name]) == expected("variants")[name]
+    options = cases.VARIANTS[name]
+    in_the_releases_order = {"question_order": "file"} if "questions" in options else {}
+    assert cases.observe(options | in_the_releases_order) == expected("variants")[name]
 
 
 @pytest.mark.parametrize("line", cases.NAMED)
@@ -71,8 +73,8 @@ def test_a_folder_opens_whole_and_resumes_with_nothing_asked(cli, name):
 @pytest.mark.parametrize("name", ["grid", "packed", "qa", "rag"])
 def test_a_folder_extends_and_pairs_with_a_new_run(cli, name):
     before = records(name)
-    for out in (name, "new"):
-        assert cli(f"{cases.FOLDERS[name]} --trials 5 --no-report --out {out}").code == 0
+    assert cli(f"{cases.FOLDERS[name]} --trials 5 --no-report --out {name}").code == 0
+    assert cli(f"run --like {name} --no-report --out new").code == 0
     assert before.items() < records(name).items()
     comparison = harness.compare(name, "new")
     assert (comparison.paired, comparison.flipped, comparison.difference.estimate) == (True, [], 0)

@@ -37,6 +37,7 @@ def assert_as_released(released, result, ignoring=()):
 @pytest.mark.slow
 def test_the_commands_measure_what_they_measured(cli):
     for name, line in release.MEASURING.items():
+        line += " --question-order file" if "--questions" in line else ""
         ignoring = CHANGE_EVERY_TIME + (GROW_WITH_THE_JUDGES_CHECK if name == "judged" else ())
         assert_as_released(release.expected("measured")[name], cli(f"{line} --out {name} --json"), ignoring)
 

@@ -109,7 +109,7 @@ def the_judge_changes(deployment):
 def too_few_are_scored(deployment):
     period = deployment.rng.randint(2, 5)
     failure = deployment.rng.choice([error(400, "No"), Say("4", reason="content_filter"), Say("4", read=300)])
-    is_spared = lambda call: call.is_control or deployment.replies % period  # noqa: E731
+    is_spared = lambda call: deployment.replies % period or call.is_control  # noqa: E731
     deployment.tamper = lambda call, reply: reply if is_spared(call) else failure
     return deployment.give()
 

@@ -30,14 +30,15 @@ class Grid(Plan):
 
     def families(self) -> Iterator[list[Point]]:
         """Give every item's families, item by item."""
-        for item in range(max(task.items for task in self.tasks)):
-            yield from self.families_of(item)
+        for place in range(max(len(task.asked_items) for task in self.tasks)):
+            yield from self.families_of(place)
 
-    def families_of(self, item: int) -> Iterator[list[Point]]:
-        """Give one item's trials at every length and depth, but for those of other shards."""
+    def families_of(self, place: int) -> Iterator[list[Point]]:
+        """Give the trials of the item at this place in the tasks' order, but for those of other shards."""
         shard, shards = self.spec.shard or (1, 1)
-        families = (family for task in self.tasks if item < task.items for family in task.families(item))
+        tasks = (task for task in self.tasks if place < len(task.asked_items))
+        families = (family for task in tasks for family in task.families(task.asked_items[place]))
         for number, family in enumerate(families):
             # A family stays whole, for the cache. Adding the item gives every shard every length in turn.
-            if (item + number) % shards == shard - 1:
+            if (family[0].item + number) % shards == shard - 1:
                 yield family

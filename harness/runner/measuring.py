@@ -62,15 +62,15 @@ async def located(
         if may_contact or not experiment.provider.is_remote:
             await experiment.identify_model()
         folder = resuming.folder_for(experiment)
-        resumed = resuming.spec_with_the_folders_scorer(spec, folder)
+        resumed = resuming.spec_as_the_folder_has_it(spec, folder)
         if resumed is not spec:
-            experiment = _with_another_scorer(first, resumed, make_plan)
+            experiment = _of_the_same_model(first, resumed, make_plan)
         refuse_unused_options(experiment.spec)
         if may_contact:
             await experiment.identify_judge()
             has_inherited_trust = resumed.trust_judge and not spec.trust_judge
             if has_inherited_trust and folder.manifest().judge_differences(experiment.manifest):
-                experiment = _with_another_scorer(first, resumed.without("trust_judge"), make_plan)
+                experiment = _of_the_same_model(first, resumed.without("trust_judge"), make_plan)
                 await experiment.identify_judge()
         yield experiment, folder
     finally:
@@ -78,7 +78,7 @@ async def located(
             await provider.close()
 
 
-def _with_another_scorer(experiment: Experiment, spec: Spec, make_plan: PlanMaker | None) -> Experiment:
+def _of_the_same_model(experiment: Experiment, spec: Spec, make_plan: PlanMaker | None) -> Experiment:
     other = Experiment(spec, make_plan)
     other.manifest.revision = experiment.manifest.revision
     return other

@@ -66,9 +66,20 @@ def _still_leads_to(model: str, address: str) -> bool:
         return False
 
 
-def spec_with_the_folders_scorer(spec: Spec, folder: RunFolder) -> Spec:
-    """Give the spec with the folder's scorer and its options, but for those that were given."""
+def spec_as_the_folder_has_it(spec: Spec, folder: RunFolder) -> Spec:
+    """Give the spec with what a run keeps unless it is given anew: its scorer, and the order of its questions."""
     stored = spec_to_carry_over(folder.manifest()) if folder.exists() and not spec.fresh else {}
+    return _with_the_stored_scorer(with_the_stored_order(spec, stored), stored)
+
+
+def with_the_stored_order(spec: Spec, stored: dict[str, Any]) -> Spec:
+    """Give the spec that picks the same questions as a stored one, unless it has an order of its own."""
+    order = stored.get("question_order", spec.question_order)
+    is_kept = spec.questions and order != spec.question_order and not spec.is_given("question_order")
+    return spec.replace(question_order=order) if is_kept else spec
+
+
+def _with_the_stored_scorer(spec: Spec, stored: dict[str, Any]) -> Spec:
     name = stored.get("scorer")
     if name is None or spec.scorer not in (None, name):
         return spec

@@ -87,6 +87,8 @@ def placed_in_a_study(specs: Sequence[Spec], kind: str = "study") -> tuple[Path,
     path = specs[0].out or Path("runs", f"{kind}-{_digest_of_the_prompts(specs[0])}")
     if RunFolder(path).exists():
         raise InputError(f"{path} holds a single run. Give the study another --out.")
+    for run in [] if specs[0].fresh else runs_in(path)[:1]:  # A model that is added gets the others' questions.
+        specs = [resuming.with_the_stored_order(spec, RunFolder(run).manifest().spec) for spec in specs]
     folders: list[Path] = []
     for spec in specs:
         folders.append(_folder_for(spec, path, taken=folders))

@@ -18,7 +18,7 @@ from harness.providers.failures import Ending, ending_of
 from harness.scoring import thinking
 from harness.scoring.base import Scorer, ScorerError, ScoringRun
 from harness.scoring.judge_check import cases_for, check_judge
-from harness.scoring.text import mentions
+from harness.scoring.matchers import gives_answer
 from harness.spec import Spec, option, refuse_unused_options, setting, values
 from harness.store.folder import Ruling
 
@@ -144,7 +144,8 @@ class Judge(Scorer):
     async def _ask(self, key: str, question: str, answers: Sequence[str], reply: str) -> Ruling:
         prompt = _prompt(question, answers, reply)
         # Only the simulator looks at this. It judges by matching.
-        truth = Truth(("yes" if any(mentions(reply, answer) for answer in answers) else "no",), prompt)
+        matches = any(gives_answer(reply, answer) for answer in answers)
+        truth = Truth(("yes" if matches else "no",), prompt)
         point = Point("judge", None, 0, "tokens", None, 0)
         trial = Trial(point, (Message("user", prompt),), truth, self._count(prompt), max_output_tokens=self._cap)
         result = await self._client.ask(trial)

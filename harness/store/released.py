@@ -59,6 +59,8 @@ def is_simulated(model: str) -> bool:
 def upgraded(document: dict[str, Any]) -> Manifest:
     """Read a run.json of any release, and fill in what the first did not store."""
     manifest = Manifest.model_validate(document)
+    if manifest.spec.get("questions"):
+        manifest.spec.setdefault("question_order", "file")
     if "roles" in document:
         return manifest
     spec = manifest.spec

@@ -85,6 +85,11 @@ class Task(Part, ABC):
         edges = [len(trial.text) * tenth // 10 for tenth in range(11)]
         return starmap(Span, pairwise(edges))
 
+    @property
+    def asked_items(self) -> Sequence[int]:
+        """The items that are asked, in order. A task may leave some out."""
+        return range(self.items)
+
     def check(self) -> None:
         """Refuse, before anything is spent, a spec whose prompts cannot be built."""
 
@@ -100,7 +105,7 @@ class Task(Part, ABC):
         """Give the tokens of a typical prompt at a cell's length."""
         if cell.unit == "tokens":
             return cell.length
-        firsts = (family[0] for item in range(min(self.items, _ITEMS_SAMPLED)) for family in self.families(item))
+        firsts = (family[0] for item in self.asked_items[:_ITEMS_SAMPLED] for family in self.families(item))
         sample = [self.build(point).prompt_tokens for point in firsts if point._replace(depth=None, item=0) == cell]
         return sum(sample) // max(1, len(sample))
 

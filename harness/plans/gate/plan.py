@@ -34,12 +34,18 @@ class Gate(Plan):
         grid = sum((task.cells() for task in tasks), Counter[Point]())
         self.wanted = Counter({cell: items for cell, items in grid.items() if cell.condition not in REFERENCES})
         """The spec's cells, whether or not the base has anything to pair them with."""
-        self.ceilings = self.wanted & items_scored(stored_base) if stored_base else self.wanted
+        order = max((task.asked_items for task in tasks), key=len)
+        self.state = GateState(
+            margin=margins.overall,
+            slice_margin=margins.slice,
+            ceilings=[],
+            asks_both=stored_base is None,
+            order=() if isinstance(order, range) else tuple(order),
+        )
+        self.ceilings = self.wanted & self.items_scored(stored_base) if stored_base else self.wanted
         if not self.ceilings:
             raise InputError("The base has no scored trial at these tasks, lengths and depths.")
-        cells = PlannedCell.listed(self.ceilings)
-        asks_both = stored_base is None
-        self.state = GateState(margin=margins.overall, slice_margin=margins.slice, ceilings=cells, asks_both=asks_both)
+        self.state.ceilings = PlannedCell.listed(self.ceilings)
         self.test = self._new_test()
 
     @classmethod
@@ -63,13 +69,13 @@ class Gate(Plan):
         return self.test.by_cell(self.test.due)
 
     def points(self, progress: Progress) -> Iterable[Point]:
-        return points_of(self.cells())
+        return self.points_of(self.cells())
 
     def forecast(self, progress: Progress) -> Iterable[Point]:
-        return (point for point in points_of(self.likely_cells(drop=0)) if not progress.is_settled(point))
+        return (point for point in self.points_of(self.likely_cells(drop=0)) if not progress.is_settled(point))
 
     def at_most(self, progress: Progress) -> Iterable[Point]:
-        return (point for point in points_of(self.ceilings) if not progress.is_settled(point))
+        return (point for point in self.points_of(self.ceilings) if not progress.is_settled(point))
 
     def likely_cells(self, drop: float) -> Counter[Point]:
         """Give the items with which each cell would likely end, for a model that is worse by `drop`."""
@@ -79,34 +85,36 @@ class Gate(Plan):
         """Start the sequential test, with its first look due."""
         from harness.plans.gate.review import GateTest
 
-        test = GateTest(self.ceilings, self._margins, any(task.repeats_items for task in self.tasks))
+        item_counts_once = any(task.repeats_items for task in self.tasks)
+        test = GateTest(self.ceilings, self._margins, item_counts_once, self.state.place_of)
         test.advance()
         return test
 
     def _families(self, asked: Counter[Point], due: Counter[Point]) -> Iterator[list[Point]]:
         """In the grid's order, which is the cache's, less the cells that are not rising."""
 
-        def is_next(point: Point) -> bool:
+        def is_next(point: Point, place: int) -> bool:
             cell = point._replace(item=0)
-            return asked[cell] <= point.item < due[cell]
+            return asked[cell] <= place < due[cell]
 
-        for item in range(min(asked[cell] for cell in due - asked), max(due.values())):
-            families = (family for task in self.tasks if item < task.items for family in task.families(item))
+        first = min(asked[cell] for cell in due - asked)
+        for place, item in enumerate(self.state.items(max(due.values()))[first:], first):
+            tasks = (task for task in self.tasks if place < len(task.asked_items))
+            families = (family for task in tasks for family in task.families(item))
             for family in families:
-                if points := list(filter(is_next, family)):
+                if points := [point for point in family if is_next(point, place)]:
                     yield points
 
+    def points_of(self, cells: Counter[Point]) -> Iterator[Point]:
+        """Give the trials of cells that have so many items each."""
+        return (cell._replace(item=item) for cell, count in cells.items() for item in self.state.items(count))
 
-def points_of(cells: Counter[Point]) -> Iterator[Point]:
-    """Give the trials of cells that have so many items each."""
-    return (cell._replace(item=item) for cell, items in cells.items() for item in range(items))
-
-
-def items_scored(progress: Progress) -> Counter[Point]:
-    """Give how far each cell's scored trials reach."""
-    items: Counter[Point] = Counter()
-    for entry in progress.entries.values():
-        if entry.score is not None:
-            cell = entry.point._replace(item=0)
-            items[cell] = max(items[cell], entry.point.item + 1)
-    return items
+    def items_scored(self, progress: Progress) -> Counter[Point]:
+        """Give how far each cell's scored trials reach."""
+        items: Counter[Point] = Counter()
+        for entry in progress.entries.values():
+            place = self.state.place_of(entry.point.item)
+            if entry.score is not None and place is not None:
+                cell = entry.point._replace(item=0)
+                items[cell] = max(items[cell], place + 1)
+        return items

@@ -1,7 +1,7 @@
 """A gate's sequential test, and how its runs are compared: its looks are taken again, as far as they were asked."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -30,9 +30,16 @@ _ROOM_IN_A_CAP = 1.25
 class GateTest(SequentialTest):
     """A gate's sequential test. Its cells are the grid's, and its slices are those of any comparison."""
 
-    def __init__(self, ceilings: Mapping[Point, int], margins: Margins, item_counts_once: bool) -> None:
-        """`ceilings` has the most items of each cell."""
+    def __init__(
+        self,
+        ceilings: Mapping[Point, int],
+        margins: Margins,
+        item_counts_once: bool,
+        place_of: Callable[[int], int | None] = lambda item: item,
+    ) -> None:
+        """`ceilings` has the most items of each cell. `place_of` gives an item's column, if it is asked."""
         self.cells = list(ceilings)
+        self._place_of = place_of
         self.slicing = slicing_of(self.cells)
         self._row_of = {cell: row for row, cell in enumerate(self.cells)}
         super().__init__(self.slicing.criteria(margins, item_counts_once), np.array(list(ceilings.values())))
@@ -46,11 +53,12 @@ class GateTest(SequentialTest):
         table = np.full((len(self.cells), self.ceilings.max()), np.nan)
         for trial, of_the_new in new.entries.items():
             of_the_base = base.entries.get(trial)
-            row, item = self._row_of.get(of_the_new.point._replace(item=0)), of_the_new.point.item
-            if row is None or of_the_base is None or item >= self.ceilings[row]:
+            row = self._row_of.get(of_the_new.point._replace(item=0))
+            place = self._place_of(of_the_new.point.item)
+            if row is None or place is None or of_the_base is None or place >= self.ceilings[row]:
                 continue
             if of_the_base.score is not None and of_the_new.score is not None:
-                table[row, item] = of_the_new.score - of_the_base.score
+                table[row, place] = of_the_new.score - of_the_base.score
         return table
 
     def likely_due(self, base: Progress, new: Progress, drop: float) -> Counter[Point]:
@@ -83,7 +91,8 @@ class GateLooks(PairedTest):
         self._base, self._new = base, new
         self._gated = new if isinstance(new.reading, GateReading) else base
         self._gate = self._gated.plan_state(GateState)
-        self._test = GateTest({cell.point: cell.trials for cell in self._gate.ceilings}, margins, base.repeats_items)
+        ceilings = {cell.point: cell.trials for cell in self._gate.ceilings}
+        self._test = GateTest(ceilings, margins, base.repeats_items, self._gate.place_of)
         self._slicing, self._ceilings = self._test.slicing, self._test.ceilings
         self._differences = self._table(pairing.rows, "difference")
 
@@ -91,7 +100,7 @@ class GateLooks(PairedTest):
         self._test.run_on(self._differences, unbroken_items(was_asked))
 
         rows = self._slicing.numbered(pairing.rows)
-        self.rows = rows[rows["item"] < self._test.due[rows["cell"]]]
+        self.rows = rows[self._places(rows) < self._test.due[rows["cell"]]]
         self._later_pairs = len(pairing.rows) - len(self.rows)
         self.coverage = self._coverage()
         self.slices = self._slices()
@@ -142,7 +151,10 @@ class GateLooks(PairedTest):
         return f"{flag(option)} {phrases.cap(_ROOM_IN_A_CAP * needed)}"
 
     def _table(self, rows: pd.DataFrame, column: str) -> Array:
-        return self._slicing.table(rows, column, int(self._ceilings.max()))
+        return self._slicing.table(rows.assign(item=self._places(rows)), column, int(self._ceilings.max()))
+
+    def _places(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["item"].map(self._gate.place_of).astype(float)
 
     def _coverage(self) -> float:
         pairs = np.bincount(self.rows["cell"], minlength=len(self._ceilings))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from harness.core.errors import InputError, log
 from harness.core.finding import spoiler
 from harness.core.trial import REFERENCES, Point
-from harness.plans.gate.plan import Gate, items_scored, points_of
+from harness.plans.gate.plan import Gate
 from harness.plans.gate.review import how_to_raise
 from harness.results import phrases
 from harness.results.compare.comparison import Comparison, compare_sources
@@ -98,7 +98,7 @@ class _Sides(NamedTuple):
         so_far = [self.plan.base, self.plan.new] if len(self.experiments) > 1 else [self.plan.new]
         forecasts = []
         for experiment, progress in zip(self.experiments, so_far, strict=True):
-            points = (point for point in points_of(cells) if not progress.is_settled(point))
+            points = (point for point in self.plan.points_of(cells) if not progress.is_settled(point))
             forecasts.append(make_forecast(experiment, progress, points=points))
         return forecasts
 
@@ -116,7 +116,7 @@ class _Sides(NamedTuple):
         remedy = f"Give --max-trials {needed}, or widen the margins."
         if any(not task.has_endless_items and task.items < (spec.trials or math.inf) for task in plan.tasks):
             remedy = "The data have no more items, so widen the margins."
-        elif base and min(items_scored(plan.base)[cell] for cell in cells) < needed:
+        elif base and min(plan.items_scored(plan.base)[cell] for cell in cells) < needed:
             remedy = f"{how_to_raise(base, needed)}, or widen the margins."
         return [_too_small_to_pass(trials, needed, remedy).text]
 

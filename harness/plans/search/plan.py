@@ -95,7 +95,7 @@ class Search(Plan):
         task, longest = self._task, self._range.longest
         last_round = len(task.depths(longest)) * (1 + self._most_trials // _TRIALS_TO_A_LARGER_ROUND)
         trials = max(0, self._most_trials + last_round - len(list(self.points(progress))))
-        baselines = (point for item in range(min(task.items, trials)) for point in task.baselines(item))
+        baselines = (point for item in task.asked_items[:trials] for point in task.baselines(item))
         return [*filterfalse(progress.is_settled, baselines), *[task.point(None, longest, None, 0)] * trials]
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
@@ -150,13 +150,13 @@ class Search(Plan):
     @property
     def _most_trials(self) -> int:
         if self._task.repeats_items:
-            return min(MAX_TRIALS, _MOST_TRIALS_AN_ITEM * self._task.items)
+            return min(MAX_TRIALS, _MOST_TRIALS_AN_ITEM * len(self._task.asked_items))
         return self.spec.trials or MAX_TRIALS
 
     def _shortfall(self, trials: int, excess_width: float) -> str:
         if not self._task.repeats_items:
             return f"The search did not reach its precision in {trials:,} trials. Raise --trials to go on."
-        questions = self._task.items
+        questions = len(self._task.asked_items)
         needed = math.ceil(questions * max(1.5, excess_width**2) / 10) * 10
         return (
             f"More questions are needed: {questions:,} cannot place the limit within {self._range.precision:.0%}, and "
@@ -168,7 +168,8 @@ class Search(Plan):
         if not self._task.repeats_items:
             return []
         asked = Counter(point.length for point in seen)
-        return [length for length in asked if asked[length] >= self._task.items * len(self._task.depths(length))]
+        items = len(self._task.asked_items)
+        return [length for length in asked if asked[length] >= items * len(self._task.depths(length))]
 
     def _next_points(self, length: int, seen: set[Point]) -> list[Point]:
         task = self._task
@@ -178,7 +179,7 @@ class Search(Plan):
             first_item = max((point.item + 1 for point in seen), default=0)
             return [task.point(task.condition, length, depth, item) for item, depth in enumerate(depths, first_item)]
         uses = Counter(point.item for point in seen)
-        items = task.random("search", len(seen)).sample(range(task.items), min(task.items, MAX_TRIALS))
+        items = task.random("search", len(seen)).sample(task.asked_items, min(len(task.asked_items), MAX_TRIALS))
         points: list[Point] = []
         for depth in depths:
             items.sort(key=uses.__getitem__)

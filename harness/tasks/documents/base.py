@@ -48,8 +48,13 @@ class DocumentTask(Task):
         return True
 
     @cached_property
-    def asked_items(self) -> list[int]:
-        return list(filter(self.asks, range(self.items)))
+    def asked_items(self) -> Sequence[int]:
+        return list(filter(self.asks, self.chosen_items))
+
+    @cached_property
+    def chosen_items(self) -> Sequence[int]:
+        """The questions that --trials picks, by their place in the file."""
+        return range(self.items)
 
     def answer_keys(self) -> Iterable[AnswerKey]:
         questions = (self.questions[item] for item in self.asked_items)

@@ -1,11 +1,12 @@
 """The user's own questions: the evidence for each moves among passages that do not hold its answer."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import cycle, islice
+from random import Random
 from statistics import fmean, median
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from harness.core.errors import InputError, log
 from harness.core.headings import DOCUMENTS
@@ -40,6 +41,9 @@ class QuestionAnswering(DocumentTask):
             None, "Excel, CSV or JSON with questions and answers", role=Role.FILE, metavar="FILE"
         )
         corpus: values.Location | None = option(None, "A file or folder of documents", role=Role.FILE, metavar="PATH")
+        question_order: Literal["shuffled", "file"] = setting(
+            "shuffled", "The order in which questions are asked, and picked by --trials"
+        )
         min_oracle: values.ShareOrZero = setting(
             0.1, "Stop if fewer questions than this are answered from their evidence", metavar="P"
         )
@@ -82,6 +86,18 @@ class QuestionAnswering(DocumentTask):
         question = self.questions[item]
         return question._replace(gold=self._evidence(item)) if self.lacks_evidence(question) else question
 
+    @cached_property
+    def chosen_items(self) -> Sequence[int]:
+        """A sheet is often sorted by topic, so its first rows are no sample of it."""
+        order = list(range(len(self.questions)))
+        if self.options.question_order == "shuffled":
+            Random(f"{self.spec.seed}/questions").shuffle(order)
+        return order[: self.items]
+
+    @property
+    def chosen_questions(self) -> list[Question]:
+        return [self.questions[item] for item in self.chosen_items]
+
     def asks(self, item: int) -> bool:
         return item not in self._unfound
 
@@ -105,12 +121,12 @@ class QuestionAnswering(DocumentTask):
         # Ranking the corpus for every question would take time that grows with the square of their number.
         ranked_items = self.asked_items[:_QUESTIONS_CHECKED]
         if self.unit == "tokens":
-            given = (item for item in range(self.items) if self.questions[item].gold)
+            given = (item for item in self.chosen_items if self.questions[item].gold)
             self.refuse_below(max(self._tokens_with(item, []) for item in {*ranked_items, *given}) + 20)
         for item in ranked_items:
             self._distractors(item, 1 if self.unit == "tokens" else self.lengths[-1] - 1)
         if self.unit != "tokens" and not self._finds_evidence:
-            for question in self.questions[len(ranked_items) : self.items]:
+            for question in self.chosen_questions[len(ranked_items) :]:
                 self._first_without_the_answer(question, iter(question.ranked or self.passages), self.lengths[-1] - 1)
         self.suggest_a_judge()
 
@@ -119,18 +135,18 @@ class QuestionAnswering(DocumentTask):
         if not self.asked_items:
             raise InputError(
                 f"No evidence was found in --corpus for any of the {self.items:,} question(s), such as "
-                f"{self.questions[0].text!r}. {_ADD_EVIDENCE}"
+                f"{self.chosen_questions[0].text!r}. {_ADD_EVIDENCE}"
             )
         for remark in self._remarks_on_unfound(most_named=_NAMED_IN_A_WARNING):
             log.warning("%s", remark)
 
     def suggest_a_judge(self) -> None:
-        shortest = (min(map(count_words, question.answers)) for question in self.questions[: self.items])
+        shortest = (min(map(count_words, question.answers)) for question in self.chosen_questions)
         if self._is_scored_by_matching and median(shortest) > _LONG_ANSWER_WORDS:
             log.warning("The reference answers are long. %s", _USE_A_JUDGE)
 
     def remarks(self) -> list[str]:
-        if any(question.ranked for question in self.questions[: self.items]) and self.uses_given_rankings:
+        if any(question.ranked for question in self.chosen_questions) and self.uses_given_rankings:
             remarks = ["Passages were ranked as in the questions file, and by BM25 where it gave no ranking."]
         else:
             remarks = [f"Passages were ranked by BM25, over a corpus of {len(self.passages):,}."]
@@ -209,7 +225,7 @@ class QuestionAnswering(DocumentTask):
         return without_evidence(sought, self.corpus) if sought else set()
 
     def _remarks_on_unfound(self, most_named: int | None = None) -> list[str]:
-        unfound = [repr(self.questions[item].text) for item in range(self.items) if not self.asks(item)]
+        unfound = [repr(self.questions[item].text) for item in sorted(self.chosen_items) if not self.asks(item)]
         if not unfound:
             return []
         named = unfound[:most_named]

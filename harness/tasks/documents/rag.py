@@ -57,7 +57,7 @@ class Retrieval(QuestionAnswering):
 
     def check(self) -> None:
         self.check_the_evidence()
-        for question in self.questions[: self.items]:
+        for question in self.chosen_questions:
             available = len(question.ranked or self.passages)
             if available < self.lengths[-1]:
                 raise InputError(
