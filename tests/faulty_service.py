@@ -4,11 +4,13 @@ import hashlib
 import threading
 import time
 from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 from hypothesis import strategies as st
 
 from tests import reader
+from tests.engine import PrefixCache
 from tests.replies import DROP, Raw, Say, error, events, render, stream
 from tests.server import Server
 
@@ -39,8 +41,15 @@ FAULTS = st.one_of(
     st.builds(Fault, st.just("garbage"), st.sampled_from(["", "null", "[]", "<html>", '{"choices": [{}]}'])),
     st.builds(Fault, st.just("thinks to the cap"), st.sampled_from(["usual", "stop"])),
     st.sampled_from(["cut", "evicted", "window fills", "no reason", "echoes the key", "dropped", "late"]).map(Fault),
+    st.sampled_from(["loops", "error as text", "reasoning only"]).map(Fault),
 )
 BATCH_FAULTS = st.sampled_from([None, None, "502 after", "502 before", "429", "lost", "torn", "no list"])
+
+
+AILMENTS = ["cache", "silent cache", "breaks into garbage", "breaks into misses", "replays"]
+"""Faults that last for a whole command, and that depend on the requests before."""
+_LONG_PROMPT = 1000
+_OPENING = 800  # The characters by which a gateway knows a prompt.
 
 
 class Habits(NamedTuple):
@@ -62,10 +71,11 @@ class FaultyService(Server):
         self.on_submit, self.on_get = self._submit, self._get
         self.misbehave([], None)
 
-    def misbehave(self, faults, batch_fault, after=0, on_request=lambda number: None):
+    def misbehave(self, faults, batch_fault, after=0, ailment=None, on_request=lambda number: None):
         """The faults take turns, once so many requests have been answered well."""
         self._faults, self._batch_fault, self._after, self._on_request = faults, batch_fault, after, on_request
         self._requests = 0
+        self._ailment, self._cache, self._is_broken, self._replies = ailment, PrefixCache(), False, {}
 
     def _answer(self, call):
         key = call.headers["authorization"].removeprefix("Bearer ")
@@ -87,8 +97,18 @@ class FaultyService(Server):
         prompt = call.prompt
         foreign_bytes = len(prompt.encode()) - len(prompt.encode("ascii", "ignore"))
         read = round(self.habits.ratio * call.tokens + foreign_bytes / 2) + 7
-        say = self._thought_out(reader.perfect(prompt), read)
+        say = self._ailing(call, self._thought_out(reader.perfect(prompt), read))
+        if self._ailment == "replays" and not call.is_batched:
+            stored = self._replies.setdefault(prompt[:_OPENING], replace(say))
+            if stored != say:
+                return stored, 0, 0
         match fault:
+            case Fault("loops"):
+                say = Say("!" * 40, read, capped=True)
+            case Fault("error as text"):
+                return Say("[Proxy Error] upstream connect error", None), 0, 0
+            case Fault("reasoning only") if self.habits.thinking == "field":
+                say.text = None
             case Fault("status", status):
                 is_turned_away = status < 500 or status in (503, 529)
                 return error(status, "No"), *((0, 0) if is_turned_away else (read, call.cap))
@@ -119,6 +139,20 @@ class FaultyService(Server):
                 text = {"tags": "<think>Hm, 4", "template": "Hm, 4", "field": None}[self.habits.thinking]
                 say = Say(text, read, capped=True, reasoning=None if text else "Hm, 4", reason=reason)
         return say, say.read, say.written or (call.cap if say.capped else 5)
+
+    def _ailing(self, call, say):
+        """The reply, as the lasting fault changes it. A batch runs on other machines."""
+        if call.is_batched or not self._ailment:
+            return say
+        was_broken, self._is_broken = self._is_broken, self._is_broken or call.tokens > _LONG_PROMPT
+        cached = self._cache.tokens_of(call)
+        if self._ailment.endswith("cache") and cached:
+            return replace(self._thought_out("No idea.", say.read), cached=cached * (self._ailment == "cache") // 2)
+        if self._ailment == "breaks into garbage" and was_broken:
+            return Say("the " * 40, say.read, capped=True)
+        if self._ailment == "breaks into misses" and was_broken:
+            return self._thought_out("No idea.", say.read)
+        return say
 
     def _thought_out(self, answer, read):
         forms = {"tags": f"<think>Hm.</think>{answer}", "template": f"Hm.</think>{answer}"}

@@ -68,7 +68,10 @@ def test_it_keeps_whole_sentences_in_their_order_within_the_budget(rag, budget):
 
 def test_it_can_be_added_to_a_finished_run(rag):
     rag("")
-    assert rag("--compress --json").json["asked"] == QUESTIONS
+    before = records().keys()
+    rag("--compress")
+    added = [record for key, record in records().items() if key not in before and not record["prompt_of"]]
+    assert [record["condition"] for record in added] == ["compressed"] * QUESTIONS
 
 
 def test_the_users_compressor_takes_its_place(cli, rag):

@@ -72,7 +72,7 @@ def test_a_copy_of_the_sheet_is_skipped_and_named(cli, name):
 
 def test_the_sheet_is_skipped_where_its_questions_have_their_passages(cli):
     SHEET.assign(passage=[f"{port} has {cranes}." for port, cranes in CRANES.items()]).to_csv("docs/q.csv")
-    cli("rag --model sim --questions docs/q.csv --corpus docs --documents 5 --trials 1 --no-report --out run")
+    cli("rag --model sim --questions docs/q.csv --corpus docs --documents 5 --no-report --out run")
     assert harness.show("run", "rag-relevance-5-0").trial.text.count("How many cranes") == 1
 
 

@@ -78,7 +78,7 @@ def test_a_run_has_baselines_both_scores_and_its_differences_from_the_paper(stan
     result = cli(
         f"liu qa --model openai:m --base-url {server.url} --data clone --documents 10 --max-output-tokens 500 --out run"
     )
-    assert (result.code, len(server.calls)) == (0, 4 * 5)
+    assert (result.code, len([r for r in records().values() if not r["prompt_of"]])) == (0, 4 * 5)
     assert {(r["score"], r["match_score"]) for r in trials()} == {(0, 1)}
     prompt = harness.show("run", "liu-qa-10-d100-2").trial.text
     assert prompt.startswith("Use these.\n\nDocument [1](Title: Boat 1) It {floats}.\nDocument [2]")

@@ -32,7 +32,7 @@ def test_the_merged_study_is_the_whole_one_and_resumes(cli):
 
 def test_models_are_matched_by_what_they_are_and_may_go_into_one_of_the_shards():
     shards()
-    first, second = sorted(Path("two").iterdir())
+    first, second = sorted(filter(Path.is_dir, Path("two").iterdir()))
     first.rename("aside")
     second.rename(first)
     Path("aside").rename(second)

@@ -204,7 +204,7 @@ def test_lengths_in_documents_show_their_tokens_and_tokens_are_another_experimen
 def test_the_default_lengths_can_be_chosen_and_an_old_spec_that_holds_them_is_in_documents():
     spec = harness.Spec(model="sim", task="qa", questions="support.xlsx", corpus="docs", trials=1, depths=50)
     run = harness.run(spec, lengths="1k,4k,16k")
-    assert harness.show(run, "qa-4000-d50-0").problem is None
+    assert harness.show(run, trials(run, length=4000)[0]["id"]).problem is None
     assert Experiment(harness.like(run)).tasks["qa"].unit == "tokens"
     assert Experiment(harness.Spec(**spec.stored())).tasks["qa"].unit == "documents"
 

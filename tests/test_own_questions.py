@@ -34,7 +34,7 @@ def test_distractors_rank_high_and_lack_the_answer(cli):
     )
     cli(
         "run --model sim --task qa --questions questions.jsonl --corpus more.jsonl --documents 5,9 --trials 2"
-        " --out run --no-report"
+        " --question-order file --out run --no-report"
     )
     prompt = harness.show("run", "qa-5-d50-0").trial.text
     assert "Document [1] Who keeps lighthouse 0? Nobody says." in prompt

@@ -1,4 +1,4 @@
-"""The four promises, under sequences of commands and faults that nobody chose.
+"""The promises, under sequences of commands and faults that nobody chose.
 
 PROMISE_SEEDS lists the seeds, and PROMISE_SEQUENCES says how many sequences each of them runs.
 """
@@ -6,6 +6,7 @@ PROMISE_SEEDS lists the seeds, and PROMISE_SEQUENCES says how many sequences eac
 import contextlib
 import io
 import os
+import re
 import shutil
 import signal
 import sys
@@ -16,31 +17,62 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
+import harness
 from harness.cli import main
 from harness.client.budget import Account
 from harness.client.guard import Guard
 from harness.core.record import Outcome
-from harness.runner import transcribing
+from harness.runner import asker, transcribing
+from harness.runner.session import Session
+from harness.spec import spec
+from harness.store import Total
 from harness.store.folder import RunFolder
 from harness.store.progress import Progress
 from tests import faulty_service, reader
 from tests.conftest import PROTOCOLS, WITH_BATCHES, books
-from tests.faulty_service import BATCH_FAULTS, FAULTS, FaultyService, Habits
+from tests.faulty_service import AILMENTS, BATCH_FAULTS, FAULTS, FaultyService, Habits
+from tests.judges import judge_by_matching
 from tests.processes import Process
+from tests.replies import perfect
+from tests.server import Server
 
 pytestmark = pytest.mark.slow
 
 SEQUENCES = int(os.environ.get("PROMISE_SEQUENCES", "40"))
 SEEDS = os.environ.get("PROMISE_SEEDS", "0").split(",")
-KEYS = {folder: f"sk/{folder}+0123456789abcdef" for folder in ("main", "side", "clean", "capped")}
-SCORERS = ["match", "substring", "python:tests.fickle_scorer:score"]
+KEYS = {folder: f"sk/{folder}+0123456789abcdef" for folder in ("main", "side", "clean", "capped", "other", "judge")}
+SCORERS = ["match", "substring", "python:tests.fickle_scorer:score", "judge"]
+OTHER_COMMANDS = {
+    "run": "run --lengths 600,1200 --depths 0,50,100 --trials 6",
+    "study": "run --lengths 300,1200 --depths 50,100 --trials 2 --model PROTOCOL:old",
+    "gate": "gate --lengths 1200 --depths 50,100 --trials 2 --margin 45 --slice-margin 70 --model PROTOCOL:old",
+    "audit": "audit --lengths 600 --depths 90 --trials 3 --margin 60 --concurrency 3",
+}
+ELSEWHERE = [
+    "run --like main --base-url URL --no-report --fresh --out away",
+    "run --like main --judge-base-url URL --no-report --fresh --out away",
+    "gate main --model openai:m --base-url URL --no-report --fresh --out away",
+    "rescore main --judge-base-url URL --judge-price 1,1",
+]
+NAME_THE_SERVER = {"degenerate", "misses_did_not_repeat", "misses_not_rechecked", "too_few_rechecks"}
+NAME_THE_SERVER |= {"fails_with_no_filler", "unverified"}
+TAKEN_BACK = ("The server broke", "The server's prefix cache", "The server replays")
 FOLDERS = st.sampled_from(["main", "main", "side"])
 GRIDS = st.tuples(
     st.sampled_from(["300", "1200", "300,1200", "2400"]), st.sampled_from(["50", "0,100"]), st.integers(1, 3)
 )
-TROUBLE = st.tuples(st.lists(FAULTS, max_size=4), BATCH_FAULTS, st.sampled_from([0, 0, 1, 6]))
+TROUBLE = st.tuples(
+    st.lists(FAULTS, max_size=4), BATCH_FAULTS, st.sampled_from([0, 0, 1, 6]), st.sampled_from([None] * 7 + AILMENTS)
+)
 
 
 def run_here(line):
@@ -71,23 +103,32 @@ class Promises(RuleBasedStateMachine):
     )
     def start(self, protocol, habits, is_mixed, capped_in, first_cap):
         self.service = FaultyService(habits).__enter__()
+        self.judge = Server(judge_by_matching).__enter__()
+        self.elsewhere = Server(
+            lambda call: judge_by_matching(call) if call.model == "j" else perfect(call)
+        ).__enter__()
         self.protocol, self.capped_in = protocol, capped_in
+        self.has_ailed = False
         self.caps = dict.fromkeys(KEYS, first_cap)
         self.has_run_clean = False
-        self.command = f"run --model {protocol}:m --base-url {self.service.url} --no-report --max-output-tokens 50"
-        self.command += f" --price {faulty_service.INPUT_PRICE},{faulty_service.OUTPUT_PRICE} --retries 1"
+        self.options = f"--model {protocol}:m --base-url {self.service.url} --no-report --max-output-tokens 50"
+        self.options += f" --price {faulty_service.INPUT_PRICE},{faulty_service.OUTPUT_PRICE} --retries 1"
         if is_mixed:
             Path("mixed.txt").write_text(("The clerk filed the letters. " * 150 + "鸬鹚掠过湖面。" * 40) * 2, "utf-8")
-            self.command += " --haystack mixed.txt"
+            self.options += " --haystack mixed.txt"
 
     def line(self, folder, grid, more=""):
         lengths, depths, trials = grid
         more = more if self.protocol in WITH_BATCHES else more.replace("--batch", "")
-        return f"{self.command} --lengths {lengths} --depths {depths} --trials {trials} {more} {self.of(folder)}"
+        return f"run {self.options} --lengths {lengths} --depths {depths} --trials {trials} {more} {self.of(folder)}"
 
     def of(self, folder):
         os.environ["PROMISED_KEY"] = KEYS[folder]
         return f"--api-key-env PROMISED_KEY --out {folder}"
+
+    def scored_by(self, scorer):
+        judge = f"--judge openai:j --judge-base-url {self.judge.url} --judge-api-key-env JUDGE_KEY --judge-price 1,1"
+        return f"--scorer {scorer} {judge if scorer == 'judge' else ''}" if scorer else ""
 
     def cap(self, folder):
         """A dollar cap is drawn in millionths, so that both kinds bite at about the same place."""
@@ -108,9 +149,8 @@ class Promises(RuleBasedStateMachine):
     def measure(self, folder, grid, way, scorer, is_scorer_down, raise_cap_by, trouble, interruption):
         self.caps[folder] += raise_cap_by
         self.set_scorer_down(is_scorer_down)
-        more = f"{way} {self.cap(folder)} --timeout {faulty_service.TIMEOUT}" + (
-            f" --scorer {scorer}" if scorer else ""
-        )
+        more = f"{way} {self.cap(folder)} --timeout {faulty_service.TIMEOUT} {self.scored_by(scorer)}"
+        self.has_ailed |= bool(trouble[-1])
         line = self.line(folder, grid, more)
         with self.checked(folder) as outcome:
             if interruption:
@@ -124,7 +164,50 @@ class Promises(RuleBasedStateMachine):
     def rescore(self, scorer, is_scorer_down):
         self.set_scorer_down(is_scorer_down)
         with self.checked("main") as outcome:
-            outcome += run_here(f"rescore main --scorer {scorer}")
+            outcome += run_here(f"rescore main {self.scored_by(scorer)}")
+
+    @rule(
+        command=st.sampled_from(list(OTHER_COMMANDS)),
+        scorer=st.sampled_from([None, None, None, "judge"]),
+        cap=st.sampled_from([5000, 20_000, 100_000, 100_000]),
+        trouble=TROUBLE,
+    )
+    def measure_in_another_way(self, command, scorer, cap, trouble):
+        """Each has a folder and books of its own."""
+        shutil.rmtree("other", ignore_errors=True)
+        service, key = self.service, KEYS["other"]
+        service.tokens[key] = service.dollars[key] = 0
+        self.caps["other"] = cap
+        self.has_ailed |= bool(trouble[-1])
+        service.misbehave(*trouble)
+        line = f"{OTHER_COMMANDS[command].replace('PROTOCOL', self.protocol)} {self.options} {self.scored_by(scorer)}"
+        code, text = run_here(f"{line} {self.cap('other')} --timeout {faulty_service.TIMEOUT} {self.of('other')}")
+        service.wait_until_idle()
+
+        assert code in ((0, 1, 3) if command in ("gate", "audit") else (0, 3)), text
+        assert code != 1 or any(trouble[::3]), f"a sound server was found at fault: {text}"
+        assert command != "audit" or code or "cache" not in str(trouble[-1]), f"a faulty cache passed: {text}"
+        folders = [file.parent for file in Path("other").rglob("run.json")]
+        assert_nothing_is_amiss(text)
+        self.assert_the_books_hold("other", folders, billed_before=0)
+        for folder in folders:
+            self.assert_no_fault_was_scored(folder, is_a_finished_run=False)
+            if command != "audit":
+                assert_the_model_is_not_blamed(folder)
+
+    @precondition(lambda self: Path("main/run.json").exists())
+    @rule(line=st.sampled_from(ELSEWHERE))
+    def carry_the_spec_elsewhere(self, line):
+        self.service.misbehave([], None)
+        self.of("other")
+        assert_nothing_is_amiss(run_here(line.replace("URL", self.elsewhere.url))[1])
+
+    @invariant()
+    def no_key_reaches_an_address_that_it_was_not_given_for(self):
+        if self.service:
+            assert "judge+0123" not in headers_seen_by(self.service), "a key went astray"
+            assert not re.search(r"sk/(?!judge)|made-up|AKIA", headers_seen_by(self.judge)), "a key went astray"
+            assert not re.search(r"sk/|made-up|AKIA", headers_seen_by(self.elsewhere)), "a key went astray"
 
     @precondition(lambda self: Path("side/run.json").exists())
     @rule()
@@ -152,7 +235,8 @@ class Promises(RuleBasedStateMachine):
                 Promises.sequences += 1
         finally:
             if self.service:
-                self.service.__exit__()
+                for server in (self.service, self.judge, self.elsewhere):
+                    server.__exit__()
             os.chdir(os.environ["PROMISES_FOLDER"])
             shutil.rmtree(self.place)
 
@@ -179,7 +263,7 @@ class Promises(RuleBasedStateMachine):
             if request == at_request and started:
                 started[0].send(number)
 
-        self.service.misbehave(*trouble, on_request)
+        self.service.misbehave(*trouble, on_request=on_request)
         with Process(line) as process:
             started.append(process)
             code, text = process.wait(), process.text
@@ -196,27 +280,59 @@ class Promises(RuleBasedStateMachine):
         code, text = outcome
         is_a_finished_run = code == 0 and "trials scored" in text
 
-        assert code != 1 and "Traceback" not in text and "Unforeseen" not in text, text
-        written = text + "".join(file.read_text("utf-8") for file in Path().glob("*/*"))
-        assert "0123456789abc" not in written
+        assert code != 1, text
+        assert_nothing_is_amiss(text)
 
-        assert not set(replies.values()) & set(service.prompts[key][asked:]), "a paid reply was asked for again"
-        assert replies.keys() <= replies_in(folder).keys(), "a paid reply was lost"
+        records = RunFolder(folder).records()
+        of_trials = {prompt for trial, prompt in replies.items() if "needle-only" not in trial}
+        taken_back = {trial for trial, record in records.items() if (record.error or "").startswith(TAKEN_BACK)}
+        assert not of_trials & set(service.prompts[key][asked:]), "a paid reply was asked for again"
+        assert replies.keys() - taken_back <= replies_in(folder).keys(), "a paid reply was lost"
+        self.assert_no_fault_was_scored(folder, is_a_finished_run)
+        self.assert_the_books_hold(folder, [folder], billed)
+        assert_the_model_is_not_blamed(folder)
 
+    def assert_no_fault_was_scored(self, folder, is_a_finished_run):
         for record in RunFolder(folder).records().values():
             # A reply at the cap is scored until the model shows that it thinks, which a finished command takes in.
             may_be_an_answer = record.cut_off == "answer" and not (is_a_finished_run and has_shown_thinking(folder))
             # With no count, a cut cannot be seen. Such a reply is scored, and marked as not verified.
             may_be_an_unseen_cut = record.reply == reader.NOT_FOUND and not record.verified
-            if record.depth is not None and record.score is not None and not (may_be_an_answer or may_be_an_unseen_cut):
+            # These are finished replies. What may be said of them is another promise.
+            is_wrong = self.has_ailed and record.reply in ("No idea.", reader.NOT_FOUND)
+            is_excused = may_be_an_answer or may_be_an_unseen_cut or is_wrong or record.outcome == "degenerate"
+            if record.depth is not None and record.score is not None and not is_excused:
                 assert record.score == 1, f"a fault was scored: {record}"
 
-        total = books(folder)
+    def assert_the_books_hold(self, name, folders, billed_before):
+        service, key = self.service, KEYS[name]
+        total = Total.of(map(books, folders))
         assert service.tokens[key] <= total.input_tokens + total.reserved_tokens, "the books are short"
         assert service.dollars[key] <= total.cost + total.reserved_cost + 1e-12, "the books are short"
-        if service.tokens[key] > billed:
+        if service.tokens[key] > billed_before:
             bill = service.tokens[key] if self.capped_in == "tokens" else service.dollars[key] * 1e6
-            assert bill <= self.caps[folder] + 1e-6, "the cap was passed"
+            assert bill <= self.caps[name] + 1e-6, "the cap was passed"
+
+
+def assert_nothing_is_amiss(text):
+    assert "Traceback" not in text and "Unforeseen" not in text, text
+    written = (file.read_text("utf-8") for file in Path().rglob("*") if file.is_file())
+    assert "0123456789abc" not in text + "".join(written)
+
+
+def assert_the_model_is_not_blamed(folder):
+    """The reader is perfect, so a length that falls short, and with it any shape or limit, is the server's doing."""
+    trials = [record for record in RunFolder(folder).records().values() if record.depth is not None]
+    if any(record.score == 0 and record.cut_off != "answer" for record in trials):
+        fit = harness.fit(folder)
+        kinds = {finding.kind for finding in fit.findings}
+        has_a_shape = any("beyond noise" in finding.text for finding in fit.findings)
+        if has_a_shape or fit.lowest_accuracy < 0.85:
+            assert kinds & NAME_THE_SERVER or "misses_ran_on" in kinds, f"the model was blamed: {fit.findings}"
+
+
+def headers_seen_by(server):
+    return str([*server.headers_of_gets, *(call.headers for call in server.calls)])
 
 
 def has_shown_thinking(folder):
@@ -227,7 +343,7 @@ def replies_in(folder):
     """The prompt of each trial that is scored, or that has a good reply which its scorer failed on."""
     records = RunFolder(folder).records().values()
     kept = (r for r in records if r.score is not None or (r.outcome == "error" and "scor" in (r.error or "")))
-    return {record.id: record.prompt_sha256 for record in kept if not record.cut_off}
+    return {record.id: record.prompt_sha256 for record in kept if not record.cut_off and not record.prompt_of}
 
 
 def check_the_promises(sequences, number=0):
@@ -248,6 +364,8 @@ def check_the_promises(sequences, number=0):
 def place(tmp_path, monkeypatch):
     monkeypatch.setenv("PROMISES_FOLDER", str(tmp_path))
     monkeypatch.setenv("PROMISED_KEY", "")
+    monkeypatch.setenv("JUDGE_KEY", KEYS["judge"])
+    monkeypatch.setattr(asker, "SECONDS_TO_NOTICE_A_DROP", 0.01)
     monkeypatch.setattr(sys, "argv", [])
 
 
@@ -289,6 +407,18 @@ def keep_only_what_was_scored(monkeypatch):
     )
 
 
+def blame_without_confirming(monkeypatch):
+    async def take_it_as_checked(session):
+        session._knowledge.note_rechecked(session.progress.last_answered)
+        session._ledger.save_manifest()
+
+    monkeypatch.setattr(Session, "_rule_out_the_server", take_it_as_checked)
+
+
+def carry_everything_over(monkeypatch):
+    monkeypatch.setattr(spec, "given_for_another", lambda options, changes: [])
+
+
 @pytest.mark.parametrize(
     ("take_out", "broken"),
     [
@@ -296,8 +426,10 @@ def keep_only_what_was_scored(monkeypatch):
         (score_every_failure_0, "a fault was scored"),
         (forget_what_was_not_answered, "the books are short|the cap was passed"),
         (keep_only_what_was_scored, "a paid reply was asked for again"),
+        (blame_without_confirming, "the model was blamed"),
+        (carry_everything_over, "a key went astray"),
     ],
-    ids=["unknown is not a miss", "a failure is not a miss", "write, then send", "store, then score"],
+    ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_without_one_of_the_rules_a_promise_breaks(monkeypatch, take_out, broken):
     take_out(monkeypatch)

@@ -97,7 +97,7 @@ def test_a_run_with_no_misses_pays_nothing(server):
 
 def test_a_run_that_is_too_small_to_check_says_so(server):
     with_a_cache(server, loses_every_cached_needle)
-    assert any("too small to rule out the server" in warning for warning in measure(server, lengths=2000).warnings)
+    assert any("to rule out the server" in warning for warning in measure(server, lengths=2000).warnings)
     assert rechecks("cold") == []
 
 

@@ -74,5 +74,5 @@ def test_a_table_of_ones_own_may_be_called_summary(cli):
 @needs_shared_data
 def test_real_summaries(cli):
     assert headlines(cli("fit --json", SHARED / "ruler-results")) == pytest.approx(
-        {4096: 0.8551, 8192: 0.8542}, abs=1e-4
+        {4096: 0.8551, 8192: 0.8544}, abs=1e-4
     )

@@ -25,7 +25,7 @@ def test_failures_are_listed_with_what_was_expected_and_what_came(server, cli):
     ]
     shown = cli("show run --outcome miss").out
     assert f"near miss: 1 digit lost\n  expected  {listed[0]['expected']}\n  got       {listed[0]['reply']}\n" in shown
-    assert len(cli("show run --json").json["trials"]) == 8
+    assert len(cli("show run --json").json["trials"]) == 2 + 6 + 1  # One control was asked again.
     assert (cli("show run --outcome mis").code, cli("show run --outcome error").code) == (2, 0)
 
 

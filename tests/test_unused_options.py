@@ -61,6 +61,7 @@ OTHER_VALUES = {
     "question_at": "both",
     "repeat_instruction": True,
     "min_oracle": 0.5,
+    "question_order": "file",
 }
 HELPERS = "rerank = lambda question, texts: list(map(len, texts))\ncompress = lambda question, texts: texts[0]"
 

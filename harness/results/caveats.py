@@ -111,7 +111,7 @@ def _recheck_caveats(learned: Learned, entries: Collection[Entry]) -> Iterator[F
     elif misses := unchecked_misses(learned, entries):
         yield _misses_not_rechecked(misses)
     elif learned.cause_of_misses == "unknown":
-        yield _too_small_to_recheck()
+        yield _too_few_rechecks()
 
 
 def _place(entry: Entry) -> tuple[str, int, float, int]:
@@ -192,8 +192,10 @@ def _misses_not_rechecked(misses: int) -> str:
 
 
 @note
-def _too_small_to_recheck() -> str:
-    return "The run is too small to rule out the server by asking its misses again. More trials would allow that."
+def _too_few_rechecks() -> str:
+    return (
+        "Too few of the misses could be checked to rule out the server. A run with more trials can afford more checks."
+    )
 
 
 @spoiler
@@ -206,7 +208,7 @@ def stopped_early(reason: str) -> str:
 def _fails_with_no_filler(task: str, accuracy: float, controls: int) -> str:
     return (
         f"With no filler at all, the model scored {accuracy:.0%} on {task} ({controls} controls). "
-        "Some misses are then about the task, and not about the context."
+        "Some misses are then about the task, or about how the server runs the model, and not about the context."
     )
 
 

@@ -36,6 +36,8 @@ class BreakdownWatch:
         unchecked = rechecker.unchecked()
         self._last_miss = max((entry.answered_at for entry in unchecked if entry.is_a_miss), default="")
         self._sound_at = max((entry.answered_at for entry in unchecked if entry.score == 1), default=rechecker.since)
+        # No control can now show how the server was when an earlier command got its last misses.
+        self._has_inherited_misses = self._has_unvouched_misses
         self._probed_at = now()
         self._misses_in_a_row = 0
         self._string_that_is_due = _STRING_OF_MISSES
@@ -66,8 +68,15 @@ class BreakdownWatch:
 
     async def vouch_for_the_last_misses(self) -> None:
         """Check the server, if no hit has followed a round's last misses."""
-        if self._last_miss and self._last_miss >= self._sound_at:
+        if self._has_unvouched_misses:
             await self._check(needs_a_control=True)
+        can_do_the_task = any(entry.score == 1 for entry in self._rechecker.opening_controls())
+        if can_do_the_task and (self._has_unvouched_misses or self._has_inherited_misses):
+            self._client.knowledge.note_cause_of_misses("unknown")
+
+    @property
+    def _has_unvouched_misses(self) -> bool:
+        return self._last_miss > self._sound_at
 
     def _note(self, entry: Entry, sent_at: str) -> None:
         self._rechecker.count(entry)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 
+from harness.core.record import Outcome
 from harness.core.trial import COLD, NEEDLE_ONLY, REFERENCES, WARM, Trial, new_tag
 from harness.runner.rechecks.base import Rechecker
 from harness.stats.asked_again import AskedAgain
@@ -98,7 +99,7 @@ class CacheCheck:
         if is_a_pair:
             trial, _ = self._mark_for_the_cache([trial, trial])
         cold = await self._rechecker.ask(replace(trial, stays_cold=True), COLD)
-        if cold.score is None:
+        if cold.score is None or cold.outcome is Outcome.DEGENERATE:
             return False
         evidence.add_cold(cold.score == 1, hits_in_the_run, trials_in_the_run)
         if not is_a_pair:
