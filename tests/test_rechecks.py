@@ -109,6 +109,15 @@ def test_rechecks_keep_to_the_cap_and_are_made_up_for(cli, server):
     assert "prefix cache loses needles" in spoilers(run(cli, server))[0]
 
 
+def test_a_shards_unchecked_misses_stay_unchecked_when_it_is_merged(server):
+    with_a_cache(server, loses_every_cached_needle)
+    measure(server, lengths=2000, shard="1/2", trials=4, max_input_tokens=7000, out="one")
+    server.behave = perfect
+    measure(server, lengths=2000, shard="2/2", trials=4, out="two")
+    harness.merge("one", "two", out="run")
+    assert any("has not been ruled out" in warning for warning in harness.fit("run").health.warnings)
+
+
 @pytest.mark.slow
 def test_misses_under_load_are_not_put_down_to_the_model(cli, server):
     def behave(call):

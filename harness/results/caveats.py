@@ -10,7 +10,7 @@ from harness.core.finding import Finding, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import COLD, NEEDLE_ONLY, NO_NEEDLE, REFERENCES
 from harness.results.phrases import count, size, sizes
-from harness.store import Attempts, Entry, Learned, Manifest
+from harness.store import Attempts, Entry, Learned, Manifest, unchecked_misses
 
 _WHAT_HAPPENED = {
     Outcome.TRUNCATED: "The server cut {prompts}",
@@ -96,12 +96,6 @@ def _degenerate_caveats(entries: Collection[Entry]) -> Iterator[Finding]:
     for unit in sorted({point.unit for point in trials}):
         lengths = [point.length for point in trials if point.unit == unit]
         yield _degenerate(len(lengths), min(lengths), unit, in_controls)
-
-
-def unchecked_misses(learned: Learned, entries: Iterable[Entry]) -> int:
-    """Count the misses for which the server has yet to be checked."""
-    since = learned.rechecked_until
-    return 0 if since is None else sum(entry.answered_at > since and entry.is_a_miss for entry in entries)
 
 
 def _recheck_caveats(learned: Learned, entries: Collection[Entry]) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from harness.core.finding import in_order
 from harness.core.record import Record
 from harness.providers import Server
 from harness.providers.batch_services import batch_service_of
-from harness.results.caveats import answered_as_another, caveats_of_a_run, remark, unchecked_misses
+from harness.results.caveats import answered_as_another, caveats_of_a_run, remark
 from harness.results.premises import enough_scored, freshness, premises_of
 from harness.runner import resuming
 from harness.runner.asker import Asker
@@ -27,7 +27,7 @@ from harness.runner.rescoring import switch_scorer
 from harness.runner.run import Observer, Run, Tally
 from harness.runner.scoring import Clients, Scorers
 from harness.scoring.base import ScoringRun
-from harness.store import Conclusion, PlannedCell, Progress, RunFolder, Total
+from harness.store import Conclusion, PlannedCell, Progress, RunFolder, Total, unchecked_misses
 from harness.store.folder import Ruling
 from harness.store.spending import MODEL
 

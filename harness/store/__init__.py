@@ -12,9 +12,9 @@ from harness.store.manifest import (
     StoredScale,
     TaskTraits,
 )
-from harness.store.progress import Entry, Progress, length_ceiling, prompt_mark
+from harness.store.progress import Entry, Progress, length_ceiling, prompt_mark, unchecked_misses
 from harness.store.spending import Charge, Spending, Total, total_of
 
 __all__ = ["Attempts", "Entry", "Learned", "Progress", "RunFolder", "length_ceiling", "numbered", "prompt_mark"]
-__all__ += ["OF_THE_PROMPTS", "Conclusion", "Manifest", "PlanTraits", "PlannedCell"]
+__all__ += ["OF_THE_PROMPTS", "Conclusion", "Manifest", "PlanTraits", "PlannedCell", "unchecked_misses"]
 __all__ += ["Charge", "Spending", "Stored", "StoredScale", "TaskTraits", "Total", "runs_in", "total_of"]

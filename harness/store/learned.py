@@ -73,5 +73,4 @@ class Learned(BaseModel):
         habits = ("gives_stop_reasons", "thinks", "begins_in_thought", "answered_as", "served_by")
         facts = {name: getattr(self, name) or getattr(other, name) for name in habits}
         facts["cause_of_misses"] = weightier(self.cause_of_misses, other.cause_of_misses)
-        facts["rechecked_until"] = max(filter(None, [self.rechecked_until, other.rechecked_until]), default=None)
         return self.model_copy(update=facts)

@@ -10,6 +10,7 @@ from harness.spec import Role
 from harness.spec.study import identity_of
 from harness.store.folder import RunFolder, runs_in
 from harness.store.manifest import OF_THE_PROMPTS, Manifest
+from harness.store.progress import Progress, unchecked_misses
 
 
 def merge(*runs: str | PathLike[str], out: str | PathLike[str]) -> int:
@@ -100,7 +101,20 @@ def _merged_manifest(target: RunFolder, sources: list[RunFolder]) -> Manifest:
     fewest_first = sorted(merged.planned, key=lambda cell: cell.trials)
     merged.planned = list({cell.point: cell for cell in fewest_first}.values())
     merged.spec["shard"] = None
+    merged.learned = merged.learned.model_copy(update={"rechecked_until": _rechecked_until(folders)})
     return merged
+
+
+def _rechecked_until(folders: list[RunFolder]) -> str | None:
+    """Misses that a shard has not checked stay unchecked in the whole."""
+    checked, behind = [], []
+    for folder in folders:
+        learned, progress = folder.manifest().learned, Progress(folder.records().values())
+        if learned.rechecked_until is not None and unchecked_misses(learned, progress.entries.values()):
+            behind.append(learned.rechecked_until)
+        checked.append(progress.last_answered)
+    has_rechecks = any(folder.manifest().learned.rechecked_until is not None for folder in folders)
+    return min(behind, default=max(checked)) if has_rechecks else None
 
 
 def _differences(ours: Manifest, theirs: Manifest) -> list[str]:

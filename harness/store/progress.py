@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from harness.core.record import CutOff, Outcome, Record
 from harness.core.trial import RECHECKS, REFERENCES, Point
+from harness.store.learned import Learned
 
 
 class Entry(NamedTuple):
@@ -96,3 +97,9 @@ def length_ceiling(entries: Iterable[Entry]) -> int | None:
     """Give the shortest length at which the server has refused or cut a prompt."""
     unread = (entry for entry in entries if entry.outcome in (Outcome.OVERFLOW, Outcome.TRUNCATED))
     return min((entry.point.length for entry in unread), default=None)
+
+
+def unchecked_misses(learned: Learned, entries: Iterable[Entry]) -> int:
+    """Count the misses for which the server has yet to be checked."""
+    since = learned.rechecked_until
+    return 0 if since is None else sum(entry.answered_at > since and entry.is_a_miss for entry in entries)
