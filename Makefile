@@ -48,6 +48,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.gate
 	$(BIN)/python -m benchmarks.audit
+	$(BIN)/python -m benchmarks.rechecks
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.questions

@@ -33,7 +33,7 @@ def test_a_loop_or_garbage_is_degenerate(reply):
         "1000000000",
         "...",
         "No, no, no.",
-        "その船の番号はテキストにありません。OK",
+        "その船の番号はデータにありません。5 µm? OK",
         "I looked through all of the text, and there is no such vessel in it.\n" + "-" * 40,
     ],
 )

@@ -10,7 +10,9 @@ _TOKEN_OVER_AND_OVER = re.compile(r"(.{2,24}?)\1{7,}", re.DOTALL)
 _NO_TEXT = re.compile(r"[\ufffd\x00-\x08\x0e-\x1f]")
 _FEWEST_THAT_ARE_NO_TEXT = 4
 _SHARE_THAT_IS_NO_TEXT = 0.2
-_SCRIPTS_OF_A_SALAD = 5  # Japanese with a Latin word in it has four.
+# As the names of their letters begin. Japanese counts once, by its CJK characters.
+_SCRIPTS = {"LATIN", "CYRILLIC", "GREEK", "ARABIC", "HEBREW", "CJK", "HANGUL", "THAI", "DEVANAGARI", "BENGALI", "TAMIL"}
+_SCRIPTS_OF_A_JUMBLE = 5
 
 
 def is_degenerate(text: str, was_cut_off: bool) -> bool:
@@ -31,4 +33,4 @@ def _is_garbage(text: str) -> bool:
     if len(_NO_TEXT.findall(text)) >= max(_FEWEST_THAT_ARE_NO_TEXT, _SHARE_THAT_IS_NO_TEXT * len(text)):
         return True
     scripts = {unicodedata.name(letter, "").partition(" ")[0] for letter in set(text) if letter.isalpha()}
-    return len(scripts) >= _SCRIPTS_OF_A_SALAD
+    return len(scripts & _SCRIPTS) >= _SCRIPTS_OF_A_JUMBLE
