@@ -299,7 +299,7 @@ class Promises(RuleBasedStateMachine):
             # With no count, a cut cannot be seen. Such a reply is scored, and marked as not verified.
             may_be_an_unseen_cut = record.reply == reader.NOT_FOUND and not record.verified
             # These are finished replies. What may be said of them is another promise.
-            is_wrong = self.has_ailed and re.fullmatch(rf"No idea.|{reader.NOT_FOUND}|\d{{6}}", record.reply)
+            is_wrong = self.has_ailed and re.fullmatch(rf"No idea.|{reader.NOT_FOUND}|\d{{6}}", record.reply or "")
             is_excused = may_be_an_answer or may_be_an_unseen_cut or is_wrong or record.outcome == "degenerate"
             if record.depth is not None and record.score is not None and not is_excused:
                 assert record.score == 1, f"a fault was scored: {record}"
