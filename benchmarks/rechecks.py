@@ -69,6 +69,8 @@ def one_run(grid, server, seed):
 
 
 def cell(pool, runs, grid, server):
+    if "lost" in server and "max_length" in grid:  # A search asks each item once, so it leaves the cache unused.
+        return ""
     cache, at_all, shares = np.array(list(pool.map(partial(one_run, grid, server), range(runs), chunksize=10))).T
     if "lost" in server:
         return f"{cache.mean():.1%}"
