@@ -293,7 +293,7 @@ def test_garbage_at_one_remainder_of_the_length_is_a_fault(server, cli, remainde
     assert len({record["input_tokens"] % 128 for record in trials()}) == 128
 
 
-def test_a_model_that_loops_on_some_prompts_is_no_fault_of_the_server(server, cli):
+def test_a_model_that_loops_on_some_prompts_is_no_fault_of_the_server_and_no_pass(server, cli):
     def behave(call):
         loops = reader.perfect(call.prompt).endswith("7")
         return Say("la " * 90, capped=True) if loops else perfect(call)
@@ -301,4 +301,4 @@ def test_a_model_that_loops_on_some_prompts_is_no_fault_of_the_server(server, cl
     server.behave = behave
     result = audit(cli, server, "--conditions repeat --margin 45")
     assert "degenerate" in {record["outcome"] for record in trials()}
-    assert result.json["verdict"] == "pass"
+    assert (result.json["verdict"], list(result.json["unmet_premises"])) == ("inconclusive", ["no_garbage"])

@@ -62,15 +62,20 @@ def test_trust_does_not_pass_to_other_weights_behind_the_same_name(cli, server, 
     assert (result.code, "--trust-judge" in result.err) == (3, True)
 
 
-def test_a_key_stays_behind_when_the_environment_names_another_address(cli, server, elsewhere, monkeypatch):
+@pytest.mark.parametrize("is_released", [False, True])
+def test_a_key_stays_behind_when_the_environment_leads_elsewhere(cli, server, elsewhere, monkeypatch, is_released):
     def behave(call):
         return judge_by_matching(call) if call.model == "j" else perfect(call)
 
     server.behave = elsewhere.behave = behave
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    keys = "--api-key-env MY_KEY --scorer judge --judge openai:j --judge-api-key-env MY_KEY"
+    keys = "--api-key-env MY_KEY --price 1,1 --scorer judge --judge openai:j --judge-api-key-env MY_KEY"
     assert cli(f"run --model openai:m --lengths 300 --trials 1 --out run --no-report {keys}").code == 0
+    if is_released:
+        manifest = Path("run/run.json")
+        manifest.write_text(manifest.read_text().replace("judge_address", "unknown_to_that_release"))
     monkeypatch.setenv("OPENAI_BASE_URL", elsewhere.url)
+    assert harness.like("run").price is None
     assert [cli("run --like run --no-report").code, cli("rescore run").code] == [0, 0]
     assert elsewhere.calls and not has_seen_the_key(elsewhere)
 
@@ -241,6 +246,20 @@ def test_the_cost_that_openrouter_states_is_the_bill(server):
     measure(server, **options)
     billed = sum(6 * call.tokens for call in server.calls) / 1e5
     assert (books().cost, 0.3 < billed <= 0.4) == (pytest.approx(billed), True)
+
+
+def test_a_gateway_that_states_no_cost_does_not_lift_the_cap(server):
+    server.behave = lambda call: Say(reader.perfect(call.prompt), usage={"cost": 0})
+    run = measure(server, model="openai:gpt-6-sol", max_cost=0.05, max_output_tokens=20, lengths="4k", trials=9)
+    assert "--max-cost" in run.stopped
+
+
+def test_stated_costs_are_asked_for_though_no_price_is_known(server, keyboard):
+    server.behave = lambda call: Say(reader.perfect(call.prompt), usage={"cost": 1.0})
+    os.write(keyboard[0], b"n\n")
+    line = f"run --model openai:new --base-url {server.root}/openrouter/v1 --lengths 300"
+    with Process(line, keyboard[1]) as process:
+        assert (process.wait(), len(server.calls)) == (3, 5)
 
 
 def price_of(model, **options):

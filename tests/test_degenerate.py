@@ -33,6 +33,7 @@ def test_a_loop_or_garbage_is_degenerate(reply):
         "1000000000",
         "...",
         "No, no, no.",
+        ", ".join(map(str, range(100_000, 100_060))),
         "その船の番号はデータにありません。5 µm? OK",
         "I looked through all of the text, and there is no such vessel in it.\n" + "-" * 40,
     ],
@@ -52,8 +53,10 @@ def test_a_right_answer_that_runs_on_is_a_hit():
         Say("\n" * 4096, capped=True),
         Say(None, reasoning="Wait, let me look again. " * 99, capped=True),
         Say("It is it is", reason="repetition"),
+        Say("I could not find it." + "\n" * 500, capped=True),
+        Say("".join(f"Let me check line {line} once again. " for line in range(99)), capped=True),
     ],
-    ids=["one token", "white space", "in thinking", "stopped by vLLM"],
+    ids=["one token", "white space", "in thinking", "stopped by vLLM", "trailing", "counting"],
 )
 def test_the_length_at_which_it_begins_is_named(cli, server, say):
     server.behave = lambda call: say if call.tokens > 1500 else perfect(call)
@@ -81,6 +84,12 @@ def test_a_full_window_is_not_met_with_a_higher_cap(cli, server):
         ("Error code: 503 - no healthy upstream", 0, "error"),
         ("**Error:** the backend did not answer", None, "error"),
         ("Service temporarily unavailable, please try again later.", None, "error"),
+        ("Input is too long for requested model.", None, "overflow"),
+        ('{"object":"error","message":"The input (5000 tokens) is longer than the context length"}', None, "overflow"),
+        ('{"detail":"Prompt too long"}', None, "overflow"),
+        ("Sorry, something went wrong. Please retry.", None, "error"),
+        ("Error 401: invalid API key", None, "error"),
+        ("HTTP 401", -1, "miss"),
         ("Error: I cannot find that vessel.", -1, "miss"),
         ("That information is unavailable.", None, "miss"),
     ],
@@ -92,7 +101,7 @@ def test_an_error_that_comes_as_text_is_not_scored(server, text, read, outcome):
 
 
 def test_a_question_about_an_error_may_be_answered_with_it():
-    needle = {"needle": "The pump stops with Error 503: valve stuck.", "answer": "valve stuck"}
+    needle = {"needle": "If its valve sticks, the pump answers 503.", "answer": "503"}
     run = harness.run(lambda prompt: "Error 503: valve stuck", question="Why?", lengths=300, **needle, **ONE)
     assert run.accuracy == 1
 

@@ -65,7 +65,7 @@ ELSEWHERE = [
 ]
 NAME_THE_SERVER = {"degenerate", "misses_did_not_repeat", "misses_not_rechecked", "too_few_rechecks"}
 NAME_THE_SERVER |= {"fails_with_no_filler", "unverified"}
-TAKEN_BACK = ("The server broke", "The server's prefix cache", "The server replays")
+TAKEN_BACK = ("The server broke", "The server's prefix cache", "The server replays", "Even the short controls")
 FOLDERS = st.sampled_from(["main", "main", "side"])
 GRIDS = st.tuples(
     st.sampled_from(["300", "1200", "300,1200", "2400"]), st.sampled_from(["50", "0,100"]), st.integers(1, 3)
@@ -343,6 +343,7 @@ def replies_in(folder):
     """The prompt of each trial that is scored, or that has a good reply which its scorer failed on."""
     records = RunFolder(folder).records().values()
     kept = (r for r in records if r.score is not None or (r.outcome == "error" and "scor" in (r.error or "")))
+    kept = (r for r in kept if not (r.error or "").startswith(TAKEN_BACK))
     return {record.id: record.prompt_sha256 for record in kept if not record.cut_off and not record.prompt_of}
 
 

@@ -158,6 +158,53 @@ def test_a_server_that_breaks_stops_the_run(cli, server, reply, concurrency):
     assert (result.code, result.json["accuracy"]) == (0, 1)
 
 
+@pytest.mark.parametrize("reply", [Say("the " * 200, capped=True), Say("No idea.")], ids=lambda r: r.text[:3])
+def test_a_study_does_not_rank_a_model_on_a_server_that_has_broken(cli, server, reply):
+    line = f"run --model openai:a --model openai:b --base-url {server.url} --lengths 1k,4k --trials 3 --json"
+    breaks_after_a_long_prompt(server, reply)
+    assert list(cli(line).json["failures"]) == ["openai:b"]
+    server.behave = perfect
+    assert [model["accuracy"]["estimate"] for model in cli(line).json["ranking"]] == [1, 1]
+
+
+def test_a_server_that_is_broken_from_the_start_is_sent_no_trial(cli, server):
+    server.behave = lambda call: Say("!" * 200, capped=True)
+    result = run(cli, server)
+    assert (result.code, "Even the short controls" in result.err, len(server.calls)) == (3, True, 6)
+    server.behave = perfect
+    assert spoilers(run(cli, server)) == []
+
+
+def test_a_length_that_is_cleared_does_not_hide_one_that_is_not(server):
+    read = reader.forgetful(tau=0.05, floor=0.1)
+
+    def reply(call, is_warm):
+        return read(call.prompt) if call.tokens < 2000 else loses_every_cached_needle(call, is_warm)
+
+    with_a_cache(server, reply)
+    run = measure(server, lengths="500,8k", trials=5)
+    assert "to rule out the server" in " ".join(run.warnings) or "prefix cache" in str(run.stopped)
+
+
+def test_a_cache_is_named_where_scores_are_partial(server):
+    def reply(call, is_warm):
+        is_answerable = "has been given" in call.prompt and not is_warm
+        return reader.solve(call.prompt).rpartition(" ")[0] if is_answerable else "?"
+
+    with_a_cache(server, reply)
+    assert "prefix cache" in measure(server, task="multi-needle", depths="50,75,100", trials=15).stopped
+
+
+@pytest.mark.parametrize("id_of", [lambda: int(time.time() * 20), lambda: 7], ids=["the time", "constant"])
+def test_ids_that_repeat_by_themselves_are_no_replay(server, id_of):
+    def behave(call):
+        time.sleep(0.06 if call.is_control else 0)
+        return Raw(200, render(call, perfect(call)) | {"id": f"chatcmpl-{id_of():020}"})
+
+    server.behave = behave
+    assert measure(server, trials=5, concurrency=1).complete
+
+
 def test_a_server_that_breaks_at_the_very_end_is_noticed(server):
     breaks_after_a_long_prompt(server, Say("No idea."))
     run = measure(server, lengths="1k,4k", depths="0,100", trials=1, concurrency=1)

@@ -110,7 +110,7 @@ class Account:
         passes = self.provider.most_passes
         read, output = passes * prompt + (passes - 1) * reply, passes * reply  # A later pass reads what the last wrote.
         margin = self.knowledge.learned.price_margin
-        cost = rate * margin * self.prices.most(read, output) if self.prices.known else None
+        cost = rate * margin * self.prices.most(read, output) if self.prices.known else self.knowledge.dearest_bill
         return Charge(attempt, trial.point.id, self.payer, "reserved", read, output, rate=rate, cost=cost)
 
     def settle(self, reserve: Charge, trial: Trial, result: Reply | Failure) -> float:
@@ -139,9 +139,10 @@ class Account:
             cache_write_tokens=reply.cache_write_tokens,
         )
         by_the_price = price_of(bill, self.prices)
-        if reply.cost is not None:
+        is_believed = reply.cost is not None and (self.provider.states_true_costs or reply.cost > by_the_price)
+        if reply.cost and is_believed:
             self.knowledge.note_bill(reply.cost, by_the_price)
-        self._write(bill, stated_cost=reply.cost)
+        self._write(bill, stated_cost=reply.cost if is_believed else None)
         return self.prices.cost(bill.input_tokens, bill.output_tokens) - by_the_price
 
     def _write(self, bill: Charge, stated_cost: float | None = None) -> None:

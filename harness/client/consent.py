@@ -21,7 +21,7 @@ class Consent:
         return sum(spending.cost_of_this_command for spending in self._spendings)
 
     def allows(self, cost: float) -> bool:
-        return not cost or self.spent + cost <= self.limit
+        return self.spent + cost <= self.limit
 
     def renew(self, cost: float) -> None:
         """Raise the limit so that it allows this cost, or else raise MeasurementError."""

@@ -73,7 +73,7 @@ class Guard:
             failure.reply = self._cleaned(replace(result, text="", reasoning=""))
             return failure
         reply = self._cleaned(result)
-        if failure_as_text := error_in_the_text(reply, trial):
+        if failure_as_text := error_in_the_text(reply, trial, bool(self._knowledge.learned.counted_prompts)):
             return self.redacted(failure_as_text)
         return self._unfinished(reply) or reply
 

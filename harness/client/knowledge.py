@@ -29,6 +29,7 @@ class ServerKnowledge:
         self.server = Server()
         self.learned = learned or Learned()
         self.has_news = False  # Whether `learned` has changed, since `to_store`, in a way that must outlive a kill.
+        self.dearest_bill: float | None = None  # That the service has stated. With no price, requests reserve this.
         self._has_had_a_reply = False
         self._has_stored_replies = any(entry.score is not None for entry in entries)
         self._served_names = {entry.served_model for entry in entries if entry.served_model and entry.score is not None}
@@ -70,9 +71,10 @@ class ServerKnowledge:
         """Take in that the server has been checked for the misses up to this time."""
         self._learn(rechecked_until=until)
 
-    def note_cause_of_misses(self, cause: CauseOfMisses) -> None:
-        """Take in what a recheck has shown. The server's misses stay in the run, whatever later ones show."""
-        self._learn(cause_of_misses=weightier(cause, self.learned.cause_of_misses))
+    def note_causes_of_misses(self, causes: Collection[CauseOfMisses]) -> None:
+        """Take in what rechecks have shown. The server's misses stay in the run, whatever later ones show."""
+        if causes and self.learned.cause_of_misses != "server":
+            self._learn(cause_of_misses=weightier(*causes))
 
     def note_fault_of_the_server(self) -> None:
         """The misses have been taken back, so nothing is left to check."""
@@ -124,6 +126,7 @@ class ServerKnowledge:
 
     def note_bill(self, billed: float, by_the_price: float) -> None:
         """Take in a cost that the service has stated, so that later reserves allow for it."""
+        self.dearest_bill = max(self.dearest_bill or 0, billed)
         if by_the_price and billed > _SLACK * by_the_price * self.learned.price_margin:
             self._learn(price_margin=billed / by_the_price)
 

@@ -15,6 +15,10 @@ class MeasurementError(RuntimeError):
     """The error of a model that could not be measured, on good input: a rejected key, a spent budget."""
 
 
+class ServerFaultError(MeasurementError):
+    """The error of a server that has been shown to spoil its replies, whichever of its models is asked."""
+
+
 def from_extra(module: str, extra: str) -> Any:
     """Import an optional module, or say which extra installs it."""
     try:

@@ -36,7 +36,7 @@ _LETTERS = (string.ascii_letters + " ").encode()
 _ASCII = bytes(range(128))
 _SAMPLED_CHARACTERS = 20_000
 _WAIT_FOR_THE_QUESTION = "The question comes next. For now, reply with the word OK."
-_TOKENS_OF_A_TAG = 5  # In o200k_base, which takes digits three at a time.
+TOKENS_OF_A_TAG = 5  # In o200k_base, which takes digits three at a time.
 
 
 def new_tag() -> str:
@@ -176,9 +176,9 @@ class Trial:
         messages = (first._replace(content=new + first.content.removeprefix(old)), *others)
         tokens = self.prompt_tokens
         if old:
-            tokens -= _TOKENS_OF_A_TAG
+            tokens -= TOKENS_OF_A_TAG
         if new:
-            tokens += _TOKENS_OF_A_TAG
+            tokens += TOKENS_OF_A_TAG
         shift = len(new) - len(old)
         shared = self.shared_prefix + shift
         parts = tuple(Span(start + shift, end + shift) for start, end in self.parts)

@@ -18,6 +18,7 @@ class AzureChat(OpenAIChat):
     address_variable = "AZURE_OPENAI_ENDPOINT"
     key_variables = ("AZURE_OPENAI_API_KEY", _TOKEN_VARIABLE)
     cloud_hosts = r"[\w.-]+\.((openai|cognitiveservices|services\.ai)\.azure|api\.cognitive\.microsoft)\.(com|us|cn)"
+    borrows_its_sdk = True
     vendor = "azure"
     known_server = Server("Azure")
     batch_protocol = None

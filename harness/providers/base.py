@@ -107,6 +107,7 @@ class Provider(Part, ABC):
     tokenizer = SHIPPED_TOKENIZER
     vendor: str | None = None  # Whose price list applies.
     price_factor = 1.0  # What the vendor bills here, over its list price.
+    states_true_costs = False  # Otherwise a cost in a reply is believed only if it is above the price.
     most_passes = 1  # How many times the service may run the model, and bill it, for one request.
     address: str | None = None
     batch_protocol: str | None = None

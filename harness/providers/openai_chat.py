@@ -44,7 +44,7 @@ class OpenAIChat(Remote):
             self.defaults["stream_options"] = {"include_usage": True}
         self._routing: openrouter.Routing | None = None
         if "openrouter" in self.address:
-            self.vendor = "openrouter"
+            self.vendor, self.states_true_costs = "openrouter", True
             self.defaults["plugins"] = openrouter.NO_COMPRESSION
             self._routing = openrouter.Routing(spec.param.get("provider"), spec.max_length or spec.lengths[-1])
 
@@ -77,7 +77,7 @@ class OpenAIChat(Remote):
             return replace(reply, served_by=openrouter.provider_in(response), cost=_stated_cost(response))
         # OpenAI's own fingerprints differ from one request to the next.
         fingerprint = str(response.get("system_fingerprint"))
-        cost = None if self.spec.price else _stated_cost(response)
+        cost = None if self.spec.price else _stated_cost(response) or None
         return replace(reply, served_by=fingerprint if fingerprint.startswith("vllm-") else None, cost=cost)
 
     def connect(self) -> Any:

@@ -101,7 +101,7 @@ def _degenerate_caveats(entries: Collection[Entry]) -> Iterator[Finding]:
 def _recheck_caveats(learned: Learned, entries: Collection[Entry]) -> Iterator[Finding]:
     if learned.cause_of_misses == "server":
         cold = [entry.score for entry in entries if entry.point.condition == COLD and entry.score is not None]
-        yield _misses_did_not_repeat(len(cold), cold.count(1))
+        yield _misses_did_not_repeat(len(cold), fmean(cold or [0]))
     elif misses := unchecked_misses(learned, entries):
         yield _misses_not_rechecked(misses)
     elif learned.cause_of_misses == "unknown":
@@ -170,10 +170,11 @@ def _degenerate(replies: int, begins_at: int, unit: str, in_controls: bool) -> s
 
 
 @spoiler
-def _misses_did_not_repeat(asked: int, hits: int) -> str:
+def _misses_did_not_repeat(asked: int, recall: float) -> str:
     return (
-        f"The misses point to the server, and not to the model. Of {asked:,} that were asked again, one at a time and "
-        f"with no cache, {hits:,} hit. It may lose needles under load, or on a partly cached prompt."
+        f"The misses point to the server, and not to the model. Asked again {asked:,} times, one at a time and "
+        f"with no cache, they scored {recall:.0%}. "
+        "The server may lose needles under load, or on a partly cached prompt."
     )
 
 

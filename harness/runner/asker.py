@@ -85,7 +85,9 @@ class Asker:
     async def rule_out_the_server(self) -> None:
         """Check the server for a round's misses. Raises MeasurementError if they are its doing."""
         await self._breakdowns.vouch_for_the_last_misses()
-        if await self._cache_check.run():
+        is_finished = await self._cache_check.run()
+        self.knowledge.note_causes_of_misses(self._rechecker.causes.values())
+        if is_finished:
             self.knowledge.note_rechecked(now())
 
     async def see_whether_it_thinks(self) -> None:

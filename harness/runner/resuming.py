@@ -12,9 +12,10 @@ from typing import Any
 from harness.core.errors import InputError, log
 from harness.core.trial import REFERENCES
 from harness.providers import make_provider
+from harness.providers.remote import Remote
 from harness.runner.experiment import Experiment
 from harness.spec import Role, Spec, catalogue
-from harness.spec.parties import JUDGE, MODEL, given_for_another
+from harness.spec.parties import JUDGE, MODEL, given_for_another, note_keys_left_behind
 from harness.store import OF_THE_PROMPTS, Entry, Manifest, Progress, RunFolder, numbered, prompt_mark, released
 from harness.tasks import Prompts
 
@@ -50,20 +51,25 @@ def folder_for(experiment: Experiment) -> RunFolder:
 
 
 def spec_to_carry_over(manifest: Manifest) -> dict[str, Any]:
-    """Give a stored spec, less the keys of an address that came from the environment, and is now another."""
+    """Give a stored spec, less what was given for an address that came from the environment, and is now another."""
     stored = dict(manifest.spec)
     for party, address in ((MODEL, manifest.fingerprint.get("base_url")), (JUDGE, manifest.judge_address)):
-        credentials = [name for name in party.credentials if stored.get(name)]
-        if credentials and address and not stored[party.address] and not _still_leads_to(stored[party.model], address):
-            stored = {name: value for name, value in stored.items() if name not in credentials}
+        given = [name for name in (*party.credentials, *party.terms) if stored.get(name)]
+        if given and not stored[party.address] and _leads_elsewhere(stored[party.model], address):
+            note_keys_left_behind(party, stored, changes={})
+            stored = {name: value for name, value in stored.items() if name not in given}
     return stored
 
 
-def _still_leads_to(model: str, address: str) -> bool:
+def _leads_elsewhere(model: str, address: str | None) -> bool:
+    """A folder that does not say where its judge was asked vouches only for the vendor's own address."""
     try:
-        return make_provider(Spec(model=model)).address == address
+        provider = make_provider(Spec(model=model))
     except InputError:
+        return address is not None
+    if not isinstance(provider, Remote):
         return False
+    return provider.address != address if address else not provider.is_hosted
 
 
 def spec_as_the_folder_has_it(spec: Spec, folder: RunFolder) -> Spec:
@@ -85,7 +91,8 @@ def _with_the_stored_scorer(spec: Spec, stored: dict[str, Any]) -> Spec:
         return spec
     names = ["scorer", *catalogue.SCORER.find(name).declared_options()]
     given = {option: getattr(spec, option) for option in names if spec.is_given(option)}
-    names = [option for option in names if option not in given_for_another(stored, given)]
+    left_behind = given_for_another(stored, given)
+    names = [option for option in names if option not in left_behind]
     kept = {option: stored[option] for option in names if stored.get(option) is not None}
     missing = {option: value for option, value in kept.items() if getattr(spec, option, None) != value}
     missing = {option: value for option, value in missing.items() if option == "scorer" or option not in given}

@@ -83,6 +83,7 @@ class Run(Displayed):
     reserved_tokens: int = 0  # For requests whose cost the server never reported. They count against the caps.
     answered_at: str | None = None  # When the latest reply came.
     conclusion: str | None = None  # Why the plan ended, if it said.
+    server_is_at_fault: bool = False  # Whether that is why it stopped.
     label: str | None = None
     simulated: bool = False
     requests_written: int = 0

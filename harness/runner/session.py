@@ -8,9 +8,9 @@ from itertools import chain
 
 from harness.client.budget import Budget, BudgetError
 from harness.client.knowledge import ServerKnowledge
-from harness.core.errors import MeasurementError, log
+from harness.core.errors import MeasurementError, ServerFaultError, log
 from harness.core.finding import in_order
-from harness.core.record import Record
+from harness.core.record import Outcome, Record
 from harness.providers import Server
 from harness.providers.batch_services import batch_service_of
 from harness.results.caveats import answered_as_another, caveats_of_a_run, remark
@@ -27,9 +27,14 @@ from harness.runner.rescoring import switch_scorer
 from harness.runner.run import Observer, Run, Tally
 from harness.runner.scoring import Clients, Scorers
 from harness.scoring.base import ScoringRun
-from harness.store import Conclusion, PlannedCell, Progress, RunFolder, Total, unchecked_misses
+from harness.store import Conclusion, Entry, PlannedCell, Progress, RunFolder, Total, unchecked_misses
 from harness.store.folder import Ruling
 from harness.store.spending import MODEL
+
+_ONLY_GARBAGE = (
+    "Even the short controls get only loops or garbage (degenerate), so no trial was sent. Restart the server, check "
+    "its RoPE scaling, KV cache type and chat template, and give the same command again."
+)
 
 
 class Session:
@@ -52,6 +57,7 @@ class Session:
         self._asker: Asker | None = None
         self._requests_written = 0
         self._stopped: str | None = None
+        self._server_is_at_fault = False
 
     @asynccontextmanager
     async def opened(
@@ -165,6 +171,7 @@ class Session:
     def note_stop(self, error: MeasurementError) -> None:
         """Store why this command could not go on."""
         self._stopped = str(error)
+        self._server_is_at_fault = isinstance(error, ServerFaultError)
         if isinstance(error, BudgetError):
             self._manifest.plan.stopped_at_cap = error.option
         with suppress(MeasurementError):  # A full disk may be the very cause.
@@ -227,8 +234,18 @@ class Session:
             raise MeasurementError(f"Not even the short control prompts were answered. {self._ledger.last_error}")
         if any(entry.awaits_scorer for entry in entries) and not any(entry.score for entry in entries):
             raise MeasurementError(f"The controls could not be scored. {self._ledger.last_error}")
+        self._stop_if_all_are_garbage(entries)
         asker.calibrate()
         await asker.see_whether_it_thinks()
+
+    def _stop_if_all_are_garbage(self, controls: list[Entry]) -> None:
+        """A base model may loop on any prompt. With a chat template, it is a server that is already broken."""
+        experiment = self.experiment
+        if not experiment.rechecks_misses or experiment.provider.takes_plain_text(self._spec):
+            return
+        if all(entry.outcome is Outcome.DEGENERATE for entry in controls):
+            self._ledger.take_back({entry.point.id for entry in controls}, _ONLY_GARBAGE)
+            raise ServerFaultError(_ONLY_GARBAGE)
 
     def finish(self) -> Run:
         """Sum the run up. If it is complete, note that its replies have now had their say."""
@@ -267,6 +284,7 @@ class Session:
             requests_written=self._requests_written,
             warnings=tuple(caveat.text for caveat in in_order(found)),
             premises=tuple(premises),
+            server_is_at_fault=self._server_is_at_fault,
         )
 
     def _last_written(self) -> str | None:

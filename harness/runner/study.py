@@ -66,9 +66,13 @@ async def _in_turn(
         _set_aside(folders.values())
 
     runs = []
+    faulty_servers: dict[str, str] = {}  # Each address, with the model on which its fault showed.
     spent = {name: _spent_in(folder) for name, folder in folders.items()}
     for name, spec in specs.items():
         if forecasts.pop(name, None) is None:
+            continue
+        if spec.base_url in faulty_servers:
+            failures[name] = f"It was not asked, since its server failed {faulty_servers[spec.base_url]}."
             continue
         relay = Relay(observer, name, list(forecasts.values()))
         elsewhere = Total.of(total for other, total in spent.items() if other != name)
@@ -76,6 +80,9 @@ async def _in_turn(
             runs.append(await measuring.measure(spec.replace(fresh=False), relay, elsewhere))
         except (InputError, MeasurementError) as error:
             failures[name] = str(error)
+        else:
+            if runs[-1].server_is_at_fault and spec.base_url:
+                faulty_servers[spec.base_url] = name
         if relay.called_off:  # A run that has scores ends without raising.
             raise relay.called_off
         spent[name] = _spent_in(folders[name])

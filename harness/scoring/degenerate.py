@@ -17,8 +17,8 @@ _SCRIPTS_OF_A_JUMBLE = 5
 
 def is_degenerate(text: str, was_cut_off: bool) -> bool:
     """Say whether a text is a loop or garbage. One that ended by itself must be at least half loop."""
-    end = (text.strip() or text)[-_CHARACTERS_READ:]
-    loop = _length_of_the_last_loop(end)
+    end = (text if was_cut_off else text.strip())[-_CHARACTERS_READ:]
+    loop = max(_length_of_the_last_loop(end), _length_of_a_counting_loop(end))
     is_a_loop = loop > 0 if was_cut_off else loop > len(end) / 2
     return is_a_loop or _is_garbage(end)
 
@@ -27,6 +27,12 @@ def _length_of_the_last_loop(text: str) -> int:
     backwards = text[::-1]
     loops = (pattern.match(backwards) for pattern in (_PASSAGE_OVER_AND_OVER, _TOKEN_OVER_AND_OVER))
     return max((loop.end() for loop in loops if loop), default=0)
+
+
+def _length_of_a_counting_loop(text: str) -> int:
+    """A passage may change only in a number each time. A list of numbers with no words is no loop."""
+    loop = _PASSAGE_OVER_AND_OVER.match(re.sub(r"\d+", "0", text)[::-1])
+    return loop.end() if loop and sum(map(str.isalpha, loop[1])) > len(loop[1]) / 2 else 0
 
 
 def _is_garbage(text: str) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from harness.core.errors import log
 from harness.spec.catalogue import provider_name
+from harness.spec.options import flag
 
 _SERVICE_OF = {"responses": "openai", "completions": "openai"}
 
@@ -32,9 +34,17 @@ def given_for_another(options: Mapping[str, Any], changes: Mapping[str, Any]) ->
         is_another_vendors = model and not new_address and _service_of(model) != _service_of(new_model)
         if new_address != address or is_another_vendors:
             names += [*party.credentials, *party.terms]
+            note_keys_left_behind(party, options, changes)
         elif model and new_model != model:
             names += party.terms
     return names
+
+
+def note_keys_left_behind(party: Party, options: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+    """Tell the user, who would otherwise see only that the new address turns the run down."""
+    for name in party.credentials:
+        if options.get(name) and name not in changes:
+            log.warning("%s was given for another address, so it is not used. To use it, give it again.", flag(name))
 
 
 def _tidy(address: object) -> str | None:

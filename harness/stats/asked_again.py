@@ -11,9 +11,9 @@ from typing import Literal
 
 Cause = Literal["model", "cache", "server"]
 
-_NEAR_PERFECT, _GOOD = 0.98, 0.88
+_NEAR_PERFECT, _GOOD, _WORTH_FINDING = 0.98, 0.88, 0.45
 _ODDS_TO_CLEAR = 1 / 100
-_ODDS_TO_DOUBT = 2
+_ODDS_TO_DOUBT = 4
 _ODDS_TO_SUSPECT = 8
 _ODDS_FOR_THE_SECOND_STEP = 20
 _ODDS_TO_BLAME_THE_SERVER = 1000
@@ -40,7 +40,7 @@ class AskedAgain:
     def add_cold(self, is_a_hit: bool, hits_in_the_run: int, trials_in_the_run: int) -> None:
         """Take in a cold request. If the server is sound, it is one more trial like those of the run."""
         usual = (hits_in_the_run + self.cold_hits + 1) / (trials_in_the_run + self.cold + 2)
-        doubled = min(_GOOD, 2 * (hits_in_the_run + 1) / (trials_in_the_run + 2))
+        doubled = min(_GOOD, max(_WORTH_FINDING, 2 * (hits_in_the_run + 1) / (trials_in_the_run + 2)))
 
         def odds(recall: float) -> float:
             higher = max(recall, usual)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from harness.core.trial import Concessions, Makeup
 
-CauseOfMisses = Literal["server", "model", "unknown"]
+CauseOfMisses = Literal["server", "unknown", "model"]
 
 
 def weightier(*causes: CauseOfMisses | None) -> CauseOfMisses | None:

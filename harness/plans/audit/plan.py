@@ -84,9 +84,9 @@ class Audit(Plan):
         self.conclusion = Conclusion(reached=True, reason=reason, is_open=test.is_open)
 
     async def send(self, families: Round, sender: Sender) -> None:
-        staging = Staging(sender, self._task, self.state)
+        staging = Staging(sender, self._task, self._progress)
         await staging.send(list(families))
-        await staging.look_into_garbage(self._progress)
+        await staging.look_into_garbage()
 
     def differences_from(self, earlier: PlanTraits) -> list[str]:
         before, now = (load or "the usual" for load in (earlier.state.get("concurrency"), self.state.concurrency))

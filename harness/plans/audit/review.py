@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.core.finding import Finding, answer, next_step, note, spoiler
+from harness.core.record import Outcome
 from harness.core.review import BLAMELESS, Claim, Premise, Review, Table, Verdict
 from harness.core.trial import is_covered
 from harness.plans.audit import ALONE, CACHED, CANCELLED, CONTINUED, LOADED, REPEAT, STRAINS, AuditState
@@ -103,13 +104,19 @@ def review_audit(fit: Figures) -> AuditReview:
 
     found = [*starmap(_not_shown_to_hold, why_not.items()), *_of_the_unscored(source, test, conditions), *statements]
     found += map(_settings_to_try, at_fault)
-    if fit.health.complete and not faults:
+    garbage = int((source.trials["outcome"] == Outcome.DEGENERATE).sum())
+    if fit.health.complete and not faults and not garbage:
         found += _to_settle(source, test, statements[0], untested=list(why_not))
     not_tested = f"These conditions did not come about, and were not tested: {listed([*why_not])}." if why_not else None
+    replies = count(garbage, "reply is", "replies are")
+    unexplained = f"{replies} garbage, which may be the server's doing." if garbage else None
     leaks, alone = leaks_in(source.entries), service_under(source, ALONE)
     return AuditReview(
         claim=claim,
-        premises=[Premise("conditions_came_about", not_tested, BLAMELESS)],
+        premises=[
+            Premise("conditions_came_about", not_tested, BLAMELESS),
+            Premise("no_garbage", unexplained, BLAMELESS),
+        ],
         observations=found,
         tables=[_table(conditions, alone)],
         data={"conditions": [condition.to_dict() for condition in conditions], "leaks": leaks, "alone": alone},

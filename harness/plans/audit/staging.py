@@ -1,14 +1,15 @@
 """Sending an audit's trials, with the background requests that bring each condition about."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, count, islice, product
+from itertools import chain, count, islice
 
 from harness.core.errors import InputError
 from harness.core.record import Outcome
-from harness.core.trial import COLD, NO_NEEDLE, REFERENCES, SHIFTED, Point, Trial, new_tag
+from harness.core.trial import COLD, NO_NEEDLE, REFERENCES, SHIFTED, TOKENS_OF_A_TAG, Point, Trial, new_tag
 from harness.plans import audit
-from harness.plans.audit import ALONE, CACHED, CANCELLED, CONTINUED, LOADED, REPEAT, TWO_TURNS, AuditState
+from harness.plans.audit import ALONE, CACHED, CANCELLED, CONTINUED, LOADED, REPEAT, TWO_TURNS
 from harness.runner.plan import Sender
 from harness.store import Progress
 from harness.tasks import Task
@@ -41,9 +42,12 @@ def background_of(family: Family) -> list[Point]:
 class Staging:
     """The sending of a round, in the order and the company that bring each condition about."""
 
-    def __init__(self, sender: Sender, task: Task, state: AuditState) -> None:
+    def __init__(self, sender: Sender, task: Task, progress: Progress) -> None:
         self._sender = sender
-        self._state = state
+        self._progress = progress
+        self._dice = task.random("sizes", len(progress.entries))
+        sent = (entry for entry in progress.entries.values() if entry.tag and entry.score is not None)
+        self._sizes_tried = Counter(entry.prompt_tokens - TOKENS_OF_A_TAG for entry in sent if not entry.first_reply)
         self._task = task
 
     async def send(self, families: list[Family]) -> None:
@@ -59,9 +63,9 @@ class Staging:
             await sender.send((_dropped(first) for first, *_ in cancelled), sender.concurrency)
             await sender.send(chain.from_iterable(map(self._among_drops, cancelled)), sender.concurrency)
 
-    async def look_into_garbage(self, progress: Progress) -> None:
+    async def look_into_garbage(self) -> None:
         """Ask prompts that got garbage again, at their very length and a little longer, until the two agree."""
-        entries = progress.entries.values()
+        entries = self._progress.entries.values()
         looked_into = {entry.origin for entry in entries if entry.is_a_recheck}
         garbage = [e for e in entries if e.outcome is Outcome.DEGENERATE and e.point.condition not in REFERENCES]
         for entry in [entry for entry in garbage if entry.origin not in looked_into][:_GARBAGE_LOOKED_INTO_A_ROUND]:
@@ -75,16 +79,18 @@ class Staging:
                     break
 
     def _build(self, point: Point) -> Trial:
-        """Each trial is a token shorter than the last, so that between them they try every remainder."""
-        in_one_turn = [name for name in (ALONE, *self._state.conditions) if name != CONTINUED]
-        cells = list(product(in_one_turn, self._task.depths(point.length)))
-        is_in_one_turn = point.condition in in_one_turn
-        number = point.item * len(cells) + cells.index((point.condition if is_in_one_turn else ALONE, point.depth))
-        fewer = number % min(_LENGTHS_TRIED, point.length // 4) + (0 if is_in_one_turn else _ROOM_FOR_A_FIRST_TURN)
+        """Build a trial at the length that has been tried least, so that between them they try every remainder."""
+        longest = point.length - ROOM_FOR_A_TAG - max(_SLACKS)
+        sizes = range(longest, longest - min(_LENGTHS_TRIED, point.length // 4), -1)
+        is_in_two_turns = point.condition in (CONTINUED, TWO_TURNS)
+        size = min(self._dice.sample(sizes, len(sizes)), key=self._sizes_tried.__getitem__)
+        if is_in_two_turns:
+            size = sizes[point.item % len(sizes)] - _ROOM_FOR_A_FIRST_TURN
         try:
-            trial = self._of_exactly(point.length - ROOM_FOR_A_TAG - max(_SLACKS) - fewer, point)
+            trial = self._of_exactly(size, point)
         except InputError:  # The length leaves no room for less filler.
             return self._sender.build(point)
+        self._sizes_tried[trial.prompt_tokens] += not is_in_two_turns
         return replace(trial, point=point, prompt_of=trial.point)
 
     def _of_exactly(self, tokens: int, point: Point) -> Trial:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import NoReturn
 
 from harness.client.client import ModelClient
-from harness.core.errors import MeasurementError
+from harness.core.errors import ServerFaultError
 from harness.core.trial import COUNT_ONLY, NEEDLE_ONLY, ORACLE, RECHECKS, Point, Trial
 from harness.runner.experiment import Experiment
 from harness.runner.ledger import Ledger
 from harness.store import Entry
+from harness.store.learned import CauseOfMisses
 
 _SHARE_OF_THE_RUN = 0.1  # The allowance.
 _HOLD_THEIR_ANSWER = (NEEDLE_ONLY, ORACLE, COUNT_ONLY)
@@ -28,6 +29,7 @@ class Rechecker:
         self.ledger = ledger
         self.since = client.knowledge.learned.rechecked_until or ""
         self.fault: str | None = None  # Once there is one, no further reply is scored.
+        self.causes: dict[object, CauseOfMisses] = {}  # What each check has found so far.
         self._ask = ask
         self._tokens: Counter[bool] = Counter()  # By whether they went to a recheck.
         entries = ledger.progress.entries.values()
@@ -74,7 +76,7 @@ class Rechecker:
 
     def blame_the_server(self, cause: str, spoiled: Iterable[Entry]) -> NoReturn:
         """Take back the scores that a fault has spoiled, and stop the run."""
-        error = MeasurementError(cause)
+        error = ServerFaultError(cause)
         self.fault = cause
         self.client.stop(error)
         controls: set[Point] = set(self.experiment.controls)

@@ -72,7 +72,9 @@ class BreakdownWatch:
             await self._check(needs_a_control=True)
         can_do_the_task = any(entry.score == 1 for entry in self._rechecker.opening_controls())
         if can_do_the_task and (self._has_unvouched_misses or self._has_inherited_misses):
-            self._client.knowledge.note_cause_of_misses("unknown")
+            self._rechecker.causes[self] = "unknown"
+        else:
+            self._rechecker.causes.pop(self, None)
 
     @property
     def _has_unvouched_misses(self) -> bool:

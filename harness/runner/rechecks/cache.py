@@ -6,6 +6,7 @@ A real U lies on the cached trials too, since an item's first trial has its need
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from statistics import median_low
 from typing import NamedTuple
 
 from harness.core.record import Outcome
@@ -33,6 +34,25 @@ class Band(NamedTuple):
     task: str
 
 
+class Sample:
+    """A band's trials on cached prompts. Where scores are partial, any above their median counts as a hit."""
+
+    def __init__(self, trials: list[Entry]) -> None:
+        self.size = len(trials)
+        self._median = median_low(entry.score or 0 for entry in trials)
+        self.misses = [entry for entry in trials if not self.is_a_hit(entry)]
+        self.misses.sort(key=lambda entry: (entry.point.item, entry.point.id))
+        self.hits = self.size - len(self.misses)
+
+    def is_a_hit(self, entry: Entry) -> bool:
+        return entry.score == 1 or (entry.score or 0) > self._median
+
+    @property
+    def recall(self) -> float:
+        """With one miss left out, since a miss is why it is looked at."""
+        return (self.hits + 1) / (self.size + 1)
+
+
 class CacheCheck:
     """The check that follows a round with misses on cached prompts. Its evidence grows from round to round."""
 
@@ -48,52 +68,50 @@ class CacheCheck:
         if needles_alone and not any(entry.score for entry in needles_alone):  # It cannot do the task even cold.
             return True
         trials = _maybe_cached(self._rechecker.unchecked())
-        bands: dict[Band, list[Entry]] = defaultdict(list)
-        for entry in trials:
-            bands[Band(entry.point.length.bit_length(), entry.point.task)].append(entry)
+        due = self._samples_that_are_due(trials)
 
-        due = [band for band in sorted(bands) if self._is_due(band, bands[band])]
         # Each band first gets its part of the allowance, so that the shortest cannot use it all.
         turns = [(band, number / len(due)) for number, band in enumerate(due, 1)] + [(band, 1) for band in due]
         for band, part in turns:
-            if not await self._ask_the_misses(bands[band], self._evidence[band], part):
+            if not await self._ask_the_misses(due[band], self._evidence[band], part):
                 return False
             if self._evidence[band].cause == "cache":
                 self._blame_the_cache(self._evidence[band], trials)
 
-        for band in due:
-            evidence = self._evidence[band]
-            cause = evidence.cause or ("unknown" if evidence.leaves_doubt else "model")
-            assert cause != "cache"
-            self._rechecker.client.knowledge.note_cause_of_misses(cause)
-            if evidence.cause:
-                self._misses_when_settled[band] = sum(entry.is_a_miss for entry in bands[band])
-                del self._evidence[band]
+        for band, sample in due.items():
+            self._conclude(band, sample)
         return True
 
-    def _is_due(self, band: Band, trials: list[Entry]) -> bool:
-        misses = sum(entry.is_a_miss for entry in trials)
-        has_grown = misses > _GROWTH_BETWEEN_CHECKS * self._misses_when_settled[band]
-        return has_grown and _likely_recall(trials) <= _RECALL_THAT_CLEARS
+    def _samples_that_are_due(self, trials: list[Entry]) -> dict[Band, Sample]:
+        bands: dict[Band, list[Entry]] = defaultdict(list)
+        for entry in trials:
+            bands[Band(entry.point.length.bit_length(), entry.point.task)].append(entry)
+        due = {}
+        for band in sorted(bands):
+            sample = Sample(bands[band])
+            has_grown = len(sample.misses) > _GROWTH_BETWEEN_CHECKS * self._misses_when_settled[band]
+            if sample.recall > _RECALL_THAT_CLEARS:
+                self._rechecker.causes[band] = "model"
+            elif has_grown:
+                due[band] = sample
+        return due
 
-    async def _ask_the_misses(self, trials: list[Entry], evidence: AskedAgain, part: float) -> bool:
+    async def _ask_the_misses(self, sample: Sample, evidence: AskedAgain, part: float) -> bool:
         rechecker = self._rechecker
-        misses = [entry for entry in trials if entry.is_a_miss]
-        misses.sort(key=lambda entry: (entry.point.item, entry.point.id))
         failed_requests = 0
         while not evidence.cause and failed_requests < _MOST_FAILED_REQUESTS:
-            miss = misses[evidence.cold % len(misses)]
+            miss = sample.misses[evidence.cold % len(sample.misses)]
             requests = 2 if evidence.calls_for_pairs else 1
             if not evidence.points_to_the_server and not rechecker.can_afford(miss, requests, part):
                 break
             trial = rechecker.experiment.build(miss.origin).with_tag(new_tag())
             if not rechecker.fits_the_caps(trial, requests):
                 return False
-            was_scored = await self._ask(trial, evidence, len(trials) - len(misses), len(trials))
+            was_scored = await self._ask(trial, sample, evidence)
             failed_requests += not was_scored
         return True
 
-    async def _ask(self, trial: Trial, evidence: AskedAgain, hits_in_the_run: int, trials_in_the_run: int) -> bool:
+    async def _ask(self, trial: Trial, sample: Sample, evidence: AskedAgain) -> bool:
         """Ask a prompt cold and, in the second step, warm. Say whether the replies could be scored."""
         is_a_pair = evidence.calls_for_pairs
         if is_a_pair:
@@ -101,18 +119,27 @@ class CacheCheck:
         cold = await self._rechecker.ask(replace(trial, stays_cold=True), COLD)
         if cold.score is None or cold.outcome is Outcome.DEGENERATE:
             return False
-        evidence.add_cold(cold.score == 1, hits_in_the_run, trials_in_the_run)
+        evidence.add_cold(sample.is_a_hit(cold), sample.hits, sample.size)
         if not is_a_pair:
             return True
         warm = await self._rechecker.ask(trial.with_tag(cold.tag), WARM)
         if warm.score is not None:
-            evidence.add_pair(cold.score == 1, warm.score == 1)
+            evidence.add_pair(sample.is_a_hit(cold), sample.is_a_hit(warm))
         return warm.score is not None
 
     def _blame_the_cache(self, evidence: AskedAgain, trials: list[Entry]) -> None:
         cold, warm = evidence.hits_cold_in_pairs, evidence.hits_warm_in_pairs
         cause = _CACHE_LOSES_NEEDLES.format(pairs=evidence.pairs, cold=cold, warm=warm)
         self._rechecker.blame_the_server(cause, trials)
+
+    def _conclude(self, band: Band, sample: Sample) -> None:
+        evidence = self._evidence[band]
+        cause = evidence.cause or ("unknown" if evidence.leaves_doubt else "model")
+        assert cause != "cache"
+        self._rechecker.causes[band] = cause
+        if evidence.cause:
+            self._misses_when_settled[band] = len(sample.misses)
+            del self._evidence[band]
 
 
 def _maybe_cached(entries: Collection[Entry]) -> list[Entry]:
@@ -121,9 +148,3 @@ def _maybe_cached(entries: Collection[Entry]) -> list[Entry]:
     if any(entry.cached_tokens for entry in entries):
         return [entry for entry in trials if entry.cached_tokens >= _FEWEST_CACHED_TOKENS]
     return [entry for entry in trials if entry.point.depth is not None]
-
-
-def _likely_recall(trials: Collection[Entry]) -> float:
-    """A miss is why they are looked at, so one miss is left out."""
-    hits = sum(entry.score == 1 for entry in trials)
-    return (hits + 1) / (len(trials) + 1)

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections import OrderedDict
+from typing import NamedTuple
 
 from harness.client.count_scale import CountScale
-from harness.core.trial import COLD, RECHECKS, Reply, Trial, new_tag
+from harness.core.trial import COLD, RECHECKS, WARM, Reply, Trial, new_tag
 from harness.runner.rechecks.base import Rechecker
 
+SECONDS_FOR_A_CLOCK_TO_MOVE = 1.1
 _IDS_KEPT = 10_000
 _SHORTEST_UNIQUE_ID = 16  # Ollama draws its ids from a thousand.
 _TOKENS_THAT_A_TAG_MAY_ADD = 32
@@ -16,28 +18,52 @@ _REPLAYS = (
 )
 
 
+class _Seen(NamedTuple):
+    prompt: str
+    reply: int
+
+
 class ReplayCheck:
     """The check of a reply that has another's id or another's token count."""
 
     def __init__(self, rechecker: Rechecker) -> None:
         self._rechecker = rechecker
-        self._prompt_by_id: OrderedDict[str, str] = OrderedDict()
+        self._seen_by_id: OrderedDict[str, _Seen] = OrderedDict()
+        self._ids_may_be_unique = True
+        self._id_of_the_last_recheck: str | None = None
         self._cleared_counts: set[int] = set()
         self._asking = asyncio.Lock()
 
     async def examine(self, trial: Trial, reply: Reply, scale: CountScale) -> None:
         """Stop the run if the reply is a replay."""
-        if self._has_anothers_id(trial, reply) or await self._has_anothers_count(trial, reply, scale):
+        if await self._has_anothers_id(trial, reply) or await self._has_anothers_count(trial, reply, scale):
             self._rechecker.blame_the_server(_REPLAYS.format(trial=trial.point.id), self._rechecker.unchecked())
 
-    def _has_anothers_id(self, trial: Trial, reply: Reply) -> bool:
-        if not reply.id or len(reply.id) < _SHORTEST_UNIQUE_ID:
+    async def _has_anothers_id(self, trial: Trial, reply: Reply) -> bool:
+        """Some servers make ids of the time, or of nothing. A stored one stays with its prompt, and with no other."""
+        if trial.point.condition in RECHECKS:
+            self._id_of_the_last_recheck = reply.id
             return False
-        first_prompt = self._prompt_by_id.setdefault(reply.id, trial.sha256)
-        if len(self._prompt_by_id) > _IDS_KEPT:
-            self._prompt_by_id.popitem(last=False)
-        ids_vary = len(self._prompt_by_id) >= len(self._rechecker.experiment.controls)
-        return ids_vary and first_prompt != trial.sha256
+        if not self._ids_may_be_unique or not reply.id or len(reply.id) < _SHORTEST_UNIQUE_ID:
+            return False
+        this = _Seen(trial.sha256, hash((reply.text, reply.input_tokens)))
+        first = self._seen_by_id.setdefault(reply.id, this)
+        if len(self._seen_by_id) > _IDS_KEPT:
+            self._seen_by_id.popitem(last=False)
+        if first.prompt == this.prompt:
+            return False
+        self._ids_may_be_unique = False  # Whatever follows, it is looked into once.
+        if first.reply != this.reply:
+            return False
+        await asyncio.sleep(SECONDS_FOR_A_CLOCK_TO_MOVE)
+        async with self._asking:
+            is_kept = await self._id_when_asked(trial, WARM) == reply.id
+            return is_kept and await self._id_when_asked(trial.with_tag(new_tag()), COLD) not in (None, reply.id)
+
+    async def _id_when_asked(self, trial: Trial, condition: str) -> str | None:
+        self._id_of_the_last_recheck = None
+        await self._rechecker.ask(trial, condition)
+        return self._id_of_the_last_recheck
 
     async def _has_anothers_count(self, trial: Trial, reply: Reply, scale: CountScale) -> bool:
         """A window that cuts prompts repeats a count too, but still does so when the prompt opens anew."""
