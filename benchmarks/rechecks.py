@@ -56,7 +56,6 @@ class DiceServer(Provider):
 
 def one_run(grid, server, seed):
     """Whether it blames the cache, whether it blames the server at all, and its rechecks' share of its tokens."""
-    logging.disable()
     with tempfile.TemporaryDirectory() as out:
         spec = harness.Spec(model="python:benchmarks.rechecks:DiceServer", param=server, seed=seed, out=out, **grid)
         run = harness.run(spec)
@@ -81,7 +80,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
-    with ProcessPoolExecutor(2) as pool:
+    with ProcessPoolExecutor(2, initializer=logging.disable) as pool:
         rows = (
             [name, *(cell(pool, runs, grid, server) for grid in GRIDS.values())] for name, server in SERVERS.items()
         )

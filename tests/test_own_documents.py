@@ -76,7 +76,8 @@ def test_the_limit_on_the_users_own_documents(server, cli):
     assert result.json["input_tokens"] == sum(call.tokens + 7 for call in server.calls)
     asked = calls_to(server, "m")
     assert all(call.tokens < 700 for call in asked[:20])
-    assert len({call.prompt for call in asked}) == len(asked)
+    asked_again = [record for record in records().values() if record["condition"] == "control-again"]
+    assert len({call.prompt for call in asked}) == len(asked) - len(asked_again)
     assert {record["item"] for record in trials()} == set(range(10))
     assert all(call.tokens < 200 for call in calls_to(server, "judge"))
     assert len(calls_to(server, "judge")) <= 40 + 20  # The same reply is judged once.

@@ -26,7 +26,7 @@ def graded(scorer, reply, answers, question=""):
 
 
 def rows_of(folder="run"):
-    return [record for record in records(folder).values() if record["condition"] != "control-count"]
+    return [record for record in records(folder).values() if record["condition"][:8] != "control-"]
 
 
 def ratio(first, second):

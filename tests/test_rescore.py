@@ -54,3 +54,9 @@ def test_rescore_does_not_guess_among_the_scorers_of_several_tasks():
     measure(task="python:strict:Strict,needle")
     with pytest.raises(harness.InputError, match="different scorers"):
         harness.rescore("run")
+
+
+def test_misses_that_another_scorer_makes_are_not_called_unchecked():
+    run = harness.run(lambda prompt: f"It is {reader.perfect(prompt)}", lengths=300, trials=2)
+    assert harness.rescore(run, "exact") > 0
+    assert "ruled out" not in " ".join(harness.fit(run.path).health.warnings)

@@ -27,7 +27,11 @@ def small_disk():
 
 
 def scores(folder):
-    return {key: (record["prompt_sha256"], record["score"]) for key, record in records(folder).items()}
+    return {
+        key: (record["prompt_sha256"], record["score"])
+        for key, record in records(folder).items()
+        if not record["prompt_of"]
+    }
 
 
 @pytest.mark.slow

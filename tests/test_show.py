@@ -9,7 +9,7 @@ import pytest
 
 from harness.scoring.text import near_miss
 from tests import reader
-from tests.conftest import PROTOCOLS, measure, trials
+from tests.conftest import PROTOCOLS, measure, trials, trust_with_cloud_credentials
 from tests.replies import Say, beyond_the_controls, error
 
 
@@ -51,7 +51,8 @@ def test_near_misses(expected, reply, slip):
 @pytest.mark.parametrize(
     "options", [{"task": "chat", "history": "tools"}, {"stream": True, "cache_marks": "on"}], ids=str
 )
-def test_an_exported_request_is_the_one_that_was_sent(server, cli, protocol, options):
+def test_an_exported_request_is_the_one_that_was_sent(server, cli, monkeypatch, protocol, options):
+    trust_with_cloud_credentials(server, monkeypatch.setenv)
     if protocol == "completions":
         options = {}
     usual = server.behave

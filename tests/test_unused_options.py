@@ -81,7 +81,7 @@ def test_an_option_changes_a_tasks_prompts_or_is_refused(task):
     c97adb2_cases.lay_out_inputs()
     published_rows.write("mrcr.jsonl", [published_rows.mrcr_row(0, needles=needles) for needles in (2, 4)])
     published_rows.write("graphs.jsonl", [published_rows.graph_row(0, operation) for operation in ("bfs", "parents")])
-    Path("others.csv").write_text(Path("questions.csv").read_text().replace("ferry", "barge"))
+    Path("others.csv").write_text(Path("questions.csv").read_text().replace("?", " today?"))
     Path("filler.txt").write_text("The Harrow Point ferry does make a last crossing, which is when it does. " * 40)
     Path("helpers.py").write_text(HELPERS)
     usual = {"task": task} | NEEDS.get(task, {"lengths": 700})

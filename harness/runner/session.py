@@ -154,14 +154,14 @@ class Session:
 
     async def _rule_out_the_server(self) -> None:
         """The misses may be those of a command that was stopped before it could do this."""
-        if not unchecked_misses(self._knowledge.learned, self.progress.entries.values()):
+        if not self.experiment.rechecks_misses:
             return
-        if self._spec.batch:  # A live request shows nothing of the machines that ran a batch.
-            self._knowledge.note_rechecked(self.progress.last_answered)
-        else:
+        has_misses = unchecked_misses(self._knowledge.learned, self.progress.entries.values())
+        if has_misses and not self._spec.batch:  # A live request shows nothing of the machines that ran a batch.
             asker = self._asker or await self._connect()
             await asker.rule_out_the_server()
-        self._ledger.save_manifest()
+        else:
+            self._knowledge.note_rechecked(self.progress.last_answered)
 
     def conclude(self, conclusion: Conclusion | None) -> None:
         """Store why the plan ended."""
