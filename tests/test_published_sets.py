@@ -26,7 +26,7 @@ def graded(scorer, reply, answers, question=""):
 
 
 def rows_of(folder="run"):
-    return [record for record in records(folder).values() if record["condition"][:8] != "control-"]
+    return [record for record in records(folder).values() if not record["condition"].startswith("control-")]
 
 
 def ratio(first, second):

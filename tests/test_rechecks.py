@@ -3,6 +3,7 @@
 import threading
 import time
 from random import Random
+from uuid import uuid4
 
 import pytest
 
@@ -243,7 +244,7 @@ def replaying(server, characters, with_ids):
 
     def behave(call):
         reply = render(call, Say(reader.forgetful(0.1, 0)(call.prompt)))
-        reply["id"] = f"chatcmpl-{len(server.calls):020}" if with_ids else "reply"
+        reply["id"] = f"chatcmpl-{uuid4()}" if with_ids else "reply"
         return Raw(200, stored.setdefault(call.prompt[:characters], reply))
 
     server.behave = behave

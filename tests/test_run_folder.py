@@ -27,11 +27,8 @@ def small_disk():
 
 
 def scores(folder):
-    return {
-        key: (record["prompt_sha256"], record["score"])
-        for key, record in records(folder).items()
-        if not record["prompt_of"]
-    }
+    but_rechecks = {key: record for key, record in records(folder).items() if not record["prompt_of"]}
+    return {key: (record["prompt_sha256"], record["score"]) for key, record in but_rechecks.items()}
 
 
 @pytest.mark.slow
