@@ -11,6 +11,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import traceback
 from dataclasses import replace
 from pathlib import Path
 
@@ -402,10 +403,11 @@ def keep_only_what_was_scored(monkeypatch):
     def is_scored(progress, point):
         return point.id in progress.entries and progress.entries[point.id].score is not None
 
+    async def leave_it(session):
+        pass
+
     monkeypatch.setattr(Progress, "is_settled", is_scored)
-    monkeypatch.setattr(
-        "harness.runner.scoring.Scorers.score_each", lambda *_, **__: contextlib.AsyncExitStack().aclose()
-    )
+    monkeypatch.setattr(Session, "catch_up", leave_it)
 
 
 def blame_without_confirming(monkeypatch):
@@ -433,6 +435,14 @@ def carry_everything_over(monkeypatch):
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_without_one_of_the_rules_a_promise_breaks(monkeypatch, take_out, broken):
+    """Another promise may break first, so several seeds are tried."""
     take_out(monkeypatch)
-    with pytest.raises(AssertionError, match=broken):
-        check_the_promises(500)
+    assert any(re.search(f"AssertionError: ({broken})", what_breaks(number)) for number in range(8))
+
+
+def what_breaks(number):
+    try:
+        check_the_promises(200, number)
+    except (AssertionError, ExceptionGroup) as error:  # A failure that a race decides comes as a group.
+        return "".join(traceback.format_exception(error))
+    return ""

@@ -9,6 +9,7 @@ import pytest
 
 import harness
 from benchmarks import rechecks as benchmark
+from harness.runner.session import Session
 from tests import published_rows, reader
 from tests.conftest import books, measure, records, spoilers, trials
 from tests.engine import PrefixCache
@@ -286,3 +287,20 @@ def test_the_two_error_rates():
     faulty = [benchmark.one_run(grid, benchmark.SERVERS["Loses half, on a reader of 90%"], seed) for seed in range(25)]
     assert sum(blames_the_server for _, blames_the_server, _ in sound) == 0
     assert sum(blames_the_cache for blames_the_cache, _, _ in faulty) >= 20
+
+
+def test_a_batch_does_not_clear_the_misses_that_a_live_command_left_unchecked(cli, server):
+    with_a_cache(server, loses_every_cached_needle)
+    assert "has not been ruled out" in said(run(cli, server, f"{GRID} --max-input-tokens 30000"))
+    server.behave = perfect
+    assert "Too few of the misses could be checked" in said(run(cli, server, f"{GRID} --batch"))
+
+
+def test_garbage_controls_that_an_earlier_command_left_are_asked_again(cli, server, monkeypatch):
+    server.behave = lambda call: Say("!" * 40, capped=True)
+    with monkeypatch.context() as stopped_before_it_could_look:
+        stopped_before_it_could_look.setattr(Session, "_take_back_garbage_controls", lambda session: False)
+        run(cli, server, f"{GRID} --max-input-tokens 6000 --no-report")
+    assert [record["outcome"] for record in records().values()][:6] == ["degenerate"] * 6
+    server.behave = perfect
+    assert run(cli, server, f"{GRID} --no-report").json["complete"]

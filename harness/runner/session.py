@@ -27,7 +27,7 @@ from harness.runner.rescoring import switch_scorer
 from harness.runner.run import Observer, Run, Tally
 from harness.runner.scoring import Clients, Scorers
 from harness.scoring.base import ScoringRun
-from harness.store import Conclusion, Entry, PlannedCell, Progress, RunFolder, Total, unchecked_misses
+from harness.store import Conclusion, PlannedCell, Progress, RunFolder, Total, unchecked_misses
 from harness.store.folder import Ruling
 from harness.store.spending import MODEL
 
@@ -53,6 +53,7 @@ class Session:
         self._knowledge = ServerKnowledge(self._manifest.learned, self.progress.entries.values())
         if experiment.rechecks_misses and self._knowledge.learned.rechecked_until is None:
             self._knowledge.note_rechecked(self.progress.last_answered)
+        self._has_inherited_misses = False
         self._last_answered_before = self.progress.last_answered
         self._asker: Asker | None = None
         self._requests_written = 0
@@ -98,7 +99,9 @@ class Session:
         self._stored.clear()
         await self.scorers.score_each(awaiting, then=self._ledger.store)
         await self._ledger.reconsider_cut_replies()
+        self._take_back_garbage_controls()  # The server may have been restarted since.
         self._ledger.failed.clear()  # What has turned out to be no fair attempt is asked again now.
+        self._has_inherited_misses = bool(unchecked_misses(self._knowledge.learned, self.progress.entries.values()))
 
     async def use_batch_files(self) -> None:
         """Write the open requests to a file, or read their results from one."""
@@ -111,7 +114,7 @@ class Session:
                 await files.read(self._spec.batch_results)
         finally:
             self._requests_written = files.written
-            self._knowledge.note_rechecked(self.progress.last_answered)
+            self._go_without_rechecks()
             self._ledger.save_manifest()
         await self._ledger.reconsider_cut_replies()
 
@@ -161,7 +164,13 @@ class Session:
             asker = self._asker or await self._connect()
             await asker.rule_out_the_server()
         else:
-            self._knowledge.note_rechecked(self.progress.last_answered)
+            self._go_without_rechecks()
+
+    def _go_without_rechecks(self) -> None:
+        """A batch checks nothing, and so clears no server of the misses that an earlier command left unchecked."""
+        if self._has_inherited_misses and self._spec.is_batched:
+            self._knowledge.note_causes_of_misses(["unknown"])
+        self._knowledge.note_rechecked(self.progress.last_answered)
 
     def conclude(self, conclusion: Conclusion | None) -> None:
         """Store why the plan ended."""
@@ -234,18 +243,21 @@ class Session:
             raise MeasurementError(f"Not even the short control prompts were answered. {self._ledger.last_error}")
         if any(entry.awaits_scorer for entry in entries) and not any(entry.score for entry in entries):
             raise MeasurementError(f"The controls could not be scored. {self._ledger.last_error}")
-        self._stop_if_all_are_garbage(entries)
+        if self._take_back_garbage_controls():
+            raise ServerFaultError(_ONLY_GARBAGE)
         asker.calibrate()
         await asker.see_whether_it_thinks()
 
-    def _stop_if_all_are_garbage(self, controls: list[Entry]) -> None:
-        """A base model may loop on any prompt. With a chat template, it is a server that is already broken."""
+    def _take_back_garbage_controls(self) -> bool:
+        """Do so if all are garbage. A base model may loop on any prompt, but a chat model's server is then broken."""
         experiment = self.experiment
         if not experiment.rechecks_misses or experiment.provider.takes_plain_text(self._spec):
-            return
-        if all(entry.outcome is Outcome.DEGENERATE for entry in controls):
-            self._ledger.take_back({entry.point.id for entry in controls}, _ONLY_GARBAGE)
-            raise ServerFaultError(_ONLY_GARBAGE)
+            return False
+        controls = {point.id: self.progress.entries.get(point.id) for point in experiment.controls}
+        are_garbage = all(entry and entry.outcome is Outcome.DEGENERATE for entry in controls.values())
+        if are_garbage:
+            self._ledger.take_back(controls, _ONLY_GARBAGE)
+        return are_garbage
 
     def finish(self) -> Run:
         """Sum the run up. If it is complete, note that its replies have now had their say."""
