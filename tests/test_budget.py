@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import harness
-from tests.conftest import books, measure, records
+from tests import reader
+from tests.conftest import books, measure, records, trials
 from tests.processes import Process
-from tests.replies import DROP, Say, beyond_the_controls, error, perfect
+from tests.replies import DROP, Raw, Say, beyond_the_controls, error, perfect
 
 
 def read_by(server):
@@ -183,3 +184,14 @@ def test_the_forecast_is_a_range_and_is_made_again_after_the_controls(server, cl
 def test_the_top_of_the_forecast_allows_for_a_price_tier():
     forecast = harness.forecast(harness.Spec(model="openai:gpt-6-sol", lengths="250k", depths=50, trials=1))
     assert forecast.cost_high > 2.5 * forecast.cost
+
+
+def test_a_control_that_may_have_been_cut_does_not_lower_the_reserves(server):
+    def behave(call):
+        if call.tokens > 500:
+            return Raw(200, "<html>")
+        return Say(reader.perfect(call.prompt), read=min(500, round(1.5 * call.tokens)))
+
+    server.behave = behave
+    measure(server, retries=0, concurrency=1)
+    assert all(record["reserved_tokens"] >= 1.5 * record["prompt_tokens"] for record in trials())

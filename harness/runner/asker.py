@@ -132,8 +132,9 @@ class Asker:
                     raise InputError("--tokenizer server needs live replies with token counts, and these had none.")
                 preflight.sizing[name] = preflight.gauges[name]
         experiment.prompts.size_by(preflight.sizing)
+        highest = max((reading.theirs for reading in readings.values()), default=0)  # A window may have cut that one.
         for point, (ours, theirs) in readings.items():
-            if theirs >= self.window_for(point).scale.least(ours):
+            if self.window_for(point).scale.least(ours) <= theirs < highest:
                 self.knowledge.note_count_of_a_whole_prompt(experiment.build(point), theirs)
         self.ledger.save_manifest()
 
