@@ -65,7 +65,7 @@ ELSEWHERE = [
     "rescore main --judge-base-url URL --judge-price 1,1",
 ]
 NAME_THE_SERVER = {"degenerate", "misses_did_not_repeat", "misses_not_rechecked", "too_few_rechecks"}
-NAME_THE_SERVER |= {"fails_with_no_filler", "unverified"}
+NAME_THE_SERVER |= {"fails_with_no_filler", "unverified", "leaks", "leak_in_a_control"}
 TAKEN_BACK = ("The server broke", "The server's prefix cache", "The server replays", "Even the short controls")
 FOLDERS = st.sampled_from(["main", "main", "side"])
 GRIDS = st.tuples(
