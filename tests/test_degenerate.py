@@ -42,6 +42,14 @@ def test_a_wrong_answer_is_not(reply):
     assert judge(reply) == "miss"
 
 
+def test_punctuation_up_to_the_cap_is_garbage_and_prose_is_not():
+    assert (
+        judge(",,,,,,,,,\n\n the,\n\n\n\n tougThe\n\n,,,,,,,\n\n\n,,,,,,,,,,,,,,,,\n", hit_output_cap=True)
+        == "degenerate"
+    )
+    assert judge("Let me see. The text, which is long, says: ...", hit_output_cap=True) == "miss"
+
+
 def test_a_right_answer_that_runs_on_is_a_hit():
     assert judge("482913 " * 60, hit_output_cap=True) == "hit"
 

@@ -10,6 +10,8 @@ _TOKEN_OVER_AND_OVER = re.compile(r"(.{2,24}?)\1{7,}", re.DOTALL)
 _NO_TEXT = re.compile(r"[\ufffd\x00-\x08\x0e-\x1f]")
 _FEWEST_THAT_ARE_NO_TEXT = 4
 _SHARE_THAT_IS_NO_TEXT = 0.2
+_FEWEST_WITHOUT_WORDS = 24
+_LEAST_SHARE_IN_WORDS = 0.25
 # As the names of their letters begin. Japanese counts once, by its CJK characters.
 _SCRIPTS = {"LATIN", "CYRILLIC", "GREEK", "ARABIC", "HEBREW", "CJK", "HANGUL", "THAI", "DEVANAGARI", "BENGALI", "TAMIL"}
 _SCRIPTS_OF_A_JUMBLE = 5
@@ -20,7 +22,12 @@ def is_degenerate(text: str, was_cut_off: bool) -> bool:
     end = (text if was_cut_off else text.strip())[-_CHARACTERS_READ:]
     loop = max(_length_of_the_last_loop(end), _length_of_a_counting_loop(end))
     is_a_loop = loop > 0 if was_cut_off else loop > len(end) / 2
-    return is_a_loop or _is_garbage(end)
+    return is_a_loop or _is_garbage(end) or (was_cut_off and _has_hardly_a_word(end))
+
+
+def _has_hardly_a_word(text: str) -> bool:
+    """A wrong RoPE base gives commas and line breaks up to the cap, in no fixed order."""
+    return len(text) >= _FEWEST_WITHOUT_WORDS and sum(map(str.isalnum, text)) < _LEAST_SHARE_IN_WORDS * len(text)
 
 
 def _length_of_the_last_loop(text: str) -> int:
