@@ -328,7 +328,9 @@ def assert_the_model_is_not_blamed(folder):
         fit = harness.fit(folder)
         kinds = {finding.kind for finding in fit.findings}
         has_a_shape = any("beyond noise" in finding.text for finding in fit.findings)
-        if has_a_shape or fit.lowest_accuracy < 0.85:
+        falls_short = fit.lowest_accuracy < 0.85 and "nothing_known" not in kinds
+        names_a_fault = any(cause in finding.text for finding in fit.findings for cause in TAKEN_BACK)
+        if (has_a_shape or falls_short) and not names_a_fault:
             assert kinds & NAME_THE_SERVER or "misses_ran_on" in kinds, f"the model was blamed: {fit.findings}"
 
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 from random import Random
 from uuid import uuid4
 
@@ -304,3 +305,16 @@ def test_garbage_controls_that_an_earlier_command_left_are_asked_again(cli, serv
     assert [record["outcome"] for record in records().values()][:6] == ["degenerate"] * 6
     server.behave = perfect
     assert run(cli, server, f"{GRID} --no-report").json["complete"]
+
+
+def test_a_reply_that_is_with_a_slow_scorer_is_taken_back_too(cli, server):
+    Path("slow.py").write_text(
+        "import asyncio\n"
+        "async def score(question, answers, reply):\n"
+        "    await asyncio.sleep(0.4)\n"
+        "    return answers[0] in reply\n"
+    )
+    replaying(server, 2200, with_ids=False)
+    result = run(cli, server, "--lengths 1k,4k --trials 4 --scorer python:slow:score --no-report")
+    assert "replays replies" in result.text
+    assert {record["score"] for record in trials()} == {None}

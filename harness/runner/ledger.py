@@ -30,6 +30,7 @@ class Ledger:
     def __post_init__(self) -> None:
         self.last_error = ""
         self.failed: set[str] = set()  # The trials that this command has left unscored, and does not ask again.
+        self._being_scored: dict[str, str | None] = {}  # Each with the cause, if it has been taken back meanwhile.
         self._warned: set[Outcome] = set()
         self._failures_in_a_row = 0
 
@@ -50,7 +51,10 @@ class Ledger:
             if not self.scorers.of(record.task).is_instant:
                 self.folder.awaiting.append(record)
                 self.progress.add(record)
+            self._being_scored[record.id] = None
             record = await self.scorers.score(record)
+            if cause := self._being_scored.pop(record.id):
+                record = _voided(record, cause)
         self.store(record)
         self.observer.recorded(record)
 
@@ -75,8 +79,8 @@ class Ledger:
         self._warned.add(Outcome.ERROR)  # The cause is about to stop the run.
         for record in self.folder.records().values():
             if record.id in trial_ids and record.answered_at:
-                voided = replace(record, cut_off=None, awaits_scorer=False)
-                self.store(unscored(voided, Outcome.ERROR, cause))
+                self.store(_voided(record, cause))
+        self._being_scored |= {trial: cause for trial in self._being_scored if trial in trial_ids}
 
     async def reconsider_cut_replies(self) -> set[str]:
         """Score again the replies that ran to the cap before the model showed that it thinks. Give their ids."""
@@ -97,3 +101,7 @@ class Ledger:
         total = self.spending.of_trial(record.id)
         record.cost = total.cost if record.saved is not None or total.cost else None
         record.spent_tokens, record.reserved_tokens = total.input_tokens, total.reserved_tokens
+
+
+def _voided(record: Record, cause: str) -> Record:
+    return unscored(replace(record, cut_off=None, awaits_scorer=False), Outcome.ERROR, cause)
