@@ -1,7 +1,7 @@
 """Means over trials that share their items, and so count for less: one run's accuracy, and two runs' difference."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr, stdtrit
 
+from harness.stats import haystacks
 from harness.stats.curves import Array
 from harness.stats.intervals import Interval, Z, wilson
 
@@ -36,10 +37,17 @@ def _design_effect(trials: pd.DataFrame, correlation: float) -> float:
     """How many times larger the variance of the mean is than it would be for independent trials."""
     if not correlation:
         return 1.0
+    if "trials_a_haystack" in trials and trials["trials_a_haystack"].notna().all():
+        return 1 + correlation * (trials_of_a_haystack(trials) - 1)
     if trials["item"].isna().any():  # A table of cells, each of which had every item.
         return 1 + correlation * (trials.groupby(["length", "depth"], dropna=False).ngroups - 1)
     sizes = trials.groupby("item").size()
     return 1 + correlation * (float((sizes**2).sum() / sizes.sum()) - 1)
+
+
+def trials_of_a_haystack(trials: pd.DataFrame) -> float:
+    """Give how many of the trials one haystack has, over all their cells."""
+    return float(trials.groupby(["length", "depth"])["trials_a_haystack"].mean().sum())
 
 
 def pooled_accuracy(hits: Array, trials: Array, correlation: float) -> Interval:
@@ -87,6 +95,7 @@ class Paired:
     gained: float
     lost: float  # The two are shares of the pairs.
     size: float  # The number of independent pairs that would tell as much.
+    size_of_gains: float | None = None  # The same for the interval's upper end, if that differs.
 
     @classmethod
     def of(cls, differences: pd.Series, items: pd.Series, *, item_counts_once: bool = False) -> "Paired":
@@ -99,16 +108,30 @@ class Paired:
         return PairedMeans.of(table, weights, item_counts_once).at(0)
 
     @classmethod
+    def of_haystacks(cls, differences: Array, weights: Array, z: float | None = Z) -> "Paired":
+        """Sum up a table that has a column a haystack. `weights` has that of one pair in each row.
+
+        `z` is that at which the haystacks' own spread is held to Student's t, if it is.
+        """
+        means = PairedMeans.of(differences, weights[None], item_counts_once=False)
+        means = means.allowing_for_few_items(np.array([z])) if z else means
+        rows = differences[weights > 0]
+        lost, gained = (means.allowing_for(np.array([clustering_of_gains(side)])).at(0) for side in (-rows, rows))
+        return replace(lost, size_of_gains=gained.size)
+
+    @classmethod
     def weighted_alike(cls, parts: Sequence["Paired"]) -> "Paired":
         gained, lost = fmean(part.gained for part in parts), fmean(part.lost for part in parts)
-        return cls(gained, lost, size_of_the_mean([part.size for part in parts]))
+        sizes_of_gains = [part.size_of_gains or part.size for part in parts]
+        return cls(gained, lost, size_of_the_mean([part.size for part in parts]), size_of_the_mean(sizes_of_gains))
 
     def interval(self, z: float = Z) -> Interval:
         """Give Tango's score interval, which keeps its width when no pair differs."""
         estimate = self.gained - self.lost
 
         def score(difference: float) -> float:
-            return float(_score(self.gained, self.lost, self.size, difference))
+            size = self.size_of_gains if self.size_of_gains and difference > estimate else self.size
+            return float(_score(self.gained, self.lost, size, difference))
 
         low = -1.0 if score(-1) <= z else brentq(lambda d: score(d) - z, -1, estimate)
         high = 1.0 if score(1) >= -z else brentq(lambda d: score(d) + z, estimate, 1)
@@ -166,11 +189,20 @@ class PairedMeans(NamedTuple):
         t = -stdtrit(np.maximum(1, self.items - 1), ndtr(-z))
         return self._replace(size_by_items=np.maximum(self.items, self.size_by_items * (z / t) ** 2))
 
+    def allowing_for(self, design_effects: Array) -> "PairedMeans":
+        """Count each mean's pairs for at most so many times fewer."""
+        return self._replace(size_by_items=np.minimum(self.size_by_items, self.size_by_pairs / design_effects))
+
     def at(self, index: int) -> Paired:
         return Paired(float(self.gained[index]), float(self.lost[index]), float(self.size[index]))
 
     def standard_errors_above(self, difference: Array | float) -> Array:
         return np.asarray(_score(self.gained, self.lost, self.size, difference))
+
+
+def clustering_of_gains(differences: Array) -> float:
+    """Give the design effect of the gains in a table with a column a haystack. For the losses, negate the table."""
+    return haystacks.design_effect(np.nansum(differences.clip(0), axis=0), (~np.isnan(differences)).sum(axis=0))
 
 
 def _score(gained: Any, lost: Any, size: Any, difference: Any) -> Any:

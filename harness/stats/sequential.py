@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from harness.stats.boundaries import boundary, looks_up_to
 from harness.stats.curves import Array
 from harness.stats.intervals import Z
-from harness.stats.means import PairedMeans
+from harness.stats.means import PairedMeans, clustering_of_gains
 
 Mask = NDArray[np.bool]
 Counts = NDArray[np.int64]
@@ -27,6 +27,7 @@ CLEARING_TAIL = 0.025
 _PAIRS_TIMES_MARGIN = 6
 """An equal model takes about this many pairs, divided by the margin, to be cleared. The looks are mildest there."""
 _LEAST_MIDPOINT = 4
+_HAYSTACKS_TO_CLEAR, _HAYSTACKS_TO_FAIL = 20, 10  # The midpoints, where items are haystacks with many pairs each.
 
 
 class Judgement(NamedTuple):
@@ -59,12 +60,14 @@ class Criteria:
     one_regression_ends_it: bool = True  # If not, each slice gets a verdict of its own.
     items_a_look: int = 1  # Looks come only at multiples of this.
     fewest_items: int = 1  # No slice is cleared on fewer.
+    picks: Counts | None = None  # If an item is a haystack, a cell has a row for each pick. This counts them, by row.
 
     def weights(self, differences: Array) -> Array:
         """Give one pair's weight, such that all of a slice's cells count alike however many pairs each has."""
         pairs = (~np.isnan(differences)).sum(axis=1)
         used = self.members & (pairs > 0)
-        return np.asarray(used / np.maximum(1, pairs * used.sum(axis=1, keepdims=True)))
+        shares = used if self.picks is None else used / self.picks
+        return np.asarray(shares / np.maximum(1e-9, pairs * shares.sum(axis=1, keepdims=True)))
 
     def means(self, differences: Array) -> PairedMeans:
         return PairedMeans.of(differences, self.weights(differences), self.item_counts_once)
@@ -118,11 +121,21 @@ class SequentialTest:
             return False
         self.looks, self.due = looks, due
         has_risen = members[:, rising].any(axis=1) & ~members[:, due < level].any(axis=1)
-        for index in np.flatnonzero(has_risen):
-            midpoint = self._midpoints[index]
-            self.clearing_z[index] = boundary(looks, midpoint, CLEARING_TAIL)
-            self._regression_z[index] = boundary(looks, midpoint, self.criteria.tails[index])
+        for index in np.flatnonzero(has_risen).tolist():
+            self.clearing_z[index], self._regression_z[index] = self._boundaries(index)
         return True
+
+    def _boundaries(self, index: int) -> tuple[float, float]:
+        """What a slice must pass at the last look to be cleared, and to have regressed."""
+        looks, tail = self.looks, self.criteria.tails[index]
+        if self.criteria.picks is None:
+            midpoint = self._midpoints[index]
+            return boundary(looks, midpoint, CLEARING_TAIL), boundary(looks, midpoint, tail)
+        # Here it is the number of haystacks that takes time, so no chance is spent on looks that cannot clear.
+        that_can_clear = tuple(items for items in looks if items >= self.criteria.fewest_items)
+        to_regress = boundary(looks, _HAYSTACKS_TO_FAIL, tail)
+        to_clear = boundary(that_can_clear, _HAYSTACKS_TO_CLEAR, CLEARING_TAIL) if that_can_clear else to_regress
+        return to_clear, to_regress
 
     def look(self, differences: Array) -> None:
         means = self.criteria.means(self.part_due(differences))
@@ -130,7 +143,17 @@ class SequentialTest:
         cleared = self.criteria.cleared(means, self.clearing_z)
         if self.items < self.criteria.fewest_items:
             means, cleared = means.allowing_for_few_items(self.clearing_z), np.zeros_like(cleared)
+        elif self.criteria.picks is not None:
+            cleared = self._still_cleared(means, self.part_due(differences), cleared)
         self.judgement = Judgement(means, regressed, cleared, self.criteria.one_regression_ends_it)
+
+    def _still_cleared(self, means: PairedMeans, differences: Array, cleared: Mask) -> Mask:
+        """Losses may gather in a rare haystack. The spread of those that were read would then be too small."""
+        cleared = cleared & (means.items >= self.criteria.fewest_items)
+        effects = np.ones(len(cleared))
+        for index in np.flatnonzero(cleared):
+            effects[index] = clustering_of_gains(-differences[self.criteria.members[index]])
+        return cleared & self.criteria.cleared(means.allowing_for(effects), self.clearing_z)
 
     def run_on(self, differences: Array, at_hand: Counts | None = None) -> "SequentialTest":
         """Take every look, on a table that is already known."""
