@@ -112,14 +112,19 @@ def _with_intervals(model: Model, likelihood: Likelihood, depths: Array, hits: A
             least = values[1] if low > 1e-3 else None
             most = values[2] if high < 0.999 else None
             estimates[name] = Estimate(values[0], least, most)
-            is_vague = least is None or most is None or most > 5 * least
+            is_vague = is_too_wide(estimates[name])
         else:
             estimates[name], is_vague = Estimate(*values), high - low > 0.4
         if is_vague:
             undetermined.append(name)
     estimates["middle"] = Estimate(*np.clip(likelihood.interval(model.at(np.array([0.5]))), 0, 1).tolist())
     predicted = model.at(depths)(likelihood.best[None])[0]
-    return _with_goodness_of_fit(estimates, predicted, hits, trials, len(model.parameters), undetermined)
+    return with_goodness_of_fit(estimates, predicted, hits, trials, len(model.parameters), undetermined)
+
+
+def is_too_wide(tau: Estimate) -> bool:
+    """Say whether an interval of τ leaves it undetermined."""
+    return tau.low is None or tau.high is None or tau.high > 5 * tau.low
 
 
 def fit_quality(depths: Array, chunks: Array, hits: Array, trials: Array, correlation: float) -> ModelFit:
@@ -131,21 +136,23 @@ def fit_quality(depths: Array, chunks: Array, hits: Array, trials: Array, correl
     likelihood = Likelihood(predict, 1, hits[used], trials[used], correlation)
     quality = Estimate(*likelihood.interval(_column(0)))
     predicted = curves.simulator_at(depths, likelihood.best, chunks)
-    return _with_goodness_of_fit({"quality": quality}, predicted, hits, trials, 1, [])
+    return with_goodness_of_fit({"quality": quality}, predicted, hits, trials, 1, [])
 
 
-def _with_goodness_of_fit(
+def with_goodness_of_fit(
     estimates: dict[str, Estimate], predicted: Array, hits: Array, trials: Array, parameters: int, vague: list[str]
 ) -> ModelFit:
+    """Give a fit with how well its predictions describe the cells."""
     observed = hits / trials
     lenient = np.clip(predicted, np.minimum(observed, LAPSE), np.maximum(observed, 1 - LAPSE))
     misfit = float(deviance(lenient, hits, trials))
     p_value = None
     if (freedom := len(hits) - parameters) > 0:
         # Simulated, because a cell of one or two trials is far from the χ² approximation.
-        sizes = np.round(trials).astype(int)
-        draws = np.random.default_rng(0).binomial(sizes, np.clip(lenient, 0, 1), (1000, len(hits))).astype(float)
-        p_value = float((_as_if_refitted(deviance(lenient, draws, trials), freedom, len(hits)) >= misfit - 1e-3).mean())
+        sizes = np.round(trials).clip(1)
+        draws = np.random.default_rng(0).binomial(sizes.astype(int), np.clip(lenient, 0, 1), (1000, len(hits)))
+        by_chance = _as_if_refitted(deviance(lenient, draws.astype(float), sizes), freedom, len(hits))
+        p_value = float((by_chance >= misfit - 1e-3).mean())
     perfect = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(trials - hits + 1)
     perfect += xlogy(hits, observed) + xlogy(trials - hits, 1 - observed)
     aic = misfit - 2 * float(perfect.sum()) + 2 * parameters
