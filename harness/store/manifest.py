@@ -1,7 +1,7 @@
 """run.json: what a run is. docs/run-format.md describes the fields."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -15,6 +15,7 @@ from harness.store.learned import Learned
 FORMAT_VERSION = 1
 LEAST_JUDGE_RATE = 0.9
 
+Cap = Literal["max_cost", "max_input_tokens", "max_time"]
 OF_THE_PROMPTS = (Role.PROMPT, Role.WORDING, Role.FILE)
 
 
@@ -35,7 +36,7 @@ class PlannedCell(Stored):
     trials: Natural
 
     @classmethod
-    def listed(cls, cells: Mapping[Point, int]) -> list["PlannedCell"]:
+    def listed(cls, cells: Mapping[Point, int]) -> list[Self]:
         return [cls.model_validate(point._asdict() | {"trials": trials}) for point, trials in cells.items()]
 
     @property
@@ -89,7 +90,7 @@ class PlanTraits(Stored):
     name: str = "grid"
     command: str = "run"
     conclusion: Conclusion | None = None
-    stopped_at_cap: Literal["max_cost", "max_input_tokens"] | None = None  # The cap that ended the last command.
+    stopped_at_cap: Cap | None = None  # The cap that ended the last command.
     finished_at: str | None = None  # When the latest reply had come, as a command last brought the run to its end.
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise, starmap
 from random import Random
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from harness.core.errors import InputError
 from harness.core.headings import DOCUMENTS, GRID, PROMPT, TASKS
@@ -40,6 +40,8 @@ class Task(Part, ABC):
     part = "tenth"  # What `parts_of` divides a prompt into.
     repeats_items = False  # Whether its items are few, so that more trials ask them again and count as no more.
     has_endless_items = False  # Whether it draws its items, so that there is always another.
+    shares_haystacks = False
+    """Whether many items ask about one text, which a prefix cache reads once. Its `asked_items` are then haystacks."""
     possible_values: float | None = None
     """Set if its answers are drawn at random, from so many. One in another request's reply is then a leak."""
     scorer = "match"
@@ -64,6 +66,7 @@ class Task(Part, ABC):
         self.options: Any = spec.options_for(self.Options)
         self.lengths: Sequence[int] = spec.plan_class().lengths(spec)
         self.items = spec.trials or DEFAULT_ITEMS
+        self.counts_on_a_cache = self.shares_haystacks  # Until the server shows that it has none.
         self.digests: dict[str, str] = {}  # A hash of each input to the prompts, by a name that the user will know.
         self.inventories: dict[str, Inventory] = {}  # What was read for each option that names documents.
         self.target_tokens: Callable[[int], int] = lambda length: length
@@ -89,6 +92,18 @@ class Task(Part, ABC):
     def asked_items(self) -> Sequence[int]:
         """The items that are asked, in order. A task may leave some out."""
         return range(self.items)
+
+    def grow(self, progress: Progress) -> bool:
+        """Take on more items, if the trials of a grid so far call for them. Say whether it did."""
+        return False
+
+    def at_its_largest(self) -> Self:
+        """Give the task as it would be if it grew as far as it may."""
+        return self
+
+    def in_sending_order(self, families: Iterable[list[Point]]) -> Iterable[list[Point]]:
+        """Give a round's families, joined where the trials of several items share a prefix."""
+        return families
 
     def check(self) -> None:
         """Refuse, before anything is spent, a spec whose prompts cannot be built."""
@@ -224,7 +239,7 @@ class Task(Part, ABC):
 class Packing(Part.Options):
     """The option of the tasks that can plant every depth in one haystack."""
 
-    pack: bool = option(False, "Plant all depths in one haystack, so that it is read once", heading=PROMPT)
+    pack: bool = option(False, "Put all depths in one prompt, so that it is read once", heading=PROMPT)
 
 
 class AtPositions(Part.Options):

@@ -13,8 +13,9 @@ This decides which prompts are built, so once released it must never change.
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any
 
 from harness.tasks.documents.questions import Passage, Question
@@ -79,17 +80,32 @@ class Corpus:
 
     def harmless(self, question: Question) -> Iterator[Passage]:
         """Give the passages that may surround the evidence, those most like the question first."""
+        return self.harmless_to_all([question])
+
+    def harmless_to_all(self, questions: Sequence[Question]) -> Iterator[Passage]:
+        """Give the passages that may surround the evidence for all the questions, those most like each in turn."""
+        tests = list(map(self.test_of_harm, questions))
+        rankings = [_ranking(self._scores(question.text)) for question in questions]
+        seen = set()
+        for index in chain.from_iterable(zip(*rankings, strict=True)):
+            if index not in seen and not any(may_answer(index) for may_answer in tests):
+                yield self.passages[index]
+            seen.add(index)
+
+    def test_of_harm(self, question: Question) -> Callable[[int], bool]:
+        """Make the test of whether the passage at an index may answer a question, even in other words."""
         scores = self._scores(question.text, *question.answers)
         chosen = self._chosen(question, scores)
         near = [index for index in _ranking(scores)[:_CANDIDATES] if scores[index] > _TOO_CLOSE * scores.max()]
         withheld = {*chosen, *near, chosen[0] - 1, chosen[0] + 1}
         shares = self._shares_of_the_answer(question)
         gold = " ".join(question.gold.text.split()) if question.gold else ""
-        for index in _ranking(self._scores(question.text)):
-            passage = self.passages[index]
-            is_suspect = index in withheld or shares[index] >= _TOO_CLOSE or passage.text in gold
-            if not is_suspect and not self._holds_an_answer(index, question):
-                yield passage
+
+        def may_answer(index: int) -> bool:
+            is_suspect = index in withheld or shares[index] >= _TOO_CLOSE or self.passages[index].text in gold
+            return is_suspect or self._holds_an_answer(index, question)
+
+        return may_answer
 
     @cached_property
     def _index(self) -> Index:

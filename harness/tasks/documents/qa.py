@@ -34,7 +34,7 @@ _USE_A_JUDGE = "Matching cannot see an answer in other words: use --scorer judge
 
 
 class QuestionAnswering(DocumentTask):
-    """The task `qa`."""
+    """The base of the tasks on the user's questions, in which each has prompts of its own."""
 
     class Options(DocumentTask.Options):
         questions: values.Location | None = option(
@@ -87,12 +87,16 @@ class QuestionAnswering(DocumentTask):
         return question._replace(gold=self._evidence(item)) if self.lacks_evidence(question) else question
 
     @cached_property
-    def chosen_items(self) -> Sequence[int]:
-        """A sheet is often sorted by topic, so its first rows are no sample of it."""
+    def order(self) -> list[int]:
+        """All the questions as they are picked. A sheet is often sorted by topic, so its first rows are no sample."""
         order = list(range(len(self.questions)))
         if self.options.question_order == "shuffled":
             Random(f"{self.spec.seed}/questions").shuffle(order)
-        return order[: self.items]
+        return order
+
+    @cached_property
+    def chosen_items(self) -> Sequence[int]:
+        return self.order[: self.items]
 
     @property
     def chosen_questions(self) -> list[Question]:
