@@ -118,6 +118,7 @@ def search_on_questions(truth, questions, correlation, seed):
         unit="tokens", published_set=None, repeats_items=True, items=questions, condition=None, baselines=lambda _: []
     )
     task.asked_items = range(questions)
+    task.shares_haystacks = task.counts_on_a_cache = False
     task.depths = lambda _: [0, 0.25, 0.5, 0.75, 1]
     task.random = lambda *purpose: Random(str(purpose))
     task.point = lambda condition, length, depth, item: Point("qa", condition, length, "tokens", depth, item)

@@ -118,6 +118,8 @@ def adaptive(truth, seed, budget=math.inf, precision=0.15):
         unit="tokens",
         published_set=None,
         repeats_items=False,
+        shares_haystacks=False,
+        counts_on_a_cache=False,
         baselines=lambda _: [],
         condition=None,
         depths=lambda _: [0, 0.25, 0.5, 0.75, 1],

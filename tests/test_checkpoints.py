@@ -23,7 +23,7 @@ class Runner:
 
     def send_chat_completion_request(self, request):
         message = Fields(content=reader.perfect(request.messages[-1]["content"]), reasoning_content=None)
-        usage = Fields(prompt_tokens=None, completion_tokens=None)
+        usage = Fields(prompt_tokens=None, completion_tokens=None, total_prompt_time_sec=1, avg_compl_tok_per_sec=9)
         return Fields(choices=[Fields(message=message, finish_reason="stop")], usage=usage)
 """
 LOCAL = {"model": "local:owner/model", "tokenizer": "o200k_base", "depths": 50, "trials": 1}

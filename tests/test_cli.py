@@ -135,9 +135,10 @@ def test_help_puts_the_most_needed_options_first_and_gives_switches_no_type(cli,
 
 def test_progress_in_a_log_has_the_total_and_the_time_left(cli, monkeypatch):
     monkeypatch.setattr("harness.cli.progress.LOG_EVERY_SECONDS", -1)
+    monkeypatch.setattr("harness.cli.progress._SECONDS_BETWEEN_ESTIMATES", 0)
     log = cli("run --model sim --lengths 1k --trials 2 --no-report").err
-    assert re.search(r"^7 of 16 asked, accuracy \d+%, [\d,]+ tokens, about \d:\d\d:\d\d left$", log, re.MULTILINE)
-    assert re.search(r"^16 of 16 asked, .* about 0:00:00 left$", log, re.MULTILINE)
+    assert re.search(r"^9 of 16 asked, accuracy \d+%, [\d,]+ tokens, under a minute left$", log, re.MULTILINE)
+    assert re.search(r"^16 of 16 asked, .* tokens$", log, re.MULTILINE)
     assert "1 of roughly " in cli("limit --model sim --max-length 4k --trials 10 --no-report").err
 
 

@@ -10,6 +10,7 @@ import pytest
 import harness
 from benchmarks import gate as benchmark
 from harness.core.trial import Point
+from harness.plans.gate import Ceiling, GateState
 from harness.plans.gate.review import GateTest
 from harness.results.compare.slices import Margins
 from harness.stats.boundaries import boundary, looks_up_to
@@ -219,10 +220,11 @@ def test_quick_error_rates_when_an_items_trials_flip_together():
 def test_a_gate_keeps_its_error_rates():
     """With dice for the models. A drop of exactly the margin may seldom pass, and an equal model is seldom blamed."""
     cells = {Point("needle", None, 1000, "tokens", depth, 0): 150 for depth in (0, 0.5, 1)}
+    gate = GateState(margin=0.05, slice_margin=0.2, ceilings=Ceiling.listed(cells), asks_both=True)
 
     def rate(lost, gained, ends):
         tables = np.random.default_rng(0).choice([-1.0, 0, 1], (300, 3, 150), p=[lost, 1 - lost - gained, gained])
-        return fmean(ends(GateTest(cells, Margins(), False).run_on(table).judgement) for table in tables)
+        return fmean(ends(GateTest(gate, Margins(), False).run_on(table).judgement) for table in tables)
 
     assert rate(0.1, 0.05, lambda judgement: judgement.cleared.all()) <= 0.04
     assert rate(0.1, 0.1, lambda judgement: judgement.regressed.any()) <= 0.06

@@ -199,7 +199,9 @@ def test_a_streamed_reply_is_read_as_the_same_reply_whole(server, protocol, say)
     for out, behave in {"whole": lambda call: say, "streamed": with_pings}.items():
         server.behave = beyond_the_controls(behave)
         measure(server, protocol, out=out, **ONE)
-    whole, streamed = (trials(out)[0] | {"latency": 0, "answered_at": 0} for out in ("whole", "streamed"))
+    whole, streamed = (
+        trials(out)[0] | {"latency": 0, "answered_at": 0, "measures": 0} for out in ("whole", "streamed")
+    )
     assert streamed == whole
 
 

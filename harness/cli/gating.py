@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 import harness
+from harness.cli.forecasts import describe_forecast
 from harness.cli.output import EXIT_OF_VERDICT, Exit, print_json, show_review, side_console, tell
-from harness.cli.progress import describe_forecast
 from harness.cli.running import print_inputs, progress_bar, say_if_nothing_was_asked
 from harness.cli.switches import Switches
 from harness.plans.gate.running import LARGE_DROP, GateForecast
@@ -24,7 +24,8 @@ def carry_out_a_gate(
     with progress_bar(switches, fresh) as bar:
         result = harness.gate(base, new, observer=bar, **terms)
     show_review(result, markdown, switches.as_json)
-    tell(f"The gate has used {result.input_tokens:,} input tokens.")
+    read = f", of which the server read {result.read_tokens:,}" if result.read_tokens < result.input_tokens else ""
+    tell(f"The gate has used {result.input_tokens:,} input tokens{read}.")
     if not switches.no_report:
         tell(f"Report: {harness.write_report(result, out=result.path)}")
     say_if_nothing_was_asked(side_console(), result.runs)
@@ -44,6 +45,6 @@ def _print_forecast(forecast: GateForecast, switches: Switches) -> None:
     }
     say(console, "Dry run.")
     for case, needs in cases.items():
-        say(console, f"{case}: {describe_forecast(replace(needs, rough=False))}")
+        say(console, f"{case}: {describe_forecast(replace(needs, rough=False, most_input_tokens=None))}")
     for warning in forecast.warnings:
         say(console, f"Warning: {warning}", "bold yellow")

@@ -1,52 +1,31 @@
 """What the user sees of a run while it lasts."""
 
+import math
 import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from harness.cli.asking import AskedConsent
+from harness.cli.forecasts import describe_forecast, with_facts
 from harness.cli.output import side_console, tell
+from harness.cli.time_left import TimeLeft, in_minutes
 from harness.client.consent import Consent
 from harness.core.record import Record
 from harness.core.trial import RECHECKS, REFERENCES
-from harness.results.phrases import count, dollars
-from harness.runner.forecast import TYPICAL_REPLY_TOKENS, Forecast
+from harness.runner.forecast import Forecast
 from harness.runner.run import Observer
 
 _NOTABLE_RISE = 1.1
 LOG_EVERY_SECONDS = 30
-
-
-def describe_forecast(forecast: Forecast) -> str:
-    """Put a forecast's trials, tokens and cost into words."""
-    text = f"{forecast.trials:,} trials and {forecast.controls} controls, {forecast.input_tokens:,} input tokens"
-    if forecast.scorer_tokens:
-        cost = "at an unknown price" if forecast.scorer_cost is None else dollars(forecast.scorer_cost)
-        text += f", of which up to {forecast.scorer_tokens:,} are the judge's ({cost})"
-    if forecast.rough:
-        text = f"This plan decides as it goes. A rough guess: {text}"
-    if forecast.cost is None:
-        return f"{text}. Cost: unknown.{_ceiling_of(forecast)}"
-    unpriced = f" That leaves out {count(forecast.unpriced, 'model')} of unknown price." if forecast.unpriced else ""
-    return (
-        f"{text}. Cost: about {dollars(forecast.cost)} to {dollars(forecast.cost_high)}, by how the server counts, "
-        f"with no cache and replies of {TYPICAL_REPLY_TOKENS} tokens; "
-        f"or {dollars(forecast.cost_at_output_cap)} if every reply reaches the output cap.{unpriced}"
-        f"{_ceiling_of(forecast)}"
-    )
-
-
-def _ceiling_of(forecast: Forecast) -> str:
-    if not forecast.rough or forecast.most_input_tokens is None:
-        return ""
-    cost = "" if forecast.most_cost is None else f", or {dollars(forecast.most_cost)}"
-    return f" At most, its trials take {forecast.most_input_tokens:,} input tokens{cost}."
+_TRIALS_THAT_SHOW_THE_SPEED = 2
+_SECONDS_BETWEEN_ESTIMATES = 1
+_FAR_OUT = 1.5
+_LONG_SECONDS = 600
 
 
 class ProgressBar(Observer):
@@ -57,24 +36,29 @@ class ProgressBar(Observer):
         is_at_a_terminal = sys.stdin is not None and sys.stdin.isatty()
         self._consent = AskedConsent(self._bar_hidden) if may_ask and is_at_a_terminal else None
         self._first_forecast: Forecast | None = None
-        self._asked = self._tokens = 0
+        self._asked = self._tokens = self._cached = self._total = 0
+        self._time_left: TimeLeft | None = None
+        self._seconds_left: float | None = None
+        self._timed_at = -math.inf
+        self._expected_end: float | None = None  # As the user was last told it, in seconds from the start.
         self._model = ""
         self._scored: Counter[str] = Counter()
         self._credit: dict[str, float] = {"": 0.0}
         self._started = self._last_logged = time.monotonic()
         status = TextColumn("{task.description}", markup=False)
-        columns = BarColumn(24), MofNCompleteColumn(), status, TimeRemainingColumn()
-        self._bar = Progress(*columns, console=side_console(), transient=True, speed_estimate_period=300)
+        columns = BarColumn(24), MofNCompleteColumn(), status
+        self._bar = Progress(*columns, console=side_console(), transient=True)
 
     def starting(self, path: Path, forecast: Forecast) -> None:
-        total = forecast.trials + forecast.controls
+        self._total = forecast.trials + forecast.controls
+        self._time_left = TimeLeft(forecast)
         needs = describe_forecast(forecast) if forecast.input_tokens else "nothing is left to ask from the plan so far."
         tell(f"{path}: {needs}")
         self._ask_if_dear(forecast, "Nothing was sent.")
         self._first_forecast = forecast
         self._started = time.monotonic()
         self.path = path
-        self._job = self._bar.add_task("", total=None if forecast.rough else total)
+        self._job = self._bar.add_task("", total=None if forecast.rough else self._total)
         self._show_bar()
 
     def turning_to(self, name: str) -> None:
@@ -89,6 +73,14 @@ class ProgressBar(Observer):
             rest = describe_forecast(forecast)
             tell(f"The controls show that this server bills more, or counts more tokens. Still to ask: {rest}")
             self._ask_if_dear(forecast, "Only the controls were sent.")
+
+    def changed(self, forecast: Forecast) -> None:
+        tell(f"Still to ask: {describe_forecast(forecast)}")
+        self._ask_if_dear(forecast, "What was asked so far is kept.")
+        self._total = self._asked + forecast.trials + forecast.controls
+        self._bar.update(self._job, total=None if forecast.rough else self._total)
+        if self._time_left:
+            self._time_left.expect(forecast)
 
     def consent(self) -> Consent:
         return self._consent or super().consent()
@@ -111,27 +103,48 @@ class ProgressBar(Observer):
     def recorded(self, record: Record) -> None:
         self._asked += record.condition not in RECHECKS
         self._tokens += record.input_tokens or record.spent_tokens
+        self._cached += record.cached_tokens
         model = self._model
         if record.score is not None and record.condition not in REFERENCES:
             self._scored[model] += 1
             self._credit[model] += record.score
         accuracy = f"{self._credit[model] / self._scored[model]:.0%}" if self._scored[model] else "–"
+        self._note_the_time(record)
         status = f"accuracy {accuracy}{f' for {model}' if model else ''}, {self._tokens:,} tokens"
+        if self._cached:
+            status += f" sent, {max(0, self._tokens - self._cached):,} read"
+        if self._seconds_left is not None:
+            status += f", {in_minutes(self._seconds_left)} left"
         if side_console().is_terminal:
             self._bar.update(self._job, completed=self._asked, description=status)
         elif time.monotonic() - self._last_logged > LOG_EVERY_SECONDS:
             self._last_logged = time.monotonic()
             tell(self._line_for_a_log(status))
 
+    def _note_the_time(self, record: Record) -> None:
+        """Give the forecast in minutes once the trials show the server's speed, and again if it was far out."""
+        if not (self._time_left and self._first_forecast):
+            return
+        self._time_left.note(record)
+        elapsed = time.monotonic() - self._started
+        if self._scored.total() < _TRIALS_THAT_SHOW_THE_SPEED or elapsed < self._timed_at + _SECONDS_BETWEEN_ESTIMATES:
+            return
+        self._timed_at = elapsed
+        left = self._seconds_left = self._time_left.seconds(elapsed)
+        if left is None or elapsed < _SECONDS_BETWEEN_ESTIMATES:
+            return
+        told = self._expected_end
+        if told is None or elapsed + left > max(_FAR_OUT * told, told + 60):
+            self._expected_end = elapsed + left
+            hint = with_facts(self._first_forecast) if left > _LONG_SECONDS else ""
+            tell(f"At this server's speed, the rest takes {in_minutes(left)}. {hint}".strip())
+
     def _line_for_a_log(self, status: str) -> str:
         assert self._first_forecast
-        total = self._first_forecast.trials + self._first_forecast.controls
-        if self._asked > total:
+        if self._asked > self._total:
             return f"{self._asked:,} asked, which is more than was foreseen, {status}"
-        seconds_a_trial = (time.monotonic() - self._started) / max(1, self._asked)
-        left = timedelta(seconds=round(seconds_a_trial * (total - self._asked)))
         roughly = "roughly " if self._first_forecast.rough else ""
-        return f"{self._asked:,} of {roughly}{total:,} asked, {status}, about {left} left"
+        return f"{self._asked:,} of {roughly}{self._total:,} asked, {status}"
 
     def stop(self) -> None:
         if side_console().is_terminal:

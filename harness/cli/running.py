@@ -11,8 +11,9 @@ from typing import NoReturn
 from rich.console import Console
 
 import harness
+from harness.cli.forecasts import describe_forecast
 from harness.cli.output import EXIT_OF_VERDICT, Exit, complain, print_json, tell, tell_the_verdict
-from harness.cli.progress import ProgressBar, describe_forecast
+from harness.cli.progress import ProgressBar
 from harness.cli.switches import Switches
 from harness.core.review import Review
 from harness.report.console import make_console, say
@@ -23,7 +24,7 @@ from harness.runner.run import Run
 from harness.spec import Spec, values
 
 _NAMES_SHOWN = 10
-_RESUME = "Once the cause is mended, the same command asks again for what is missing."
+_RESUME = "Once any cause of failure is mended, the same command asks for what is missing."
 
 
 def carry_out(specs: list[Spec], switches: Switches) -> NoReturn:

@@ -3,10 +3,11 @@
 import asyncio
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Literal
+from time import monotonic
 
 from harness.client.consent import Consent
 from harness.client.knowledge import ServerKnowledge
@@ -16,25 +17,62 @@ from harness.core.trial import Reply, Trial
 from harness.providers import Failure, Provider
 from harness.spec import Spec
 from harness.store import Charge, Spending, Total
+from harness.store.manifest import Cap
 
 _CHARACTERS_A_TOKEN = 3
+_MOST_GRACE_SECONDS = 5
 
 
 class BudgetError(MeasurementError):
     """The error that stops a run whose next request could pass a cap."""
 
-    def __init__(self, message: str, option: Literal["max_cost", "max_input_tokens"]) -> None:
+    def __init__(self, message: str, option: Cap) -> None:
         super().__init__(message)
         self.option = option
 
 
+class Deadline:
+    """The end of one command's --max-time, counted from when this is made. All its runs share it."""
+
+    def __init__(self, seconds: float | None = None) -> None:
+        self._seconds = seconds or math.inf
+        self._end = monotonic() + self._seconds
+
+    @property
+    def has_passed(self) -> bool:
+        return monotonic() >= self._end
+
+    @property
+    def error(self) -> BudgetError:
+        return BudgetError(f"The time is up: --max-time was {self._seconds:g} s.", "max_time")
+
+    @asynccontextmanager
+    async def enforced(self) -> AsyncIterator[None]:
+        """Break the block off soon after the end. Until then, the replies in flight may still land."""
+        grace = min(_MOST_GRACE_SECONDS, self._seconds / 10)
+        limit = asyncio.timeout(self._end + grace - monotonic() if math.isfinite(self._end) else None)
+        try:
+            async with limit:
+                yield
+        except TimeoutError:
+            if limit.expired():
+                raise self.error from None
+            raise
+
+
 class Budget:
-    """A run's caps on tokens and dollars, with what has been spent and reserved against them."""
+    """A run's caps on tokens, dollars and time, with what has been spent and reserved against them."""
 
     def __init__(
-        self, spec: Spec, spending: Spending, consent: Consent, elsewhere: Callable[[], Total] = Total
+        self,
+        spec: Spec,
+        spending: Spending,
+        consent: Consent,
+        elsewhere: Callable[[], Total] = Total,
+        deadline: Deadline | None = None,
     ) -> None:
         """`elsewhere` gives what other runs have used of the same caps."""
+        self.deadline = deadline or Deadline()
         self.spending = spending
         self._consent = consent
         consent.cover(spending)
@@ -52,6 +90,8 @@ class Budget:
 
     def refusal(self, tokens: int, cost: float) -> BudgetError | None:
         """Give the reason why so much more cannot be reserved, or None if it can."""
+        if self.deadline.has_passed:
+            return self.deadline.error
         total = Total.of([self.spending.total, self._elsewhere()])
         if total.input_tokens + total.reserved_tokens + tokens > self._max_tokens:
             return BudgetError(_explanation(f"--max-input-tokens {self._max_tokens:,}", total), "max_input_tokens")

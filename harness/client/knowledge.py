@@ -10,7 +10,7 @@ from harness.core.trial import Concessions, Makeup, Reply, Trial
 from harness.providers import Failure, Kind, Server
 from harness.providers.base import WORTH_RETRYING
 from harness.store import Attempts, Entry, Learned
-from harness.store.learned import CauseOfMisses, CountedPrompt, weightier
+from harness.store.learned import CauseOfMisses, CountedPrompt, PrefixCache, weightier
 
 _PROMPTS_KEPT = 8
 _LEAST_BELIEVABLE_RATIO = 0.4
@@ -66,6 +66,9 @@ class ServerKnowledge:
 
     def note_stop_reason(self) -> None:
         self._learn(gives_stop_reasons=True)
+
+    def note_prefix_cache(self, seen: PrefixCache, failed_at: int | None = None) -> None:
+        self._learn(prefix_cache=seen, no_cache_at=failed_at)
 
     def note_rechecked(self, until: str) -> None:
         """Take in that the server has been checked for the misses up to this time."""

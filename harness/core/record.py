@@ -118,6 +118,9 @@ class Record:
     cure_tokens: Natural = 0
     measures: dict[str, Finite] = field(default_factory=dict)
 
+    haystack: Natural | None = None
+    presumed_cached: Natural = 0
+
     @property
     def point(self) -> Point:
         return Point(self.task, self.condition, self.length, self.unit, self.depth, self.item)

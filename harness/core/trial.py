@@ -5,7 +5,7 @@ import secrets
 import string
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 Unit = Literal["tokens", "documents", "pairs"]
@@ -23,6 +23,12 @@ WITHOUT_THE_ANSWER = (NO_NEEDLE, COUNT_ONLY, CLOSED_BOOK)  # So a miss there is 
 
 SHUFFLED, RERANKED, COMPRESSED = "shuffled", "reranked", "compressed"
 """Those arrangements of retrieved passages that the analysis treats apart."""
+
+FIRST_TOKEN, PREFILL_RATE, DECODE_RATE = SPEEDS = ("first_token_seconds", "prefill_rate", "decode_rate")
+"""The measures of a reply's speed. The rates are in tokens a second."""
+
+ITEMS_A_HAYSTACK = 100
+"""Where trials share a haystack, item 302 is of haystack 3, and its pick is 2: the third fact nearest to its depth."""
 
 MIN_COVERAGE = 0.95  # The share of a length's trials that must be scored before anything is concluded from it.
 
@@ -108,6 +114,11 @@ class Truth:
     chance: float = 0.0  # The score of a reader who picks among the candidates at random.
     question: str = ""  # What was asked, without the haystack, for a scorer that needs to know.
     perfect_reply: str = ""  # Set if the answer alone would not earn the full score.
+    look_up_decoys: Callable[[str], Mapping[str, float | None]] | None = field(default=None, compare=False)
+    """In place of `decoys`, where they are too many to list. It gives those that a reply may hold."""
+
+    def decoys_for(self, reply: str) -> Mapping[str, float | None]:
+        return self.look_up_decoys(reply) if self.look_up_decoys else self.decoys
 
     @property
     def key(self) -> AnswerKey:
@@ -141,8 +152,11 @@ class Trial:
 
     prompt_of: Point | None = None  # The point from which its prompt was built, if that is not its own.
 
-    # The runner sets these two.
+    haystack: int | None = None  # Set if it shares one with the trials of other items.
+
+    # The runner sets these.
     max_output_tokens: int = 0
+    presumed_cached: int = 0  # The tokens that the server has just read, and that a prefix cache would hold.
     cache_marks: tuple[int, ...] = ()  # Offsets in `text` at which a prefix ends that another request reads too.
     parts: tuple[Span, ...] = ()  # Where in `text` each document, pair or tenth lies, if the provider wants to know.
 
@@ -202,7 +216,10 @@ class Trial:
 
     @cached_property
     def sha256(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()
+        prefix, rest = self.text[: self.shared_prefix], self.text[self.shared_prefix :]
+        digest = _digest_of(_Prefix(prefix)).copy()
+        digest.update(rest.encode())
+        return str(digest.hexdigest())
 
     @cached_property
     def makeup(self) -> Makeup:
@@ -237,6 +254,21 @@ class Trial:
         """The answers, as a record holds them."""
         answers = self.truth.answers
         return answers[0] if len(answers) == 1 else list(answers)
+
+
+@dataclass(frozen=True)
+class _Prefix:
+    """A text as a key. Hashing the whole of it would take as long as its digest does."""
+
+    text: str
+
+    def __hash__(self) -> int:
+        return len(self.text)
+
+
+@lru_cache(maxsize=2)
+def _digest_of(prefix: _Prefix) -> Any:
+    return hashlib.sha256(prefix.text.encode())
 
 
 class Usage(NamedTuple):

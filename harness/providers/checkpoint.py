@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import InputError, MeasurementError, log
-from harness.core.trial import Reply, Trial
+from harness.core.trial import DECODE_RATE, FIRST_TOKEN, Reply, Trial
 from harness.inputs.downloads import model_file, model_folder, own_folder
 from harness.inputs.plugins import in_thread
 from harness.inputs.source_files import files_digest
@@ -109,4 +109,8 @@ class Local(Checkpoint):
             served_model=self.name,
             sent=sent,
             reasoning=choice.message.reasoning_content or "",
+            measures={
+                FIRST_TOKEN: response.usage.total_prompt_time_sec,
+                DECODE_RATE: response.usage.avg_compl_tok_per_sec,
+            },
         )

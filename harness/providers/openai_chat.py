@@ -18,7 +18,16 @@ from harness.spec import Spec
 CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 _BILLS_CACHE_WRITES = re.compile(r"(?<![a-z])gpt-(5\.[6-9]|[6-9])")
-_KEPT_FROM_A_STREAM = ("id", "model", "usage", "system_fingerprint", "provider", "openrouter_metadata")
+_KEPT_FROM_A_STREAM = [
+    "id",
+    "model",
+    "usage",
+    "timings",
+    "metrics",
+    "system_fingerprint",
+    "provider",
+    "openrouter_metadata",
+]
 _TURN_AFTER_TOOL = {"role": "assistant", "content": "Noted."}
 
 
@@ -33,6 +42,7 @@ class OpenAIChat(Remote):
     headers_variable = "OPENAI_CUSTOM_HEADERS"
     account_variables = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY")
     vendor = "openai"
+    streams_all_its_thinking: ClassVar[bool] = True
     batch_protocol: str | None = "openai"
 
     def __init__(self, name: str, spec: Spec) -> None:
@@ -117,6 +127,7 @@ class OpenAIChat(Remote):
         text, reasoning = _texts(message)
         usage = response.get("usage")
         read = tokens_at(usage, "prompt_tokens")
+        cached = tokens_at(usage, "prompt_tokens_details", "cached_tokens")
         # Gemini leaves its thinking out of completion_tokens, but not out of the total.
         beyond_the_prompt = tokens_at(usage, "total_tokens") - read if read else 0
         return Reply(
@@ -125,7 +136,7 @@ class OpenAIChat(Remote):
             refused=bool(message.get("refusal")),
             thought=bool(tokens_at(usage, "completion_tokens_details", "reasoning_tokens")),
             input_tokens=read,
-            cached_tokens=tokens_at(usage, "prompt_tokens_details", "cached_tokens"),
+            cached_tokens=cached or tokens_at(response, "timings", "cache_n"),
             cache_write_tokens=tokens_at(usage, "prompt_tokens_details", "cache_write_tokens"),
             output_tokens=max(tokens_at(usage, "completion_tokens"), beyond_the_prompt),
             served_model=response.get("model"),

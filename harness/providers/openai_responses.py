@@ -22,6 +22,7 @@ class OpenAIResponses(OpenAIChat):
         "These lines are for /v1/responses. OpenAI's batches take that route, but vLLM's run-batch does not: "
         "for vLLM, give the model as openai:NAME."
     )
+    streams_all_its_thinking = False
     carries_output = Remote.carries_output
 
     def __init__(self, name: str, spec: Spec) -> None:

@@ -5,7 +5,7 @@ import os
 import re
 from abc import abstractmethod
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -14,12 +14,14 @@ from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from harness.core.errors import InputError
-from harness.core.trial import Concessions, Message, Reply, Trial
+from harness.core.trial import FIRST_TOKEN, Concessions, Message, Reply, Trial
 from harness.inputs import secrets
 from harness.providers import wire
 from harness.providers.base import Failure, Kind, Provider, Server, as_count
 from harness.providers.failures import Refusal, classify_embedded, conceding
+from harness.providers.pages import as_fields
 from harness.providers.probe import Probe, probe
+from harness.providers.speed import Stopwatch, own_timings
 from harness.providers.wire import Json
 from harness.spec import Spec, option, setting, values
 
@@ -43,7 +45,7 @@ class Remote(Provider):
         header: values.Headers = setting(
             {}, "Send a header whose value is in the environment. May be repeated", metavar="NAME=VARIABLE"
         )
-        stream: bool = setting(False, "Stream replies, so that proxies keep long calls open")
+        stream: bool = setting(False, "Stream replies. That measures their speed, and proxies keep long calls open")
         cache_marks: Literal["auto", "on", "off"] = setting("auto", "Mark shared prefixes")
 
     options: Options
@@ -60,6 +62,7 @@ class Remote(Provider):
     cloud_hosts: ClassVar[str | None] = None  # A pattern, for a cloud whose customers have addresses of their own.
     caution_for_batch_files: ClassVar[str] = ""
     known_server: ClassVar[Server | None] = None  # Set if the service has no routes that tell of itself.
+    streams_all_its_thinking: ClassVar[bool] = False  # Some protocols send only a summary of it.
     borrows_its_sdk: ClassVar[bool] = False  # Then what the environment holds for the SDK's own vendor is never sent.
 
     def __init__(self, name: str, spec: Spec) -> None:
@@ -77,6 +80,7 @@ class Remote(Provider):
         self.defaults: Json = {"temperature": 0}  # ucurve's own settings, which it gives up if the server objects.
         self._clients: deque[Any] = deque()
         self._probe: Probe | None = None
+        self._has_reported_its_cache = False
 
     def is_its_clouds(self, usual_address: str | None) -> bool:
         """Say whether --base-url is one of the cloud's own hosts, or what the cloud's SDK would use by itself."""
@@ -104,7 +108,7 @@ class Remote(Provider):
 
     def carries_output(self, event: Json) -> bool:
         """Say whether a stream's event shows that the model has begun to write."""
-        return str(event["type"]).endswith("delta")
+        return str(event["type"]).endswith("delta") and event["type"] != "message_delta"
 
     @cached_property
     def sdk(self) -> Any:
@@ -235,8 +239,21 @@ class Remote(Provider):
 
     async def ask(self, trial: Trial) -> Reply:
         with self.failures():
-            response = await self._post(self.body(trial), trial.is_dropped)
-            return self.reply(response, self.settings(trial))
+            response, stopwatch = await self._post(self.body(trial), trial.is_dropped)
+            reply = self.reply(response, self.settings(trial))
+            return replace(reply, measures=self._speed_of(trial, reply, response, stopwatch))
+
+    def _speed_of(self, trial: Trial, reply: Reply, response: Json, stopwatch: Stopwatch) -> dict[str, float]:
+        """A server that does not say what it had cached may have read next to nothing, unless the prompt was new."""
+        self._has_reported_its_cache |= _reports_its_cache(response.get("usage"))  # Some leave out a count of 0.
+        is_known = trial.stays_cold or self._has_reported_its_cache
+        read = reply.input_tokens - reply.cached_tokens if is_known and reply.input_tokens else None
+        # Time that went to thinking which was not streamed would pass for reading, and its tokens for speed.
+        has_hidden_output = reply.thought and not (reply.reasoning and self.streams_all_its_thinking)
+        timed = stopwatch.measures(None, None) if has_hidden_output else stopwatch.measures(read, reply.output_tokens)
+        first_token = {name: value for name, value in timed.items() if name == FIRST_TOKEN}
+        measures = timed | own_timings(response, reply, read) | first_token
+        return {name: float(f"{value:.5g}") for name, value in measures.items()}
 
     def conceding(self, failure: Failure, earlier: Concessions) -> Concessions:
         if failure.kind is not Kind.REJECTED or not failure.turned_away:
@@ -269,10 +286,15 @@ class Remote(Provider):
     def headers_of_a_probe(self) -> dict[str, str]:
         return self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
 
-    async def _post(self, body: Json, is_dropped: bool) -> Json:
+    async def _post(self, body: Json, is_dropped: bool) -> tuple[Json, Stopwatch]:
         if self.options.stream or is_dropped:
             body["stream"] = True
-        return await wire.post(self.client, *self.addressed(body), self._drop if is_dropped else self.assemble)
+        client, stopwatch = self.client, Stopwatch()  # In this order, since the first client is slow to make.
+
+        def assemble(events: AsyncIterator[Json]) -> Awaitable[Json]:
+            return self._drop(events) if is_dropped else self.assemble(stopwatch.timing(events, self.carries_output))
+
+        return await wire.post(client, *self.addressed(body), assemble), stopwatch
 
     async def _drop(self, events: AsyncIterator[Json]) -> Json:
         async for event in events:
@@ -305,3 +327,10 @@ def tokens_at(usage: object, *path: str) -> int:
     for name in path:
         usage = usage.get(name) if isinstance(usage, dict) else None
     return as_count(usage)
+
+
+def _reports_its_cache(usage: object) -> bool:
+    """Say whether a reply's usage, in any of the protocols, gives the cached tokens, even if as 0."""
+    fields = as_fields(usage)
+    details = as_fields(fields.get("prompt_tokens_details") or fields.get("input_tokens_details"))
+    return details.get("cached_tokens", fields.get("cache_read_input_tokens")) is not None

@@ -42,13 +42,14 @@ class Simulator(Provider):
                 self._settings[key] = _setting(key, value)
 
     async def ask(self, trial: Trial) -> Reply:
-        cached = await self._act_as_a_server(trial) if trial.tag else 0
+        cached = await self._act_as_a_server(trial) if trial.tag else trial.presumed_cached
         truth = trial.truth
         if truth.answer_depths:
             pairs = zip(truth.answers, truth.answer_depths, strict=True)
             found = [answer for answer, depth in pairs if self._recalls(trial, depth, answer)]
         else:
-            depth = trial.actual_depth if trial.point.depth is None else trial.point.depth
+            is_placed_exactly = trial.point.depth is not None and trial.haystack is None
+            depth = trial.point.depth if is_placed_exactly else trial.actual_depth
             answer = truth.perfect_reply or (truth.evidence if self._quotes_evidence else truth.answers[0])
             if truth.perfect_reply and depth is None:  # Such an answer is put together from all over the prompt.
                 depth = 0.5
@@ -92,8 +93,11 @@ class Simulator(Provider):
         seed = f"{self.spec.seed}/{self.name}"
         # An item's difficulty is shared by its trials. Mixing normals keeps each trial's own probability as it is.
         shared = self._settings.get("correlation", 0.0)
-        difficulty = Random(f"{self.spec.seed}/{point.task}/{point.item}").gauss()
-        luck = shared**0.5 * difficulty + (1 - shared) ** 0.5 * Random(f"{seed}/{point.id}/{part}").gauss()
+        item, prompt = point.item, point.id
+        if trial.haystack is not None:  # Two cells may ask about one fact.
+            item, prompt = trial.haystack, f"{point.length}/{trial.truth.question}"
+        difficulty = Random(f"{self.spec.seed}/{point.task}/{item}").gauss()
+        luck = shared**0.5 * difficulty + (1 - shared) ** 0.5 * Random(f"{seed}/{prompt}/{part}").gauss()
         return _NORMAL.cdf(luck) < self.recall(depth, point.length, point.unit)
 
 

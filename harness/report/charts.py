@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from harness.core.chart import Axis, Chart, Line, Mark, Panel, Style
-from harness.core.trial import CLOSED_BOOK, COMPRESSED, ORACLE, RERANKED
+from harness.core.trial import CLOSED_BOOK, COMPRESSED, DECODE_RATE, ORACLE, PREFILL_RATE, RERANKED
 from harness.results import phrases
 from harness.results.fit.attention import Attention
 from harness.results.fit.curves import Curve, GroupFit, Levels
@@ -30,6 +30,7 @@ _MEASURED = Style(marker="circle", dashes="none")
 _FITTED = {"free_ends": Style("#0072B2"), "simulator": Style("#D55E00", dashes="dashed")}
 _BASELINES = {CLOSED_BOOK: Style("#666666", dashes="dotted"), ORACLE: Style("#666666", dashes="dashed")}
 _MOST_TICKS = 7
+_RATES = {PREFILL_RATE: "Prefill (tokens a second)", DECODE_RATE: "Decode (tokens a second)"}
 
 
 class Series(NamedTuple):
@@ -110,6 +111,29 @@ def against_cost(ranking: Ranking) -> Chart:
     unpriced = len(ranking.standings) - len(costs)
     title = f"Without {phrases.count(unpriced, 'model')} of unknown price" if unpriced else ""
     return Chart("Accuracy by cost", [Panel(title, _dollar_axis("Cost a call", list(costs.values())), lines)])
+
+
+def against_speed(all_series: Sequence[Series]) -> Chart:
+    """Chart accuracy by speed, in a panel for each rate. A model's line joins its lengths."""
+    panels = []
+    for task, own in _by_task(all_series).items():
+        for name, label in _RATES.items():
+            lines = [line for series in own if (line := _by_speed(series, name))]
+            rates = [rate for line in lines for rate in line.x]
+            if len(rates) > 1:
+                panels.append(Panel(task, _rate_axis(label, rates), lines))
+    return Chart("Accuracy by speed", panels)
+
+
+def _by_speed(series: Series, rate: str) -> Line | None:
+    accuracy = {length: value for length, value in _accuracy_by_length(series).items() if value.estimate is not None}
+    speeds = [speed for speed in series.fit.speeds if speed.length in accuracy and getattr(speed, rate)]
+    if not speeds:
+        return None
+    lengths = " to ".join(dict.fromkeys(phrases.short(speed.length or 0) for speed in (speeds[0], speeds[-1])))
+    crowded = ", with others in flight" if any(speed.in_flight > 1 for speed in speeds) else ""
+    points = [(getattr(speed, rate), accuracy[speed.length or 0]) for speed in speeds]
+    return _line_through(f"{series.name}, {lengths}{crowded}", series.style, points)
 
 
 def against_paper(title: str, fit: Figures, group: GroupFit) -> Chart:
@@ -232,6 +256,11 @@ def _length_axis(label: str, lengths: Sequence[float]) -> Axis:
         ticks = [float(f"{length:.2g}") for length in np.geomspace(shortest, longest, _MOST_TICKS)]
     room = max(1.1, (longest / shortest) ** 0.06)
     return Axis(label, shortest / room, longest * room, [(tick, phrases.short(tick)) for tick in ticks], is_log=True)
+
+
+def _rate_axis(label: str, rates: Sequence[float]) -> Axis:
+    ticks = [float(tick) for tick in MaxNLocator(5).tick_values(0, max(rates))]
+    return Axis(label, -0.04 * ticks[-1], 1.04 * ticks[-1], [(tick, phrases.short(tick)) for tick in ticks])
 
 
 def _dollar_axis(label: str, amounts: Sequence[float]) -> Axis:

@@ -54,6 +54,7 @@ def overview_of(models: Sequence[RankedModel], ranking: Ranking | None) -> dict[
     for unit in dict.fromkeys(series.group.unit for series in all_series):
         alike = [series for series in all_series if series.group.unit == unit]
         overview[unit if unit in ("pairs", "documents") else "length"] = charts.length_curves(alike, threshold)
+    overview["speed"] = charts.against_speed(all_series)
     if ranking:
         overview["cost"] = charts.against_cost(ranking)
     if len(all_series) > 1:

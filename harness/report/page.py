@@ -24,6 +24,7 @@ from harness.results.formats.cells import cells_csv
 from harness.results.rank.models import RankedModel
 from harness.results.rank.ranking import Ranking
 from harness.results.source import origins_of
+from harness.results.speed import speed_table
 from harness.spec import flag, known_options
 from harness.store import Manifest, RunFolder, released
 from harness.store.folder import REPORT_LISTING
@@ -91,7 +92,7 @@ def _model(model: RankedModel, sections: list[Section], with_fits: bool) -> dict
 
 
 def _run(fit: Fit) -> dict[str, Any]:
-    tables = list(depthless_tables(fit))
+    tables = [*depthless_tables(fit), speed_table({"": fit.speeds})]
     if fit.questions:
         tables.append(unanswered_table(fit.questions, most=200, characters=4000))
     command = fit.source.manifest and _command_line(fit.source.manifest)

@@ -85,6 +85,8 @@ def reply_caveats(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Fi
         yield answered_as_another(manifest.spec["model"], manifest.learned.answered_as)
     if provider := manifest.learned.concessions.only_provider:
         yield _kept_to_one_provider(provider)
+    if length := manifest.learned.no_cache_at:
+        yield no_prefix_cache(length)
     if manifest.learned.concessions.turn_after_tool:
         yield _turn_after_tool()
 
@@ -146,6 +148,15 @@ def _echoed(replies: int) -> str:
 @note
 def _kept_to_one_provider(provider: str) -> str:
     return f"The run was kept to one of OpenRouter's providers, {provider}. Others may serve the model differently."
+
+
+@note
+def no_prefix_cache(length: int) -> str:
+    """Say that the server read the same text again and again, as far as could be seen."""
+    return (
+        f"The server showed no prefix cache at {length:,} tokens, so the run counts on none. If it has one, have "
+        "it report that (vLLM --enable-prompt-tokens-details, SGLang --enable-cache-report), and give --fresh."
+    )
 
 
 @note

@@ -102,6 +102,20 @@ def _have_worsened(earlier: list[Entry], new: list[Entry]) -> bool:
         return False
     z = z_for(_FALSE_ALARM_OF_A_CHANGE)
     cells = [entry.point._replace(item=0) for entry in comparable]
-    now = wilson(fmean(entry.score or 0 for entry in comparable), len(comparable), z)
-    then = wilson(fmean(before[cell] for cell in cells), sum(len(scores_before[cell]) for cell in set(cells)), z)
+    trials_before = sum(len(scores_before[cell]) for cell in set(cells))
+    now = wilson(fmean(entry.score or 0 for entry in comparable), len(comparable) / _design_effect(comparable), z)
+    then = wilson(fmean(before[cell] for cell in cells), trials_before / _design_effect(earlier), z)
     return minus(now, then).high < 0
+
+
+def _design_effect(entries: list[Entry]) -> float:
+    """Later trials may only have met harder haystacks."""
+    scores = defaultdict(list)
+    for entry in entries:
+        scores[entry.haystack].append(entry.score or 0)
+    if None in scores:
+        return 1.0
+
+    from harness.stats.haystacks import design_effect, totals  # Other tasks need not wait for numpy.
+
+    return design_effect(*totals(scores.values()))

@@ -16,6 +16,7 @@ from harness.core.finding import Finding
 from harness.core.record import Outcome
 from harness.core.review import Premise
 from harness.core.trial import REFERENCES, Point
+from harness.results import haystacks
 from harness.results.premises import date_of, premises_of
 from harness.spec import catalogue
 from harness.stats.effective import effective_length
@@ -109,6 +110,8 @@ class Source:
         if "correlation" in trials and len(trials):  # A table has no items to estimate it from, but may state it.
             stated = trials["correlation" if trials["length"].nunique() <= 1 else "overall_correlation"]
             return float(stated.fillna(0).max())
+        if haystacks.share_haystacks(trials):
+            return haystacks.correlation(trials)
         return 1.0 if self.repeats_items else item_correlation(trials)
 
     @property
@@ -173,7 +176,7 @@ class Source:
     @cached_property
     def trials(self) -> pd.DataFrame:
         """The rows of the trials, without the controls and baselines."""
-        return self.frame[~self.frame["condition"].isin(REFERENCES)]
+        return haystacks.with_their_worth(self.frame[~self.frame["condition"].isin(REFERENCES)])
 
     @cached_property
     def scored(self) -> pd.DataFrame:
@@ -208,7 +211,10 @@ class Source:
         cells = parts.groupby(CELL, dropna=False).sum().astype(dict.fromkeys(["recorded", "scored", *counts], int))
         cells["planned"] = cells[["planned", "recorded"]].max(axis=1).astype(int)
         cells["accuracy"] = cells["hits"] / cells["scored"].where(cells["scored"] > 0)
-        bounds = [wilson(a, n) if n else None for a, n in zip(cells["accuracy"], cells["scored"], strict=True)]
+        if "worth" in trials:
+            cells = cells.join(self.scored.groupby(CELL, dropna=False)[haystacks.COLUMNS].mean())
+        sizes = cells["scored"] * worth_of(cells)
+        bounds = [wilson(a, n) if n else None for a, n in zip(cells["accuracy"], sizes, strict=True)]
         return cells.assign(
             low=pd.array([bound and bound.low for bound in bounds], dtype=float),
             high=pd.array([bound and bound.high for bound in bounds], dtype=float),
@@ -236,7 +242,7 @@ class Reading:
     stopping_test: Any = None  # If the plan stopped on a comparison's scores, the PairedTest that allows for that.
     margins: tuple[float, float] | None = None
     is_the_new_side = False  # The two are of that comparison.
-    counted_kinds: tuple[str, ...] = ("unscored", "no_verdict")  # The kinds of caveat that a table's counts show.
+    counted_kinds: tuple[str, ...] = ("unscored", "no_verdict", "rests_on")  # Those that a table's counts show.
     unfinished_kinds: tuple[str, ...] = ("no_verdict", "stopped_at_budget", "stopped_early")
     """The kinds of caveat that leave a run incomplete."""
 
@@ -279,6 +285,11 @@ def distinct_names(choices: Sequence[Sequence[str]]) -> list[str]:
 def _group(key: Any) -> Group:
     model, task, condition = key
     return Group(model, task, None if pd.isna(condition) else condition)
+
+
+def worth_of(rows: pd.DataFrame, column: str = "worth") -> pd.Series:
+    """Give what one trial of each row is worth, where an independent one is worth 1."""
+    return rows[column].fillna(1) if column in rows else pd.Series(1, rows.index)
 
 
 def plain_rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -14,6 +14,7 @@ from harness.providers import Failure
 from harness.runner import transcribing
 from harness.runner.experiment import Experiment
 from harness.runner.ledger import Ledger
+from harness.runner.one_reading import OneReading
 from harness.runner.plan import Round
 from harness.runner.rechecks.base import Rechecker
 from harness.runner.rechecks.breakdown import BreakdownWatch
@@ -43,6 +44,7 @@ class Asker:
         self._breakdowns = BreakdownWatch(self._rechecker, asks_controls=experiment.rechecks_misses)
         self._cache_check = CacheCheck(self._rechecker, self.sharing_a_prefix)
         self._replays = ReplayCheck(self._rechecker)
+        self._one_reading = OneReading(experiment, client, ledger.progress, self._breakdowns, self._ask)
         self._change_of_model: str | None = None
         self._leaks = LeakWatch(client.concurrency)
         self.windows: dict[str, Window] = {}  # By the kind of text.
@@ -67,6 +69,13 @@ class Asker:
         try:
             outstanding = self.ledger.outstanding(families)
             await run_families(outstanding, self.build, self._ask_watched, self.client, with_marks=self._marks_cache)
+        finally:
+            self.find_ceilings()
+
+    async def read_once(self, families: Round) -> None:
+        """Ask trials that share their haystacks. Raises NoCache."""
+        try:
+            await self._one_reading.ask_all(self.ledger.outstanding(families))
         finally:
             self.find_ceilings()
 

@@ -36,6 +36,8 @@ class Experiment:
         self.tokenizer = self.prompts.tokenizer
         self.tasks = self.prompts.tasks
         self.plan: Plan = (make_plan or spec.plan_class())(spec, list(self.tasks.values()))
+        if spec.is_batched:  # A batch's requests run in no set order, so nothing can count on the cache.
+            self.plan.do_without_a_cache()
         self.controls = [point for task in self.tasks.values() for point in task.control_points]
         self.scorer = cache(partial(make_scorer, spec=spec))  # By its name.
         self.has_a_new_scorer = False  # Whether the replies in its folder must be scored again.

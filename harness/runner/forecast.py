@@ -2,16 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from harness.client.count_scale import CountScale
-from harness.client.pricing import BATCH_RATE
-from harness.core.trial import AnswerKey, Point
+from harness.client.pricing import BATCH_RATE, Prices
+from harness.core.trial import ITEMS_A_HAYSTACK, AnswerKey, Point
 from harness.runner.experiment import Experiment
+from harness.runner.plan import FactsInstead
 from harness.scoring import Scorer
 from harness.spec import flag
 from harness.store import Progress
+from harness.tasks.facts.sampling import TOKENS_OF_A_QUESTION
 from haystacks.documents import FileRead
 from haystacks.text import kind_of
 
@@ -67,7 +71,7 @@ def inputs_of(experiment: Experiment) -> list[Input]:
 
 @dataclass(frozen=True)
 class Forecast:
-    """What a run still needs. Costs are in USD, before any saving from a cache, and None when unknown."""
+    """What a run still needs. Costs are in USD, and None when unknown. Only with `read_tokens` is a cache in them."""
 
     trials: int
     controls: int
@@ -82,6 +86,9 @@ class Forecast:
     unpriced: int = 0  # In a study, the models that the costs leave out.
     most_input_tokens: int | None = None
     most_cost: float | None = None  # The two are the ceiling of a plan that decides as it goes.
+    read_tokens: int | None = None  # If the plan counts on a prefix cache, what the server then has to read.
+    without_a_cache: "Forecast | None" = None  # What such a plan is cut down to, if the server has none.
+    with_facts: FactsInstead | None = None  # For another task.
 
 
 def make_forecast(
@@ -91,6 +98,39 @@ def make_forecast(
     points: Iterable[Point] | None = None,
 ) -> Forecast:
     """Forecast the plan's open trials, or else `points`. With `scales`, the tokens are the server's."""
+    plan = experiment.plan
+    forecast = _with_its_ceiling(experiment, progress, scales, points)
+    has_shown_its_cache = experiment.manifest.learned.prefix_cache in ("reported", "timed")
+    if plan.counts_on_a_cache and forecast.trials and not has_shown_its_cache:
+        forecast = replace(forecast, without_a_cache=_with_its_ceiling(_cut_down(experiment), progress, scales, None))
+    could_be_facts = all(task.unit == "tokens" and not task.shares_haystacks for task in plan.tasks)
+    if could_be_facts and not any(task.published_set for task in plan.tasks):
+        forecast = replace(forecast, with_facts=_priced(plan.with_facts(), experiment))
+    return forecast
+
+
+def _cut_down(experiment: Experiment) -> Experiment:
+    """A copy whose plan does without a cache. The plan and its tasks hold their size, so they are copied too."""
+    other = copy(experiment)
+    other.plan = copy(experiment.plan)
+    other.plan.tasks = list(map(copy, experiment.plan.tasks))
+    other.plan.do_without_a_cache()
+    return other
+
+
+def _priced(facts: FactsInstead | None, experiment: Experiment) -> FactsInstead | None:
+    if facts is None or not experiment.prices.known:
+        return facts
+    longest = max(task.lengths[-1] for task in experiment.tasks.values())
+    a_prompt = _cost_of(
+        experiment.prices, min(1, facts.read_tokens / facts.input_tokens), longest, TYPICAL_REPLY_TOKENS
+    )
+    return replace(facts, cost=a_prompt * facts.input_tokens / longest)
+
+
+def _with_its_ceiling(
+    experiment: Experiment, progress: Progress, scales: Mapping[str, CountScale] | None, points: Iterable[Point] | None
+) -> Forecast:
     plan, spec = experiment.plan, experiment.spec
     has_its_answer = experiment.manifest.plan.has_its_answer
     if points is None:
@@ -118,19 +158,26 @@ def _forecast_of(
 ) -> Forecast:
     controls = [point for point in experiment.controls if not progress.is_settled(point)]
     unasked = set(controls)
-    cells = Counter(point._replace(depth=None, item=0) for point in points if point not in unasked)
+    points = (point for point in points if point not in unasked)
+    read_share = 1.0
+    if experiment.plan.counts_on_a_cache:
+        points = list(points)
+        read_share = _share_read(points)
+    cells = Counter(point._replace(depth=None, item=0) for point in points)
     sizes = [(cell, experiment.tasks[cell.task].typical_tokens(cell), trials) for cell, trials in cells.items()]
     sizes += [(point, experiment.build(point).prompt_tokens, 1) for point in controls]
 
     cap = experiment.manifest.preflight.output_cap
     reply = min(cap, TYPICAL_REPLY_TOKENS)
-    cost_of = experiment.prices.cost
-    tokens, typical, at_cap, high = 0, 0.0, 0.0, 0.0
+    tokens, read, typical, at_cap, high = 0, 0.0, 0.0, 0.0, 0.0
     for point, ours, trials in sizes:
+        share = 1.0 if point in unasked else read_share
+        cost_of = partial(_cost_of, experiment.prices, share)
         scale = scales.get(experiment.kind_of_text(point), CountScale())
         likely = scale.expected(ours)
         most = scale.most(ours) if scale.learned else round(UNKNOWN_TOKENIZER_RATIO * ours)
         tokens += trials * likely
+        read += trials * likely * share
         typical += trials * cost_of(likely, reply)
         at_cap += trials * cost_of(likely, cap)
         high += trials * cost_of(most, reply)
@@ -156,7 +203,25 @@ def _forecast_of(
         cost_high=in_dollars(high),
         scorer_tokens=scorer_tokens,
         scorer_cost=scorer_cost,
+        read_tokens=round(read) + scorer_tokens if experiment.plan.counts_on_a_cache and cells else None,
     )
+
+
+def _share_read(points: Sequence[Point]) -> float:
+    """A prefix cache reads each haystack once, as far as its longest prompt, and then only the questions."""
+    longest: dict[int, int] = defaultdict(int)
+    for point in points:
+        haystack = point.item // ITEMS_A_HAYSTACK
+        longest[haystack] = max(longest[haystack], point.length)
+    read = sum(longest.values()) + TOKENS_OF_A_QUESTION * len(points)
+    return min(1.0, read / max(1, sum(point.length for point in points)))
+
+
+def _cost_of(prices: Prices, read_share: float, tokens: int, output: int) -> float:
+    if read_share == 1:
+        return prices.cost(tokens, output)
+    read = round(read_share * tokens)
+    return prices.cost(tokens, output, cached=tokens - read, written=read)
 
 
 def total_of_forecasts(parts: Sequence[Forecast]) -> Forecast:
@@ -167,5 +232,13 @@ def total_of_forecasts(parts: Sequence[Forecast]) -> Forecast:
     for name in ("cost", "cost_at_output_cap", "cost_high", "scorer_cost", "most_input_tokens", "most_cost"):
         known = [getattr(part, name) for part in parts if getattr(part, name) is not None]
         totals[name] = sum(known) if known else None
+    if any(part.read_tokens is not None for part in parts):
+        totals["read_tokens"] = sum(part.read_tokens or part.input_tokens for part in parts)
+    if any(part.without_a_cache for part in parts):
+        totals["without_a_cache"] = total_of_forecasts([part.without_a_cache or part for part in parts])
+    if instead := [part.with_facts for part in parts if part.with_facts]:
+        costs = [each.cost for each in instead if each.cost is not None]
+        sent, read = sum(each.input_tokens for each in instead), sum(each.read_tokens for each in instead)
+        totals["with_facts"] = FactsInstead(instead[0].flags, sent, read, sum(costs) if costs else None)
     is_rough, unpriced = any(part.rough for part in parts), sum(part.cost is None for part in parts)
     return Forecast(**totals, rough=is_rough, inputs=parts[0].inputs if parts else (), unpriced=unpriced)

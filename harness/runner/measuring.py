@@ -12,24 +12,29 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from harness.client.budget import Deadline
 from harness.core.errors import MeasurementError
 from harness.runner import resuming
 from harness.runner.experiment import Experiment, PlanMaker
-from harness.runner.forecast import Forecast, inputs_of, make_forecast
+from harness.runner.forecast import Forecast, inputs_of, make_forecast, total_of_forecasts
+from harness.runner.one_reading import NoCache
 from harness.runner.run import Observer, Run
 from harness.runner.session import Session
 from harness.spec import Spec, refuse_unused_options
 from harness.store import Conclusion, Progress, RunFolder, Total
 
 
-async def measure(spec: Spec, observer: Observer, spent_elsewhere: Total | None = None) -> Run:
-    """Ask what a spec's run still lacks, and give the run. `spent_elsewhere` counts against its caps."""
+async def measure(
+    spec: Spec, observer: Observer, spent_elsewhere: Total | None = None, deadline: Deadline | None = None
+) -> Run:
+    """Ask what a spec's run still lacks, and give the run. The last two are for caps that it shares with others."""
+    deadline = deadline or Deadline(spec.max_time)
     async with located(spec, may_contact=not spec.uses_batch_files) as (experiment, folder):
         with folder.writing():
             session = Session(experiment, folder)
             observer.starting(folder.path, make_forecast(experiment, session.progress))
-            async with session.opened(observer, lambda: spent_elsewhere or Total(), shared_rulings={}):
-                (run,) = await follow_the_plan([session])
+            async with session.opened(observer, lambda: spent_elsewhere or Total(), {}, deadline):
+                (run,) = await follow_the_plan([session], deadline)
                 return run
 
 
@@ -84,19 +89,11 @@ def _of_the_same_model(experiment: Experiment, spec: Spec, make_plan: PlanMaker 
     return other
 
 
-async def follow_the_plan(sessions: Sequence[Session]) -> list[Run]:
+async def follow_the_plan(sessions: Sequence[Session], deadline: Deadline) -> list[Run]:
     """Take the sessions through one plan in step, and give their runs. The plan is that of the last."""
     try:
-        for session in sessions:
-            await session.catch_up()
-        if sessions[-1].experiment.spec.uses_batch_files:
-            await sessions[-1].use_batch_files()
-        else:
-            # Only the first may object. A model that is compared with it may fail, and that is a result.
-            objection, *_ = [await session.ask_the_opening() for session in sessions]
-            conclusion = Conclusion(reached=False, reason=objection) if objection else await _ask_the_rounds(sessions)
-            for session in sessions:
-                session.conclude(conclusion)
+        async with deadline.enforced():
+            await _take_the_steps(sessions)
     except MeasurementError as error:
         for session in sessions:
             session.note_stop(error)
@@ -106,8 +103,21 @@ async def follow_the_plan(sessions: Sequence[Session]) -> list[Run]:
     return [session.finish() for session in sessions]
 
 
+async def _take_the_steps(sessions: Sequence[Session]) -> None:
+    for session in sessions:
+        await session.catch_up()
+    if sessions[-1].experiment.spec.uses_batch_files:
+        await sessions[-1].use_batch_files()
+        return
+    # Only the first may object. A model that is compared with it may fail, and that is a result.
+    objection, *_ = [await session.ask_the_opening() for session in sessions]
+    conclusion = Conclusion(reached=False, reason=objection) if objection else await _ask_the_rounds(sessions)
+    for session in sessions:
+        session.conclude(conclusion)
+
+
 async def _ask_the_rounds(sessions: Sequence[Session]) -> Conclusion | None:
-    """A round may show that an earlier command's replies were no fair attempts. The plan then starts again."""
+    """A round may show that stored replies were no fair attempts, or that there is no cache. The plan starts again."""
     lead = sessions[-1]
     plan = lead.experiment.plan
     for families in plan.rounds(lead.progress):
@@ -115,7 +125,18 @@ async def _ask_the_rounds(sessions: Sequence[Session]) -> Conclusion | None:
             families = list(families)
         for session in sessions:
             session.note_what_is_due()
-        reopened = [await session.ask_a_round(families) for session in sessions]
+        if plan.has_grown:
+            plan.has_grown = False
+            _forecast_again(sessions)
+        try:
+            reopened = [await session.ask_a_round(families) for session in sessions]
+        except NoCache:
+            _forecast_again(sessions)
+            return await _ask_the_rounds(sessions)
         if any(reopened):
             return await _ask_the_rounds(sessions)
     return plan.conclusion
+
+
+def _forecast_again(sessions: Sequence[Session]) -> None:
+    sessions[-1].observer.changed(total_of_forecasts([session.forecast() for session in sessions]))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from pydantic import BaseModel
@@ -20,6 +21,16 @@ if TYPE_CHECKING:
 Round = Iterable[list[Point]]  # Families of trials, each of which opens with the one that holds the others' prefixes.
 
 
+@dataclass(frozen=True)
+class FactsInstead:
+    """What the same job would take with the task facts, on a server that has a prefix cache."""
+
+    flags: str
+    input_tokens: int
+    read_tokens: int
+    cost: float | None = None
+
+
 class Sender(Protocol):
     """What a plan may do with the model, if the way in which its trials arrive matters."""
 
@@ -28,6 +39,9 @@ class Sender(Protocol):
 
     async def ask_all(self, families: Round) -> None:
         """Ask a round's trials, in the order that suits a prefix cache."""
+
+    async def read_once(self, families: Round) -> None:
+        """Ask trials that share their haystacks, one haystack at a time."""
 
     async def send(self, trials: Iterable[Trial], at_once: int) -> None:
         """Send trials in the order given, so many at once."""
@@ -63,6 +77,7 @@ class Plan(Part, ABC):
         self.options = spec.options_for(self.Options)
         self.conclusion: Conclusion | None = None
         """Set this before `rounds` ends, to say why it ends. A plan that has reached its answer is complete."""
+        self.has_grown = False  # Set this before a round that its forecast did not allow for, to have a new one made.
         self.state: BaseModel | None = None  # What its review needs beside the records. It is kept in run.json.
 
     @staticmethod
@@ -100,7 +115,21 @@ class Plan(Part, ABC):
 
     async def send(self, families: Round, sender: Sender) -> None:
         """Ask what is outstanding of a round, when it is asked live."""
-        await sender.ask_all(families)
+        await (sender.read_once if self.counts_on_a_cache else sender.ask_all)(families)
+
+    @property
+    def counts_on_a_cache(self) -> bool:
+        """Whether it asks so many questions of each haystack that the server must have a prefix cache."""
+        return any(task.counts_on_a_cache for task in self.tasks)
+
+    def do_without_a_cache(self) -> None:
+        """Cut the plan down to what it would ask of a task whose trials share nothing."""
+        for task in self.tasks:
+            task.counts_on_a_cache = False
+
+    def with_facts(self) -> "FactsInstead | None":
+        """Give about what this plan would take with the task facts. None if it cannot have that."""
+        return None
 
     def points(self, progress: Progress) -> Iterable[Point]:
         """Give the trials that a complete run has, as far as they are known."""

@@ -57,7 +57,7 @@ class CutCheck:
 
     async def _second_opinion(self, trial: Trial) -> CountScale:
         """This text may only be cheaper in the server's tokens than the controls' was. A sample of it will tell."""
-        key = (trial.point.item, trial.point.length)
+        key = (trial.point.item if trial.haystack is None else trial.haystack, trial.point.length)
         async with self._sampling[key]:
             if key not in self._sampled and self._client:
                 text = sample_of(trial.text, trial.prompt_tokens)

@@ -1,7 +1,7 @@
 """What a caller sees of a run: news while it lasts, and the run as the command leaves it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -31,6 +31,9 @@ class Observer:
     def revised(self, forecast: Forecast) -> None:
         """Hear of a new forecast, once the controls have shown how the server counts. This too may raise."""
 
+    def changed(self, forecast: Forecast) -> None:
+        """Hear that the plan has been cut down or has grown, and what it still needs. This too may raise."""
+
     def recorded(self, record: Record) -> None:
         """Hear of a record that has just been stored."""
 
@@ -52,8 +55,14 @@ class Relay(Observer):
         self._observer.turning_to(self._name)
 
     def revised(self, forecast: Forecast) -> None:
+        self._pass_on(self._observer.revised, total_of_forecasts([forecast, *self._later]))
+
+    def changed(self, forecast: Forecast) -> None:
+        self._pass_on(self._observer.changed, forecast)
+
+    def _pass_on(self, tell: Callable[[Forecast], None], forecast: Forecast) -> None:
         try:
-            self._observer.revised(total_of_forecasts([forecast, *self._later]))
+            tell(forecast)
         except MeasurementError as error:
             self.called_off = error
             raise
@@ -79,6 +88,7 @@ class Run(Displayed):
     complete: bool  # Whether the run went to its end, with at least 95% of the trials at every length scored.
     stopped: str | None
 
+    read_tokens: int = 0  # Those of the input tokens that the server did not take from its prefix cache.
     asked: int = 0  # The trials that this command sent, controls included.
     reserved_tokens: int = 0  # For requests whose cost the server never reported. They count against the caps.
     answered_at: str | None = None  # When the latest reply came.

@@ -92,7 +92,8 @@ async def keep_busy(next_job: Callable[[], Awaitable[None] | None], client: Mode
             stop = stop or failure
     except asyncio.CancelledError:
         client.stop(MeasurementError("Interrupted."))
-        await _wait_a_moment(running)
+        if not client.account.budget.deadline.has_passed:  # If it has, they have had their moment.
+            await _wait_a_moment(running)
         raise
     finally:
         for job in running:

@@ -6,28 +6,29 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
 
-from harness.client.budget import Budget, BudgetError
+from harness.client.budget import Budget, BudgetError, Deadline
 from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError, ServerFaultError, log
 from harness.core.finding import in_order
 from harness.core.record import Outcome, Record
 from harness.providers import Server
 from harness.providers.batch_services import batch_service_of
-from harness.results.caveats import answered_as_another, caveats_of_a_run, remark
+from harness.results.caveats import answered_as_another, caveats_of_a_run, no_prefix_cache, remark
 from harness.results.premises import enough_scored, freshness, premises_of
 from harness.runner import resuming
 from harness.runner.asker import Asker
 from harness.runner.batches.lines import BatchFiles
 from harness.runner.batches.service import Batches
 from harness.runner.experiment import Experiment
-from harness.runner.forecast import make_forecast
+from harness.runner.forecast import Forecast, make_forecast
 from harness.runner.ledger import Ledger
+from harness.runner.one_reading import NoCache
 from harness.runner.plan import Round
 from harness.runner.rescoring import switch_scorer
 from harness.runner.run import Observer, Run, Tally
 from harness.runner.scoring import Clients, Scorers
 from harness.scoring.base import ScoringRun
-from harness.store import Conclusion, PlannedCell, Progress, RunFolder, Total, unchecked_misses
+from harness.store import Conclusion, PlannedCell, Progress, RunFolder, Total, cached_tokens, unchecked_misses
 from harness.store.folder import Ruling
 from harness.store.spending import MODEL
 
@@ -62,16 +63,20 @@ class Session:
 
     @asynccontextmanager
     async def opened(
-        self, observer: Observer, spent_elsewhere: Callable[[], Total], shared_rulings: dict[str, Ruling]
+        self,
+        observer: Observer,
+        spent_elsewhere: Callable[[], Total],
+        shared_rulings: dict[str, Ruling],
+        deadline: Deadline,
     ) -> AsyncIterator[None]:
         """Get ready to write to the folder, and close the scorers' models when the block ends."""
-        self._observer = observer
+        self.observer = observer
         if self._spec.fresh and self._folder.exists():
             resuming.set_aside(self._folder)
         if not self._earlier:
             self._folder.save(self._manifest)
         self.spending = self._folder.open_spending(self._stored.values())
-        self._clients = Clients(Budget(self._spec, self.spending, observer.consent(), spent_elsewhere))
+        self._clients = Clients(Budget(self._spec, self.spending, observer.consent(), spent_elsewhere, deadline))
         folder, manifest = self._folder, self._manifest
         connect, keys = self._clients.connect_for_scorer, self.experiment.answer_keys()
         scoring = ScoringRun(connect, folder, manifest, keys, shared_rulings=shared_rulings)
@@ -134,26 +139,46 @@ class Session:
         return next(filter(None, (task.objection(self.progress) for task in tasks)), None)
 
     def note_what_is_due(self) -> None:
-        """Store how many trials each cell is now due, for a plan whose cells grow as it goes."""
+        """Store how many trials each cell is now due, for a plan whose cells change as it goes."""
         plan = self.experiment.plan
-        if not plan.knows_its_trials and (cells := plan.cells()):
+        may_change = not plan.knows_its_trials or any(task.shares_haystacks for task in plan.tasks)
+        if may_change and (cells := plan.cells()):
             self._manifest.planned = PlannedCell.listed(cells)
+            if plan.state:
+                self._manifest.plan.state.update(plan.state.model_dump(mode="json", exclude_unset=True))
             self._ledger.save_manifest()
 
+    def forecast(self) -> Forecast:
+        """Forecast what is left, in the server's tokens once the controls have shown how it counts."""
+        windows = self._asker.windows if self._asker else {}
+        return make_forecast(self.experiment, self.progress, {kind: each.scale for kind, each in windows.items()})
+
     async def ask_a_round(self, families: Round) -> bool:
-        """Ask a round's open trials. Say whether that showed some earlier replies to need asking again."""
+        """Ask a round's open trials. Say whether that showed some earlier replies to need asking again.
+
+        Raises NoCache, once the plan has been cut down.
+        """
+        for task in self.experiment.tasks.values():
+            families = task.in_sending_order(families)
         if outstanding := await self._ready_for(families):
-            asker, service = self._asker, self.experiment.batch_service
-            assert asker
-            if service:
-                await Batches(asker, service).ask_all(outstanding)
-            else:
-                await self.experiment.plan.send(outstanding, asker)
+            await self._send(outstanding)
         reconsidered = await self._ledger.reconsider_cut_replies()
         await self._rule_out_the_server()
         reopened = reconsidered.difference(self._asker.sent if self._asker else ())
         self._ledger.failed -= reopened
         return bool(reopened)
+
+    async def _send(self, families: Round) -> None:
+        asker, service, plan = self._asker, self.experiment.batch_service, self.experiment.plan
+        assert asker
+        try:
+            await (Batches(asker, service).ask_all(families) if service else plan.send(families, asker))
+        except NoCache as seen:
+            log.warning("%s", no_prefix_cache(seen.length).text)
+            self._knowledge.note_prefix_cache("none", seen.length)
+            self._ledger.save_manifest()
+            plan.do_without_a_cache()
+            raise
 
     async def _rule_out_the_server(self) -> None:
         """The misses may be those of a command that was stopped before it could do this."""
@@ -215,8 +240,7 @@ class Session:
         if self._manifest.submissions or self._folder.submitting.exists():
             await Batches(asker, batch_service_of(experiment.provider)).collect_earlier()
         if asker.sent:
-            scales = {kind: window.scale for kind, window in asker.windows.items()}
-            self._observer.revised(make_forecast(experiment, self.progress, scales))
+            self.observer.revised(self.forecast())
         return asker
 
     def _make_asker(self, server: Server) -> Asker:
@@ -285,6 +309,7 @@ class Session:
             tally.accuracy,
             tally.lowest_accuracy,
             total.input_tokens,
+            read_tokens=total.input_tokens - cached_tokens(manifest.learned, progress.entries.values()),
             complete=not shortfall,
             stopped=stopped,
             asked=len(self._asker.sent) if self._asker else 0,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.client.budget import Deadline
 from harness.core.errors import InputError, MeasurementError
 from harness.runner import measuring, resuming
 from harness.runner.forecast import Forecast, total_of_forecasts
@@ -41,6 +42,7 @@ async def forecast(specs: Sequence[Spec]) -> Forecast:
 
 async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
     """Run each model in turn. Bad input for any stops all beforehand, and a later failure stops only its own."""
+    deadline = Deadline(specs[0].max_time)
     path, placed = placed_in_a_study(specs)
     names = names_of(placed)
     forecasts, failures = {}, {}
@@ -51,12 +53,16 @@ async def measure(specs: Sequence[Spec], observer: Observer) -> Study:
             failures[name] = str(error)
     with locked(path):  # The models share one budget, which a second process would spend again.
         observer.starting(path, total_of_forecasts(list(forecasts.values())))
-        runs = await _in_turn(dict(zip(names, placed, strict=True)), forecasts, failures, observer)
+        runs = await _in_turn(dict(zip(names, placed, strict=True)), forecasts, failures, observer, deadline)
     return Study(path, runs, failures)
 
 
 async def _in_turn(
-    specs: dict[str, Spec], forecasts: dict[str, Forecast], failures: dict[str, str], observer: Observer
+    specs: dict[str, Spec],
+    forecasts: dict[str, Forecast],
+    failures: dict[str, str],
+    observer: Observer,
+    deadline: Deadline,
 ) -> list[Run]:
     """Run the models that have a forecast. One that fails is added to `failures`."""
     folders = {name: RunFolder(str(spec.out)) for name, spec in specs.items()}
@@ -77,7 +83,7 @@ async def _in_turn(
         relay = Relay(observer, name, list(forecasts.values()))
         elsewhere = Total.of(total for other, total in spent.items() if other != name)
         try:
-            runs.append(await measuring.measure(spec.replace(fresh=False), relay, elsewhere))
+            runs.append(await measuring.measure(spec.replace(fresh=False), relay, elsewhere, deadline))
         except (InputError, MeasurementError) as error:
             failures[name] = str(error)
         else:

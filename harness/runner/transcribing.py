@@ -52,7 +52,7 @@ def answered(trial: Trial, reply: Reply, chosen_cap: int, knowledge: ServerKnowl
         return record
     record.cut_off = cut_off
     record.echoed = copies_prompt(answer, trial.text, trial.truth.evidence)
-    record.decoys = decoys_in(answer, trial.truth.decoys)
+    record.decoys = decoys_in(answer, trial.truth.decoys_for(answer))
     record.awaits_scorer = True
     record.error = _NOT_YET_SCORED
     return record
@@ -109,4 +109,6 @@ def _blank(trial: Trial) -> Record:
         tag=trial.tag,
         prompt_of=trial.prompt_of,
         first_reply=trial.first_reply,
+        haystack=trial.haystack,
+        presumed_cached=trial.presumed_cached,
     )

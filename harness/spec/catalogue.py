@@ -16,13 +16,14 @@ from harness.spec.options import Option, Part
 
 TASKS = {
     "needle": "harness.tasks.synthetic.needle:Needle",
+    "facts": "harness.tasks.facts.task:Facts",
     "kv": "harness.tasks.synthetic.kv:KeyValue",
     "multi-needle": "harness.tasks.synthetic.multi_needle:MultiNeedle",
     "paraphrase": "harness.tasks.synthetic.paraphrase:Paraphrase",
     "chain": "harness.tasks.synthetic.chain:Chain",
     "aggregate": "harness.tasks.synthetic.aggregate:Aggregate",
     "chat": "harness.tasks.synthetic.chat:Chat",
-    "qa": "harness.tasks.documents.qa:QuestionAnswering",
+    "qa": "harness.tasks.documents.packed:PackableQuestions",
     "rag": "harness.tasks.documents.rag:Retrieval",
     "liu-qa": "harness.tasks.published.liu:LiuQuestionAnswering",
     "liu-kv": "harness.tasks.published.liu:LiuKeyValue",

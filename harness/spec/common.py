@@ -39,7 +39,7 @@ class CommonOptions(OptionSet):
 
     task: values.Names = option(
         "needle",
-        "What to ask: needle, kv, chain, qa, ruler, … Put commas between several",
+        "What to ask: needle, facts, kv, chain, qa, ruler, … Put commas between several",
         role=Role.PROMPT,
         heading=GRID,
         metavar="NAMES",
@@ -92,6 +92,9 @@ class CommonOptions(OptionSet):
 
     max_cost: values.Dollars | None = _money(None, "A hard cap on the whole run's cost", metavar="USD")
     max_input_tokens: values.Size | None = _money(None, "A hard cap on the whole run's input tokens", metavar="N")
+    max_time: values.Seconds | None = _money(
+        None, "A cap on this command's time, such as 90s, 5m or 2h", metavar="TIME"
+    )
     price: values.Price | None = _money(None, "USD a million tokens. Cache read and write may follow", metavar="IN,OUT")
 
     out: values.Location | None = setting(

@@ -24,12 +24,12 @@ OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
 MODELS = "models"  # The key under which a TOML spec lists a study's models.
 
 # These belong to one command, and not to the run.
-_NOT_STORED = ("out", "fresh", "batch_requests", "batch_results")
+_NOT_STORED = ("out", "fresh", "max_time", "batch_requests", "batch_results")
 _OF_THE_GRID = ("lengths", "depths")
 _READ_BY_THE_FIT = ("chunk_tokens",)
 # Each has an effect only beside the other option, or only without it.
 _NEEDS = {"keep": "reranker"}
-_IS_OVERRIDDEN_BY = {"depths": "positions", "data_url": "data"}
+_IS_OVERRIDDEN_BY = {"depths": "positions", "data_url": "data", "trials": "haystacks", "haystacks": "trials"}
 
 
 class Spec(CommonOptions):

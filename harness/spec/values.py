@@ -18,6 +18,8 @@ CURVE_DEPTHS = (0, 3, 8, 20, 50, 80, 92, 97, 100)  # Recall changes fastest near
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\+?0?\d)?)\s*([km]?)", re.IGNORECASE)
 _MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}
+_DURATION = re.compile(r"(\d++(?:\.\d++)?)\s*+([smh]?)\s*+")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _SECRET_NAME = re.compile(r"api.?key|authorization|secret|password|(access|auth).?token|headers", re.IGNORECASE)
 _OWN_PARAMETERS = ("model", "messages", "prompt", "system", "stream", "max_tokens", "max_completion_tokens")
 MAX_LENGTH = 10_000_000
@@ -74,6 +76,14 @@ def share(value: object) -> float:
     except ValueError:
         raise ValueError(f"{value!r} is not a share such as 0.85 or 85%") from None
     return number / 100 if number > 1 or text.endswith("%") else number
+
+
+def seconds(value: object) -> float:
+    """Read a time, such as 90s, 5m, 1.5h or 1h30m. A bare number is in seconds."""
+    text = str(value).strip().lower()
+    if not re.fullmatch(rf"(?:{_DURATION.pattern})+", text) or re.search(r"[hm]\s*[\d.]+$", text):
+        raise ValueError(f"{value!r} is not a time such as 90s, 5m or 2h")
+    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(text))
 
 
 def assignments(value: object, form: str) -> dict[str, str]:
@@ -206,6 +216,7 @@ Text = Annotated[str, AfterValidator(text)]
 Location = Annotated[Path, BeforeValidator(_as_text), AfterValidator(path)]
 NameOrPath = Annotated[str, BeforeValidator(_name_or_path)]
 Names = Annotated[str, BeforeValidator(_joined_names)]
+Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
 Dollars = Annotated[float, Field(ge=0)]
 Price = Annotated[tuple[Dollars, ...], BeforeValidator(entries), Field(min_length=2, max_length=4)]
 Address = Annotated[str, AfterValidator(address)]

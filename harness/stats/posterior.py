@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.core.trial import ITEMS_A_HAYSTACK
+from harness.stats import haystacks
 from harness.stats.curves import Array
 from harness.stats.falling import LengthCounts, Slides, Stairs
 from harness.stats.intervals import Estimate
@@ -21,6 +23,7 @@ _MIN_TRIALS = 30
 _WIDEST_GAP = 2
 _TAIL = 0.018  # Under 2.5%, because a search tends to stop when its interval is by chance narrow.
 _DRAWS = 64
+_NEAR = 1.5
 
 
 def candidate_lengths(shortest: int, longest: int, precision: float) -> list[int]:
@@ -78,8 +81,11 @@ class Posterior:
         low, _, high = np.clip(self._belief.quantiles, self._ends[0] - width, self._ends[1] + width)
         return float(high - low) / width
 
-    def next_length(self, exhausted: Collection[int] = ()) -> int:
-        """Give the length at which one trial removes the most variance from the log of the limit, per token."""
+    def next_length(self, exhausted: Collection[int] = (), worths: Sequence[float] = ()) -> int:
+        """Give the length at which one trial removes the most variance from the log of the limit, per token.
+
+        `worths` has, for each length, how many trials the reading of one prompt is worth there.
+        """
         if not self.trials:
             return self._lengths[0]
         weights, limits, accuracy, _ = self._belief
@@ -87,7 +93,7 @@ class Posterior:
         moments = np.stack([weights, weights * (limits - weights @ limits)], axis=1)
         mean, covariance = (accuracy[: self._reachable] @ moments).T
         cost = np.array(self._lengths[: self._reachable]) + _CALL_TOKENS
-        gain = covariance**2 / (mean * (1 - mean)) / cost
+        gain = covariance**2 / (mean * (1 - mean)) / cost * (worths[: self._reachable] or 1)
         gain[np.isin(self._lengths[: self._reachable], list(exhausted))] = -1
         return self._lengths[int(np.argmax(gain))]
 
@@ -184,6 +190,50 @@ class RepeatedItemsPosterior(Posterior):
         return hits + unseen * holds, misses + unseen * ~holds
 
 
-def posterior_for(lengths: Sequence[int], threshold: float | None, repeats_items: bool) -> Posterior:
+class HaystackPosterior(Posterior):
+    """The posterior of a search whose trials share haystacks, and so count for less."""
+
+    def forget(self) -> None:
+        super().forget()
+        self._seen: list[tuple[int, float, int]] = []
+
+    def observe_items(self, trials: Iterable[tuple[int, float, int]]) -> None:
+        """Take in trials, each as its length, its score and its item."""
+        new = list(trials)
+        self._seen += new
+        super().observe_items(new)
+
+    def _versions_of_the_counts(self, lengths: Sequence[int]) -> tuple[Array, Array]:
+        hits, misses = super()._versions_of_the_counts(lengths)
+        effects = design_effects(self._seen)
+        by_length = np.array([effects.get(length, 1.0) for length in lengths])
+        return hits / by_length, misses / by_length
+
+
+def design_effects(trials: Iterable[tuple[int, float, int]]) -> dict[int, float]:
+    """Give how many times less each length's trials tell, since they share haystacks with those at lengths near it."""
+    scores: dict[int, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for length, score, item in trials:
+        scores[length][item // ITEMS_A_HAYSTACK].append(score)
+    effects = {}
+    for length, own in scores.items():
+        hits, asked = haystacks.totals(own.values())
+        near = [others for at, others in scores.items() if length / _NEAR < at < length * _NEAR]
+        beside = [sum(len(others.get(haystack, ())) for others in near) for haystack in own]
+        effects[length] = 1 + haystacks.correlation(hits, asked) * (float(np.average(beside, weights=asked)) - 1)
+    return effects
+
+
+def worth_of_scores(trials: Sequence[tuple[int, float, int]], shares_haystacks: bool) -> list[tuple[int, float, float]]:
+    """Give each trial, which is a length, a score and an item, as its length and the hits and trials it counts for."""
+    effects = design_effects(trials) if shares_haystacks else {}
+    return [(length, score / effects.get(length, 1), 1 / effects.get(length, 1)) for length, score, _ in trials]
+
+
+def posterior_for(
+    lengths: Sequence[int], threshold: float | None, repeats_items: bool, shares_haystacks: bool = False
+) -> Posterior:
     """Make the posterior that suits a task's items."""
+    if shares_haystacks:
+        return HaystackPosterior(lengths, threshold)
     return RepeatedItemsPosterior(lengths, threshold) if repeats_items else Posterior(lengths, threshold)

@@ -12,9 +12,19 @@ from harness.store.manifest import (
     StoredScale,
     TaskTraits,
 )
-from harness.store.progress import Entry, Progress, length_ceiling, prompt_mark, unchecked_misses
+from harness.store.progress import Entry, Progress, cached_tokens, length_ceiling, prompt_mark, unchecked_misses
 from harness.store.spending import Charge, Spending, Total, total_of
 
 __all__ = ["Attempts", "Entry", "Learned", "Progress", "RunFolder", "length_ceiling", "numbered", "prompt_mark"]
 __all__ += ["OF_THE_PROMPTS", "Conclusion", "Manifest", "PlanTraits", "PlannedCell", "unchecked_misses"]
-__all__ += ["Charge", "Spending", "Stored", "StoredScale", "TaskTraits", "Total", "runs_in", "total_of"]
+__all__ += [
+    "Charge",
+    "Spending",
+    "Stored",
+    "StoredScale",
+    "TaskTraits",
+    "Total",
+    "cached_tokens",
+    "runs_in",
+    "total_of",
+]

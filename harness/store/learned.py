@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict
 from harness.core.trial import Concessions, Makeup
 
 CauseOfMisses = Literal["server", "unknown", "model"]
+PrefixCache = Literal["reported", "timed", "none"]  # How one was seen to work, or that none was.
+SURELY_CACHEABLE = 4500  # Some services cache no prompt of under 4,096 tokens.
 
 
 def weightier(*causes: CauseOfMisses | None) -> CauseOfMisses | None:
@@ -58,6 +60,8 @@ class Learned(BaseModel):
     count_margin: float = 1.0
     price_margin: float = 1.0
     served_by: str | None = None
+    prefix_cache: PrefixCache | None = None
+    no_cache_at: int | None = None
 
     attempts: dict[str, Attempts] = {}
     last_failure: str | None = None
@@ -68,9 +72,25 @@ class Learned(BaseModel):
         """Give the server's count of a prompt, unless it is what this server says whatever the prompt."""
         return None if not reported or reported <= (self.fixed_count or 0) else reported
 
+    def lacks_a_cache_for(self, longest: int) -> bool:
+        """Say whether a cache has failed, at a length that speaks for a run with this longest one."""
+        return self.prefix_cache == "none" and (self.no_cache_at or 0) >= min(SURELY_CACHEABLE, longest)
+
+    def cached_tokens(self, reported: int, presumed: int) -> int:
+        """Give how many of a prompt's tokens the server had no need to read."""
+        return reported or (presumed if self.prefix_cache == "timed" else 0)
+
     def joined(self, other: "Learned") -> "Learned":
         """Give what two runs of one model have learned between them."""
-        habits = ("gives_stop_reasons", "thinks", "begins_in_thought", "answered_as", "served_by")
+        habits = (
+            "gives_stop_reasons",
+            "thinks",
+            "begins_in_thought",
+            "answered_as",
+            "served_by",
+            "prefix_cache",
+            "no_cache_at",
+        )
         facts = {name: getattr(self, name) or getattr(other, name) for name in habits}
         facts["cause_of_misses"] = weightier(self.cause_of_misses, other.cause_of_misses)
         return self.model_copy(update=facts)

@@ -34,6 +34,9 @@ class Entry(NamedTuple):
     cached_tokens: int = 0
     prompt_of: Point | None = None
     first_reply: str | None = None
+    haystack: int | None = None
+    presumed_cached: int = 0
+    latency: float | None = None
 
     @property
     def origin(self) -> Point:
@@ -103,3 +106,10 @@ def unchecked_misses(learned: Learned, entries: Iterable[Entry]) -> int:
     """Count the misses for which the server has yet to be checked."""
     since = learned.rechecked_until
     return 0 if since is None else sum(entry.answered_at > since and entry.is_a_miss for entry in entries)
+
+
+def cached_tokens(learned: Learned, entries: Iterable[Entry]) -> int:
+    """Count the tokens that the server took from its prefix cache, as it reported them or as its speed shows."""
+    answered = (entry for entry in entries if entry.answered_at)
+    cached = ((learned.cached_tokens(entry.cached_tokens, entry.presumed_cached), entry) for entry in answered)
+    return sum(min(tokens, entry.input_tokens or entry.prompt_tokens) for tokens, entry in cached)

@@ -23,6 +23,8 @@ def _make_tasks(spec: Spec, tokenizer: Tokenizer) -> dict[str, Task]:
     unpacked = [kind.name for kind in kinds if "pack" not in kind.declared_options()]
     if spec.pack and unpacked:
         raise InputError(f"--pack must apply to every task of a run, and it does not apply to {unpacked[0]}.")
+    if len(kinds) > 1 and any(kind.shares_haystacks for kind in kinds):
+        raise InputError("facts is asked in an order of its own, for the cache. Give it a run of its own.")
     if len(kinds) > 1 and any(kind.runs_alone for kind in kinds):
         raise InputError("Tasks on questions and documents run one at a time. Give each a run of its own.")
     tasks = {kind.name: kind(spec, tokenizer) for kind in kinds}

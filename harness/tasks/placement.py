@@ -10,7 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from harness.core.errors import InputError
@@ -85,6 +85,10 @@ class Stretch:
         tokens = self._starts[stop - 1] + last.tokens - self._starts[start]
         return Piece("", tokens, first.head, last.tail)
 
+    def tokens_before(self, block: int, offset: int) -> int:
+        # A space before a word is part of that word's token.
+        return self._starts[block] + self._count(self.blocks[block].text[:offset].rstrip(" "))
+
     def end(self, tokens: int) -> Spot:
         """Find where to stop so as to keep `tokens`, give or take two."""
         if tokens not in self._ends:
@@ -96,16 +100,14 @@ class Stretch:
         index = max(0, bisect_right(self._starts, tokens) - 1)
         text = self.blocks[index].text
 
-        def before(offset: int) -> int:
-            # A space before a word is part of that word's token.
-            return self._starts[index] + self._count(text[:offset].rstrip(" "))
+        before = partial(self.tokens_before, index)
 
         def nearest(offsets: Sequence[int]) -> int:
             above = bisect_left(offsets, tokens, key=before)
             return min(offsets[max(0, above - 1) : above + 1], key=lambda offset: abs(before(offset) - tokens))
 
         for boundary in boundaries:
-            offset = nearest(_offsets(boundary, text))
+            offset = nearest(cuts_in(boundary, text))
             if abs(before(offset) - tokens) <= reach:
                 break
         else:
@@ -198,7 +200,7 @@ class Filler:
                 copied = spots[index].offset
                 offsets[index] = preceding + len(text)
                 before = text or (pieces[block - 1].text if block else "")
-                text += self._set_apart(plants[index].text, before, at_end=spots[index] == end)
+                text += self.set_apart(plants[index].text, before, at_end=spots[index] == end)
             pieces[block] = self._recent_piece(text + source[copied:])
             if untouched_from < block:
                 summary.append(stretch.span(untouched_from, block))
@@ -206,8 +208,8 @@ class Filler:
             untouched_from = block + 1
         return Layout(pieces, depths, offsets), summary
 
-    def _set_apart(self, needle: str, before: str, at_end: bool) -> str:
-        """The needle with white space that matches its surroundings."""
+    def set_apart(self, needle: str, before: str, at_end: bool) -> str:
+        """Give the needle with white space that matches its surroundings."""
         if at_end:  # The filler may stop in mid-sentence.
             return "\n" + needle
         starts_line = before.endswith("\n") and not before.endswith("\n\n")
@@ -216,8 +218,8 @@ class Filler:
 
 
 @lru_cache(maxsize=1 << 10)
-def _offsets(boundary: re.Pattern[str], text: str) -> list[int]:
-    """Where the text may be cut, its two ends included."""
+def cuts_in(boundary: re.Pattern[str], text: str) -> list[int]:
+    """Give where the text may be cut, its two ends included."""
     return [0, *(match.end() for match in boundary.finditer(text)), len(text)]
 
 

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
@@ -13,13 +12,11 @@ from harness.core.headings import PROMPT
 from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Point, Trial, Truth
 from harness.inputs.tokens import Tokenizer
 from harness.scoring.matchers import compiled
-from harness.spec import Role, Spec, option, values
-from harness.tasks.base import ROOM_FOR_A_TAG, Task
+from harness.spec import Spec, option
+from harness.tasks.base import ROOM_FOR_A_TAG
+from harness.tasks.filler import FillerTask
 from harness.tasks.giveaways import fold, gives_away
-from harness.tasks.placement import Filler, Frame, Layout, Plant, tolerance
-from haystacks.base import Haystack, Noise
-from haystacks.documents import Files
-from haystacks.prose import Prose
+from harness.tasks.placement import Frame, Layout, Plant, tolerance
 
 _ONSETS = ("b", "br", "d", "dr", "f", "g", "h", "k", "l", "m", "n", "p", "r", "s", "t", "tr", "v", "z")
 _CODAS = ("l", "n", "r", "s", "th", "x")
@@ -28,7 +25,6 @@ NAMES = (len(_ONSETS) * len("aeiou")) ** 3 * len(_CODAS)
 NUMBERS = 900_000  # How many different names and six-digit numbers there are to draw.
 _REDRAWS = 20
 _ITEMS_CHECKED = 1000
-_GENERATED = {"prose": Prose, "noise": Noise}
 
 
 class Draw(Random):
@@ -82,52 +78,27 @@ class Puzzle:
         return [*self.support, *(decoy.text for decoy in self.decoys)]
 
 
-class PlantedTask(Task):
+class PlantedTask(FillerTask):
     """A task that hides sentences in filler. A subclass needs only `puzzle`."""
 
-    class Options(Task.Options):
-        haystack: values.NameOrPath = option(
-            "prose",
-            "The filler",
-            role=Role.FILE,
-            heading=PROMPT,
-            metavar="prose|noise|PATH",
-            is_path=lambda name: name not in _GENERATED,
-            min_length=1,
-        )
+    class Options(FillerTask.Options):
         decoys: int | None = option(
             None, "Look-alike needles with wrong values", heading=PROMPT, metavar="N", ge=0, le=1000
         )
 
     options: Options
-    instruction = "Read the text, then answer the question that follows it. Give only the answer."
-    has_endless_items = True
     default_decoys = 0
     kinds_of_item = 1  # How many items it takes to see every template of the task.
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
         self.decoys = self.default_decoys if self.options.decoys is None else self.options.decoys
-        self.filler = Filler(self.haystack(), tokenizer)
-        if self.filler.haystack.digest:
-            self.digests["haystack (filler content)"] = self.filler.haystack.digest
-        if isinstance(self.filler.haystack, Files):
-            self.inventories["haystack"] = self.filler.haystack.inventory
         self._folded = cache(fold)
         self.fair_puzzle = lru_cache(maxsize=64)(self._draw_fair_puzzle)
 
     @abstractmethod
     def puzzle(self, draw: Draw, item: int) -> Puzzle:
         """Write one item. All its randomness must come from `draw`."""
-
-    def haystack(self) -> Haystack:
-        """Give the filler."""
-        if generated := _GENERATED.get(self.options.haystack):
-            return generated(self.spec.seed)
-        return Files(Path(self.options.haystack), self.spec.seed, self.spec.encoding)
-
-    def ask(self, question: str) -> str:
-        return f"Question: {question}\nAnswer:"
 
     def build(self, point: Point) -> Trial:
         if point.condition == NEEDLE_ONLY:
@@ -181,16 +152,6 @@ class PlantedTask(Task):
     def _first_puzzles(self) -> list[Puzzle]:
         items = min(self.items, max(_ITEMS_CHECKED, self.kinds_of_item))
         return [self.puzzle(self._draw(item, 0), item) for item in range(items)]
-
-    def remarks(self) -> list[str]:
-        haystack, longest = self.filler.haystack, self.lengths[-1]
-        if not isinstance(haystack, Files) or len(self.filler.stretch(0, longest).blocks) <= len(haystack.ring):
-            return []
-        tokens = self.tokenizer.total([self.filler.piece(block) for block in haystack.ring])
-        return [
-            f"The filler has only {tokens:,} tokens, so it repeats {longest / tokens:,.1f} times at a length of "
-            f"{longest:,}. Repeated text is easier to search than varied text."
-        ]
 
     def _draw(self, item: int, attempt: int, *version: str) -> Draw:
         return Draw(self.random("puzzle", item, attempt, *version).getrandbits(64))

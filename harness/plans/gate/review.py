@@ -1,7 +1,6 @@
 """A gate's sequential test, and how its runs are compared: its looks are taken again, as far as they were asked."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from harness.core.finding import Finding, note
 from harness.core.trial import Point
 from harness.plans.gate import GateState
+from harness.plans.gate.picks import PICKS_OF_A_GATE
 from harness.results import phrases
 from harness.results.compare import paired_test
 from harness.results.compare.paired_test import OUT_OF_REACH, Expense, PairedTest, ToSettle, expense_of, trials_held
@@ -19,6 +19,8 @@ from harness.results.source import Reading, Source
 from harness.spec import flag
 from harness.stats.boundaries import looks_up_to
 from harness.stats.curves import Array
+from harness.stats.intervals import Interval
+from harness.stats.means import Paired
 from harness.stats.projections import due_to_settle, likely_due
 from harness.stats.sequential import Counts, SequentialTest, unbroken_items
 from harness.store import Manifest, Progress, Total
@@ -30,17 +32,11 @@ _ROOM_IN_A_CAP = 1.25
 class GateTest(SequentialTest):
     """A gate's sequential test. Its cells are the grid's, and its slices are those of any comparison."""
 
-    def __init__(
-        self,
-        ceilings: Mapping[Point, int],
-        margins: Margins,
-        item_counts_once: bool,
-        place_of: Callable[[int], int | None] = lambda item: item,
-    ) -> None:
-        """`ceilings` has the most items of each cell. `place_of` gives an item's column, if it is asked."""
+    def __init__(self, gate: GateState, margins: Margins, item_counts_once: bool) -> None:
+        ceilings = {cell.point: cell.trials for cell in gate.ceilings}
         self.cells = list(ceilings)
-        self._place_of = place_of
-        self.slicing = slicing_of(self.cells)
+        self._gate = gate
+        self.slicing = slicing_of(self.cells, gate.is_by_haystack)
         self._row_of = {cell: row for row, cell in enumerate(self.cells)}
         super().__init__(self.slicing.criteria(margins, item_counts_once), np.array(list(ceilings.values())))
 
@@ -53,8 +49,8 @@ class GateTest(SequentialTest):
         table = np.full((len(self.cells), self.ceilings.max()), np.nan)
         for trial, of_the_new in new.entries.items():
             of_the_base = base.entries.get(trial)
-            row = self._row_of.get(of_the_new.point._replace(item=0))
-            place = self._place_of(of_the_new.point.item)
+            cell, place = self._gate.cell_and_place(of_the_new.point)
+            row = self._row_of.get(cell)
             if row is None or place is None or of_the_base is None or place >= self.ceilings[row]:
                 continue
             if of_the_base.score is not None and of_the_new.score is not None:
@@ -74,14 +70,26 @@ class GateTest(SequentialTest):
             judgement = SequentialTest(self.criteria, ceilings).run_on(no_differences).judgement
             if judgement and judgement.cleared.all():
                 break
-        return items if items > self.ceilings.min() else None
+        return items if items > self.lowest_ceiling else None
+
+    @property
+    def lowest_ceiling(self) -> int:
+        """The fewest items that any cell can have. A last haystack may lack its later picks, which do not count."""
+        return min(cell.trials for cell in self._gate.ceilings if not cell.item)
 
 
-def how_to_raise(base: Manifest | None, trials: int) -> str:
+def how_to_raise(base: Manifest | None, flags: str) -> str:
     """Say how to get a base with more trials. A gate's own run cannot be extended into a grid."""
     if base and base.plan.name == "gate":
-        return f"Measure a new base with `ucurve run` and --trials {trials}"
-    return f"Raise the base to --trials {trials}"
+        return f"Measure a new base with `ucurve run` and {flags}"
+    return f"Raise the base to {flags}"
+
+
+def higher_ceiling(gate: GateState, items: int) -> str:
+    """Give the flag that lets a gate ask so many items."""
+    if not gate.is_by_haystack:
+        return f"--max-trials {items}"
+    return f"--max-trials {items * PICKS_OF_A_GATE}" if gate.has_a_cap_on_trials else f"--haystacks {items}"
 
 
 class GateLooks(PairedTest):
@@ -91,8 +99,7 @@ class GateLooks(PairedTest):
         self._base, self._new = base, new
         self._gated = new if isinstance(new.reading, GateReading) else base
         self._gate = self._gated.plan_state(GateState)
-        ceilings = {cell.point: cell.trials for cell in self._gate.ceilings}
-        self._test = GateTest(ceilings, margins, base.repeats_items, self._gate.place_of)
+        self._test = GateTest(self._gate, margins, base.repeats_items)
         self._slicing, self._ceilings = self._test.slicing, self._test.ceilings
         self._differences = self._table(pairing.rows, "difference")
 
@@ -106,7 +113,12 @@ class GateLooks(PairedTest):
         self.slices = self._slices()
 
     def notes(self) -> list[Finding]:
-        return [_looked_as_it_went(self._test.items, self._later_pairs)]
+        items, fewest = self._test.items, self._test.criteria.fewest_items
+        found = [_looked_as_it_went(items, self._later_pairs, self._gate.amount(items))]
+        has_too_few = min(items, self._test.lowest_ceiling) < fewest
+        if self._gate.is_by_haystack and has_too_few and not any(part.regression for part in self.slices):
+            found.append(_too_few_haystacks(fewest))
+        return found
 
     def advice(self) -> tuple[str, ToSettle | None]:
         slicing = self._slicing
@@ -126,11 +138,11 @@ class GateLooks(PairedTest):
 
         flags = self._higher_cap(both if self._gate.asks_both else of_the_new)
         if needs_more_items and not base_is_short:
-            flags = f"--max-trials {trials} {flags}".strip()
+            flags = f"{higher_ceiling(self._gate, trials)} {flags}".strip()
         action = f"Gating again with {flags}" if flags else "Gating again"
         if base_is_short:
-            action = f"{how_to_raise(self._base.manifest, trials)}. {action} after that"
-            flags = f"--trials {trials} {flags}".strip()
+            action = f"{how_to_raise(self._base.manifest, slicing.flags_for(trials))}. {action} after that"
+            flags = f"{slicing.flags_for(trials)} {flags}".strip()
         needed = ToSettle(trials, flags, more, *both)
         text = f"{action} would likely settle it: {needed.expense}."
         return text + (paired_test.if_the_file_allows(self._new, trials) if needs_more_items else ""), needed
@@ -139,7 +151,7 @@ class GateLooks(PairedTest):
         """The flag of the cap that stopped the gate, if one did, with room for the expense."""
         assert self._gated.manifest
         option = self._gated.manifest.plan.stopped_at_cap
-        if option is None:
+        if option in (None, "max_time"):
             return ""
         payers = (self._base, self._new) if self._gate.asks_both else (self._new,)
         spent = Total.of(source.spent or Total() for source in payers)
@@ -151,6 +163,7 @@ class GateLooks(PairedTest):
         return f"{flag(option)} {phrases.cap(_ROOM_IN_A_CAP * needed)}"
 
     def _table(self, rows: pd.DataFrame, column: str) -> Array:
+        rows = self._slicing.numbered(rows)
         return self._slicing.table(rows.assign(item=self._places(rows)), column, int(self._ceilings.max()))
 
     def _places(self, rows: pd.DataFrame) -> pd.Series:
@@ -176,6 +189,8 @@ class GateLooks(PairedTest):
             scores = int(trials[index]), float(base[index]), float(new[index])
             difference = judgement.means.at(index).interval(test.clearing_z[index])
             regression, cleared = bool(judgement.regressed[index]), bool(judgement.cleared[index])
+            if test.criteria.picks is not None:
+                difference = _widened(difference, differences, weights[index], test.clearing_z[index], regression)
             slices.append(Slice(name, kind, *scores, difference, regression, cleared))
         return _with_twins_alike(slices)
 
@@ -193,6 +208,13 @@ class GateReading(Reading):
 
     def caveats(self, threshold: float | None) -> list[Finding]:
         return [_stopped_by_a_gate()]
+
+
+def _widened(interval: Interval, differences: Array, weights: Array, z: float, has_regressed: bool) -> Interval:
+    """Allow for a rare haystack that is unlike those which were read. It cannot undo a regression that they show."""
+    wider = Paired.of_haystacks(differences, weights, z=None).interval(z)
+    high = interval.high if has_regressed else max(interval.high, wider.high)
+    return Interval(interval.estimate, min(interval.low, wider.low), high)
 
 
 def _with_twins_alike(slices: list[Slice]) -> list[Slice]:
@@ -213,10 +235,15 @@ def _stopped_by_a_gate() -> str:
 
 
 @note
-def _looked_as_it_went(items: int, pairs_after_the_last_look: int) -> str:
+def _too_few_haystacks(needed: int) -> str:
+    return f"A pass takes at least {needed} haystacks at every length. Fewer could all escape a fault that spoils some."
+
+
+@note
+def _looked_as_it_went(items: int, pairs_after_the_last_look: int, amount: str) -> str:
     text = "A gate stopped these runs on what it saw, and the intervals are wider to allow for that."
     if items:
-        text += f" Its last look was at up to {phrases.count(items, 'trial')} a cell."
+        text += f" Its last look was at up to {amount}."
     if pairs_after_the_last_look:
         text += f" {phrases.count(pairs_after_the_last_look, 'later pair is', 'later pairs are')} not counted."
     return text

@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.client.budget import Deadline
 from harness.core.errors import InputError, log
 from harness.core.finding import spoiler
 from harness.core.trial import REFERENCES, Point
 from harness.plans.gate.plan import Gate
-from harness.plans.gate.review import how_to_raise
+from harness.plans.gate.review import higher_ceiling, how_to_raise
 from harness.results import phrases
 from harness.results.compare.comparison import Comparison, compare_sources
 from harness.results.compare.slices import Margins
@@ -27,7 +28,7 @@ from harness.runner.resuming import changed_prompt, why_it_changed
 from harness.runner.run import Observer, Relay, Run
 from harness.runner.session import Session
 from harness.runner.study import names_of, placed_in_a_study
-from harness.spec import Spec
+from harness.spec import Spec, catalogue
 from harness.store import OF_THE_PROMPTS, Manifest, Progress, RunFolder, Total
 
 LARGE_DROP = 0.2
@@ -54,6 +55,11 @@ class GateResult(Comparison):
     def input_tokens(self) -> int:
         return sum(run.input_tokens for run in self.runs)
 
+    @property
+    def read_tokens(self) -> int:
+        """Those of the input tokens that the servers did not take from a prefix cache."""
+        return sum(run.read_tokens for run in self.runs)
+
     def to_dict(self) -> dict[str, Any]:
         """Give what `ucurve gate --json` prints."""
         base, new = self.sources
@@ -63,6 +69,7 @@ class GateResult(Comparison):
             "base_run": str(base.folder),
             "new_run": str(new.folder),
             "input_tokens": self.input_tokens,
+            "read_tokens": self.read_tokens,
             "asked": sum(run.asked for run in self.runs),
         }
 
@@ -111,14 +118,13 @@ class _Sides(NamedTuple):
         needed = plan.test.items_needed_for_a_pass()
         if needed is None:
             return []
-        trials = min(plan.ceilings.values())
         spec = self.experiments[-1].spec
-        remedy = f"Give --max-trials {needed}, or widen the margins."
+        remedy = f"Give {higher_ceiling(plan.state, needed)}, or widen the margins."
         if any(not task.has_endless_items and task.items < (spec.trials or math.inf) for task in plan.tasks):
             remedy = "The data have no more items, so widen the margins."
         elif base and min(plan.items_scored(plan.base)[cell] for cell in cells) < needed:
-            remedy = f"{how_to_raise(base, needed)}, or widen the margins."
-        return [_too_small_to_pass(trials, needed, remedy).text]
+            remedy = f"{how_to_raise(base, plan.test.slicing.flags_for(needed))}, or widen the margins."
+        return [_too_small_to_pass(plan.state.amount(plan.test.lowest_ceiling), needed, remedy).text]
 
 
 async def forecast(terms: GateTerms) -> GateForecast:
@@ -128,11 +134,13 @@ async def forecast(terms: GateTerms) -> GateForecast:
         ends = sides.plan.likely_cells(drop=0), sides.plan.likely_cells(LARGE_DROP), sides.plan.ceilings
         equal, worse, most = (_in_all(sides.forecasts(due)) for due in ends)
         equal = replace(equal, inputs=tuple(inputs_of(sides.experiments[-1])))
+        worse, most = (replace(case, without_a_cache=None, with_facts=None) for case in (worse, most))
         return GateForecast(equal, worse, replace(most, rough=False), sides.warnings(terms))
 
 
 async def measure(terms: GateTerms, observer: Observer) -> GateResult:
     """Run a gate until it has its verdict, and give its review."""
+    deadline = Deadline(terms.new.max_time)
     async with _located(terms, may_contact=True) as sides, AsyncExitStack() as stack:
         for folder in sides.folders:
             stack.enter_context(folder.writing())
@@ -150,12 +158,12 @@ async def measure(terms: GateTerms, observer: Observer) -> GateResult:
             session.experiment.manifest.plan.conclusion = None  # It may have been reached under other margins.
             others = [other for other in sessions if other is not session]
             relay = Relay(observer, names[index], later=forecasts[:index] + forecasts[index + 1 :])
-            opened = session.opened(relay if others else observer, partial(_spent_by, others), rulings)
+            opened = session.opened(relay if others else observer, partial(_spent_by, others), rulings, deadline)
             await stack.enter_async_context(opened)
         base = None
         if isinstance(terms.base, RunFolder):
             base = await _marked_by_the_same_judge(terms.base, sessions[0], sides)
-        runs = await follow_the_plan(sessions)
+        runs = await follow_the_plan(sessions, deadline)
     of_the_base = open_source(base.path) if base else runs[0].as_a_source()
     return GateResult(**vars(compare_sources(of_the_base, runs[-1].as_a_source())), path=sides.path, runs=runs)
 
@@ -190,13 +198,14 @@ async def _located(terms: GateTerms, may_contact: bool) -> AsyncIterator[_Sides]
         raise InputError("A gate picks its own trials, so it takes no search, plan, shard or batch file.")
     if isinstance(base, RunFolder):
         stored = Progress(base.records().values())
-        make_plan = partial(Gate, margins=terms.margins, stored_base=stored)
-        new = new.replace(trials=terms.max_trials) if terms.max_trials else new
+        make_plan = partial(Gate, margins=terms.margins, stored_base=stored, most_trials=terms.max_trials)
+        new = new.replace(trials=terms.max_trials) if terms.max_trials and not _shares_haystacks(new) else new
         async with located(new, may_contact, make_plan) as (experiment, folder):
             if folder.path.resolve() == base.path.resolve():
                 raise InputError(f"{base.path} is the base. Give the new model another --out.")
             _refuse_another_test(experiment, base.manifest(), stored, str(base.path))
-            if beyond := _plan_of(experiment).wanted.keys() - _cells_of(base.manifest(), stored):
+            wanted = {cell._replace(item=0) for cell in _plan_of(experiment).wanted}
+            if beyond := wanted - _cells_of(base.manifest(), stored):
                 places = phrases.cells([cell._asdict() for cell in beyond])
                 raise InputError(f"{base.path} lacks {len(beyond):,} of these cells, of {places}. Extend it first.")
             yield _Sides(_plan_of(experiment), [experiment], [folder], folder.path)
@@ -204,8 +213,10 @@ async def _located(terms: GateTerms, may_contact: bool) -> AsyncIterator[_Sides]
 
     path, placed = placed_in_a_study([base, new], kind="gate")
     trials = terms.max_trials or _usual_ceiling(new)
-    base, new = (spec.replace(trials=trials) for spec in placed)
-    make_plan = partial(Gate, margins=terms.margins, stored_base=None)
+    # A gate on facts sizes itself, and has no use for the depths that determine τ.
+    changes = {"depths": [f"{depth}%" for depth in new.depths]} if _shares_haystacks(new) else {"trials": trials}
+    base, new = (spec.replace(**changes) for spec in placed)
+    make_plan = partial(Gate, margins=terms.margins, stored_base=None, most_trials=trials)
     async with located(new, may_contact, make_plan) as (of_the_new, new_folder):
         plan = _plan_of(of_the_new)
         async with located(base, may_contact, lambda *_: plan) as (of_the_base, base_folder):
@@ -229,12 +240,18 @@ def _cells_of(manifest: Manifest, progress: Progress) -> set[Point]:
 
 
 def _usual_ceiling(spec: Spec) -> int | None:
-    """None if the tasks' items come from a file, all of which they use already."""
+    """None if the gate sizes itself, or if the tasks' items come from a file, all of which they use already."""
     if spec.trials:
         return _TIMES_THE_TRIALS * spec.trials
+    if _shares_haystacks(spec):
+        return None
     tasks = Experiment(spec).tasks.values()
     has_endless_items = all(task.has_endless_items for task in tasks)
     return _TIMES_THE_TRIALS * max(task.items for task in tasks) if has_endless_items else None
+
+
+def _shares_haystacks(spec: Spec) -> bool:
+    return any(catalogue.TASK.find(name).shares_haystacks for name in spec.tasks)
 
 
 def _plan_of(experiment: Experiment) -> Gate:
@@ -251,9 +268,9 @@ def _spent_by(sessions: Sequence[Session]) -> Total:
 
 
 @spoiler
-def _too_small_to_pass(trials: int, needed: int, remedy: str) -> str:
+def _too_small_to_pass(amount: str, needed: int, remedy: str) -> str:
     return (
-        f"With {count(trials, 'trial')} a cell, the gate is too small to pass even a model that gives the base's very "
+        f"With {amount}, the gate is too small to pass even a model that gives the base's very "
         f"answers, which takes {needed:,}. It can still find a regression. For a pass to be possible: {remedy}"
     )
 

@@ -8,17 +8,18 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import filterfalse
+from itertools import chain, count, filterfalse, groupby, islice
 from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
 from harness.core.review import Review
-from harness.core.trial import Point
-from harness.plans.search import SearchRange
-from harness.runner.plan import Plan, Round
+from harness.core.trial import ITEMS_A_HAYSTACK, Point
+from harness.plans.search import SearchRange, climbs
+from harness.runner.plan import FactsInstead, Plan, Round
 from harness.spec import Spec, setting, values
 from harness.store import Conclusion, Entry, Progress, length_ceiling
 from harness.tasks import Task
+from harness.tasks.facts.task import Facts
 
 if TYPE_CHECKING:
     from harness.results.fit.figures import Figures
@@ -49,13 +50,16 @@ class Search(Plan):
 
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
         super().__init__(spec, tasks)
-        (self._task,) = tasks
         if self._task.unit != "tokens":
             raise InputError(f"--max-length does not apply to the task {spec.task}, in {self._task.unit}.")
         if self._task.published_set:
             raise InputError(f"{spec.task} has its own lengths, so it cannot be searched. Use `ucurve run`.")
         shortest, longest = self.lengths(spec)
         self.state = self._range = SearchRange(shortest=shortest, longest=longest, precision=self.options.precision)
+
+    @property
+    def _task(self) -> Task:
+        return self.tasks[0]
 
     @classmethod
     def is_called_for(cls, spec: Spec) -> bool:
@@ -67,6 +71,8 @@ class Search(Plan):
             raise InputError(f"--max-length must be above --min-length, which is {spec.min_length:,}.")
         if spec.shard or spec.pack or spec.is_batched or len(spec.tasks) > 1:
             raise InputError("A search takes one task, and cannot be sharded, packed or batched.")
+        if spec.haystacks:
+            raise InputError("A search reads as many haystacks as it needs, so leave --haystacks out.")
 
     @classmethod
     def lengths(cls, spec: Spec) -> Sequence[int]:
@@ -86,8 +92,13 @@ class Search(Plan):
 
     def forecast(self, progress: Progress) -> Iterable[Point]:
         baselines = [point for point in self._task.opening_points() if not progress.is_settled(point)]
-        if self.points(progress):
+        is_cut_down = self._task.shares_haystacks and not self.counts_on_a_cache
+        if self.points(progress) and not is_cut_down:
             return [*baselines, *super().forecast(progress)]
+        if facts := self._facts_with_a_cache:
+            rungs = climbs.doubling(self._candidates)
+            families = (climbs.family_at(facts, number, at) for number in range(climbs.USUAL_CLIMBS) for at in rungs)
+            return list(chain.from_iterable(families))[: self._most_trials]
         typical = self._task.point(None, self._range.longest // 2, None, 0)
         return baselines + [typical] * min(_TYPICAL_TRIALS, self._most_trials)
 
@@ -96,16 +107,27 @@ class Search(Plan):
         last_round = len(task.depths(longest)) * (1 + self._most_trials // _TRIALS_TO_A_LARGER_ROUND)
         trials = max(0, self._most_trials + last_round - len(list(self.points(progress))))
         baselines = (point for item in task.asked_items[:trials] for point in task.baselines(item))
-        return [*filterfalse(progress.is_settled, baselines), *[task.point(None, longest, None, 0)] * trials]
+        most = [task.point(None, longest, None, 0)] * trials
+        if facts := self._facts_with_a_cache:
+            families = (climbs.family_at(facts, haystack, longest) for haystack in count())
+            most = list(islice(chain.from_iterable(families), trials))
+        return [*filterfalse(progress.is_settled, baselines), *most]
+
+    def with_facts(self) -> FactsInstead | None:
+        read = climbs.USUAL_CLIMBS * self._range.longest
+        questions = 2 * climbs.PICKS_OF_A_CLIMB * len(self.spec.depths)  # The shorter lengths are as much again.
+        return FactsInstead("--task facts", questions * read, read)
 
     def rounds(self, progress: Progress) -> Iterator[Round]:
         # A grid need not wait for numpy.
         from harness.stats.falling import find_dip
-        from harness.stats.posterior import candidate_lengths, posterior_for
+        from harness.stats.posterior import posterior_for, worth_of_scores
 
-        yield ([point] for point in self.points(progress))  # On resuming, those that were not scored.
-        lengths = candidate_lengths(self._range.shortest, self._range.longest, self._range.precision)
-        posterior = posterior_for(lengths, self.spec.threshold, self._task.repeats_items)
+        yield self._asked_before(progress)  # On resuming, those that were not scored.
+        lengths, task = self._candidates, self._task
+        if (facts := self._facts_with_a_cache) and not self.points(progress):
+            yield self._within_the_most(climbs.first_climb(facts, lengths, progress), asked=0)
+        posterior = posterior_for(lengths, self.spec.threshold, task.repeats_items, task.shares_haystacks)
         seen: set[Point] = set()
         ceiling = end_of_a_dip = None
         barren_rounds = 0
@@ -113,7 +135,7 @@ class Search(Plan):
             trials = [progress.entries[point.id] for point in self.points(progress)]
             new_scores = _scores(entry for entry in trials if entry.point not in seen)
             seen.update(entry.point for entry in trials)
-            dip = find_dip(((length, score, 1) for length, score, _ in _scores(trials)), self.spec.threshold)
+            dip = find_dip(worth_of_scores(_scores(trials), task.shares_haystacks), self.spec.threshold)
             earlier_end = end_of_a_dip
             end_of_a_dip = dip.low.longest if dip and dip.fails else None
             untold = new_scores
@@ -138,7 +160,12 @@ class Search(Plan):
                 reason = "The search stopped, because its trials are not being scored."
                 self.conclusion = Conclusion(reached=False, reason=reason)
                 return
-            length = still_to_see or posterior.next_length(self._exhausted_lengths(seen))
+            worths = [climbs.worth_of_a_reading(facts, at) if facts else 1 for at in lengths]
+            length = still_to_see or posterior.next_length(self._exhausted_lengths(seen), worths)
+            if facts and len(seen) < self._most_trials:
+                rungs = climbs.rungs_up_to(length, posterior, [at for at in lengths if at < (ceiling or math.inf)])
+                yield self._within_the_most(climbs.next_climbs(facts, self._next_haystack(seen), rungs), len(seen))
+                continue
             points = self._next_points(length, seen) if len(seen) < self._most_trials else []
             if not points:
                 reason = self._shortfall(len(seen), posterior.excess_width(self._range.precision))
@@ -146,6 +173,36 @@ class Search(Plan):
                 return
             baselines = dict.fromkeys(baseline for point in points for baseline in self._task.baselines(point.item))
             yield [[point] for point in (*baselines, *points)]
+
+    @property
+    def _candidates(self) -> list[int]:
+        from harness.stats.posterior import candidate_lengths  # A grid need not wait for numpy.
+
+        return candidate_lengths(self._range.shortest, self._range.longest, self._range.precision)
+
+    @property
+    def _facts_with_a_cache(self) -> Facts | None:
+        return self._task if isinstance(self._task, Facts) and self.counts_on_a_cache else None
+
+    def _asked_before(self, progress: Progress) -> Round:
+        if not self.counts_on_a_cache:
+            return ([point] for point in self.points(progress))
+
+        def prompt_of(point: Point) -> tuple[int, int]:
+            return point.item // ITEMS_A_HAYSTACK, point.length
+
+        return (list(family) for _, family in groupby(sorted(self.points(progress), key=prompt_of), prompt_of))
+
+    def _within_the_most(self, families: Round, asked: int) -> Round:
+        for family in families:
+            if asked >= self._most_trials:
+                return
+            yield family[: self._most_trials - asked]
+            asked += len(family)
+
+    @staticmethod
+    def _next_haystack(seen: set[Point]) -> int:
+        return max((point.item // ITEMS_A_HAYSTACK + 1 for point in seen), default=0)
 
     @property
     def _most_trials(self) -> int:
@@ -175,6 +232,9 @@ class Search(Plan):
         task = self._task
         # Later rounds are larger, since each trial then moves the estimate less.
         depths = task.depths(length) * (1 + len(seen) // _TRIALS_TO_A_LARGER_ROUND)
+        if task.shares_haystacks:  # With no cache, each trial may as well have a haystack of its own.
+            numbered = enumerate(depths, self._next_haystack(seen))
+            return [task.point(task.condition, length, depth, number * ITEMS_A_HAYSTACK) for number, depth in numbered]
         if not task.repeats_items:
             first_item = max((point.item + 1 for point in seen), default=0)
             return [task.point(task.condition, length, depth, item) for item, depth in enumerate(depths, first_item)]

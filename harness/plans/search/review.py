@@ -15,10 +15,11 @@ from harness.results.fit.answers import answers_in, if_perfect, of_the_length
 from harness.results.fit.curves import GroupFit
 from harness.results.fit.figures import Figures
 from harness.results.fit.next_step import to_audit, to_learn_more
-from harness.results.source import Reading, Source
+from harness.results.haystacks import share_haystacks
+from harness.results.source import Reading, Source, worth_of
 from harness.stats.falling import Dip, find_dip
 from harness.stats.intervals import Band, Estimate, Interval
-from harness.stats.posterior import Posterior, candidate_lengths, posterior_for
+from harness.stats.posterior import Posterior, candidate_lengths, design_effects, posterior_for
 from harness.store import length_ceiling
 
 _FEWEST_FOR_A_LOWER_BOUND = 10
@@ -56,8 +57,16 @@ class SearchReading(Reading):
     def dip(self, threshold: float | None) -> Dip | None:
         """Find where accuracy is low and then recovers, which no falling curve allows."""
         trials = self.trials
-        counts = zip(trials["length"], trials["score"] * trials["weight"], trials["weight"], strict=True)
-        return find_dip(counts, threshold)
+        weights = trials["weight"] / self._design_effects(trials) if "worth" in trials else trials["weight"]
+        return find_dip(zip(trials["length"], trials["score"] * weights, weights, strict=True), threshold)
+
+    def _design_effects(self, trials: pd.DataFrame) -> pd.Series:
+        """For each row, how many times less it tells for sharing its item. A table states that."""
+        if not share_haystacks(self.trials):
+            return worth_of(trials, "trials_an_item")
+        scored = self.trials
+        effects = design_effects(zip(scored["length"], scored["score"], scored["item"], strict=True))
+        return trials["length"].map(effects)
 
     def caveats(self, threshold: float | None) -> Iterator[Finding]:
         scored = self.source.scored
@@ -86,6 +95,9 @@ class SearchReading(Reading):
     def columns(self) -> dict[str, Any]:
         source = self.source
         trials_an_item = source.option("trials_an_item", 1)
+        if "worth" in self.trials:
+            by_length = self._design_effects(self.trials).groupby(self.trials["length"]).first()
+            trials_an_item = source.cells["length"].map(by_length)
         if source.repeats_items and len(source.scored):
             trials_an_item = len(source.scored) / source.scored["item"].nunique()
         return {f"search_{name}": value for name, value in self.range} | {"trials_an_item": trials_an_item}
@@ -93,16 +105,16 @@ class SearchReading(Reading):
     def _posterior(self, threshold: float | None) -> Posterior:
         source, scored = self.source, self.trials
         lengths = candidate_lengths(self.range.shortest, self.range.longest, self.range.precision)
-        posterior = posterior_for(lengths, threshold, source.repeats_items)
+        posterior = posterior_for(lengths, threshold, source.repeats_items, share_haystacks(scored))
         ceiling = length_ceiling(entry for entry in source.failures if self.range.holds(entry.point.length))
         dip = self.dip(threshold)
         if dip and dip.fails:
             scored, ceiling = scored[scored["length"] <= dip.low.longest], dip.low.longest + 1
-        if source.manifest:
+        if source.manifest or share_haystacks(scored):
             posterior.observe_items(zip(scored["length"], scored["score"], scored["item"], strict=True))
         else:
             # A table does not say which trials share an item, so each item's trials count as one.
-            weights = scored["weight"] / source.option("trials_an_item", 1)
+            weights = scored["weight"] / self._design_effects(scored)
             for length, score, weight in zip(scored["length"], scored["score"], weights, strict=True):
                 posterior.observe_counts(length, score * weight, weight)
         posterior.restrict(ceiling)

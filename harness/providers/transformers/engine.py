@@ -17,6 +17,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from harness.core.errors import InputError
+from harness.providers.speed import Stopwatch
 from harness.providers.transformers.cures import Steering
 from harness.providers.transformers.prompt import Shares
 
@@ -33,6 +34,7 @@ class Written(NamedTuple):
     tokens: int
     is_finished: bool
     reused_tokens: int  # Of the prompt, from the one before.
+    speed: dict[str, float]
 
 
 class Engine:
@@ -74,13 +76,16 @@ class Engine:
         self, ids: list[int], cap: int, has_ended: Callable[[str], bool] | None = None, steering: Steering | None = None
     ) -> Written:
         reused = _shared_start(self._last_answered, ids) if self._shares_prefixes else 0
-        reused = min(reused, _shared_start(self._cached_ids, ids))
+        in_the_cache = _shared_start(self._cached_ids, ids) if self._shares_prefixes else 0
+        reused = min(reused, in_the_cache)
+        stopwatch = Stopwatch()
         start = 1 if self.is_encoder_decoder else len(ids)
 
         def text_of(output: torch.Tensor) -> str:
             return str(self.tokenizer.decode(output[0, start:], skip_special_tokens=True))
 
         def should_stop(output: torch.Tensor, scores: Any) -> torch.Tensor:
+            stopwatch.note_output()
             return torch.tensor([bool(has_ended and has_ended(text_of(output)))], device=output.device)
 
         cache = {"cache": self._read(ids[:-1])} if self._shares_prefixes or steering else {}
@@ -91,7 +96,9 @@ class Engine:
             output = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), **limits, **cache)
         self._last_answered = ids
         endings = torch.tensor(self.model.generation_config.eos_token_id or [-1])
-        return Written(text_of(output), output.shape[1] - start, output[0, -1].item() in endings, reused)
+        written = output.shape[1] - start
+        speed = stopwatch.measures(len(ids) - in_the_cache, written)
+        return Written(text_of(output), written, output[0, -1].item() in endings, reused, speed)
 
     def _self_attention(self, ids: list[int]) -> Any:
         cache = self._read(ids[:-1])

@@ -115,6 +115,7 @@ class Transformers(Checkpoint):
             sent={"max_tokens": cap, "temperature": 0.0, "chat_template": is_a_chat, "dtype": engine.dtype},
             attention=tuple(attention),
             cure_tokens=cured.extra_tokens,
+            measures={} if self.reads_parts else written.speed,  # Otherwise the prompt had been read already.
         )
 
     def _output_cap(self, prompt: Prompt, trial: Trial) -> int:

@@ -19,8 +19,10 @@ from harness.results.compare.slices import Margins, Slice
 from harness.results.compare.tables import Change, change_table, changes_between, flip_table, slice_table
 from harness.results.fit.fit import Fit, fit_source
 from harness.results.fit.health import cost_of_the_cure
+from harness.results.haystacks import haystack_notes
 from harness.results.premises import enough_scored, naming_the_reader
 from harness.results.source import Source, distinct_names, origins_of, plain_rows
+from harness.results.speed import speed_table, speeds_of
 from harness.stats.effective import HOPELESS
 from harness.stats.intervals import Estimate
 
@@ -84,19 +86,21 @@ def compare_sources(
 
     names = _names_of(base, new)
     found = [*_caveats(names, [base, new]), *pairing.caveats, *cost_of_the_cure(new, base)]
-    found += [*cost_of_the_cure(base, new), *test.notes()]
+    found += [*cost_of_the_cure(base, new), *_haystack_notes(test, new), *test.notes()]
     found += [_stopping_not_allowed_for()] if stopping.stopping_test and unpaired else []
     premises = [*_premises_of_the_trials(test, pairing, margins), *premises_of_the_runs(base, new, vary_prompt)]
     lasting = [premise for premise in premises if premise.objection and "inconclusive" in premise.bears_on]
     claim, to_settle = _claim(test, could_pass=not lasting)
     flipped = [] if unpaired else _flipped(test.rows)
+    speeds = {"base": speeds_of(base), "new": speeds_of(new)}
     if base.name == new.name and base.place != new.place:
         base, new = replace(base, name=base.place), replace(new, name=new.place)
     return Comparison(
         claim=claim,
         premises=naming_the_reader(premises, "compare", base.place, new.place),
         observations=found,
-        tables=[slice_table(test.slices), flip_table(flipped)],
+        tables=[slice_table(test.slices), speed_table(speeds), flip_table(flipped)],
+        data={"speed": speeds},
         title=f"{new.marked_name} against {base.marked_name}",
         difference=test.slices[0].difference if test.slices else Estimate(),
         paired=not unpaired,
@@ -126,6 +130,12 @@ def _caveats(names: list[str], sides: list[Source]) -> Iterator[Finding]:
         for found in caveats_of_a_run(side.manifest, side.entries) if side.manifest else of_a_table:
             if found.text != stopped:
                 yield replace(found, text=f"{name}: {found.text}")
+
+
+def _haystack_notes(test: PairedTest, new: Source) -> Iterator[Finding]:
+    if "pick" not in test.rows or test.rows.empty:
+        return haystack_notes(new.cells)
+    return haystack_notes(test.rows.groupby("length").agg(haystacks=("item", "nunique")).reset_index())
 
 
 def _premises_of_the_trials(test: PairedTest, pairing: Pairing, margins: Margins) -> list[Premise]:

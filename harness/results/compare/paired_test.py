@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from harness.stats.intervals import Interval, Z, minus, z_for
 from harness.stats.means import Paired, mean_accuracy
 from harness.stats.projections import items_to_settle, sizes_beyond
 from harness.stats.sequential import Counts
+from harness.tasks.facts.sampling import HAYSTACKS_OF_A_PASS
 
 OUT_OF_REACH = "No number of trials within reach is likely to settle it, since the drop is so near a margin."
 
@@ -28,7 +29,7 @@ OUT_OF_REACH = "No number of trials within reach is likely to settle it, since t
 class ToSettle:
     """What it would likely take to settle an open comparison."""
 
-    trials: int  # In each cell. A gate asks that many only where it is still in doubt.
+    trials: int  # In each cell, or haystacks if the trials share them. A gate asks them only where it is in doubt.
     flags: str  # Empty if the same command is enough.
     more_trials: int  # For the new model, over all cells.
     input_tokens: int | None
@@ -138,9 +139,11 @@ class OneLook(PairedTest):
             trials = self._unpaired_trials_needed()
         if trials is None:
             return f"{text} {OUT_OF_REACH}", None
+        if slicing.is_by_haystack:  # The projection knows nothing of how little a few haystacks tell.
+            trials = max(trials, HAYSTACKS_OF_A_PASS)
         more = round((trials - trials_held(self._new, slicing)).clip(0).sum())
         expense = expense_of(self._base, slicing, trials).joined(expense_of(self._new, slicing, trials))
-        needed = ToSettle(trials, f"--trials {trials}", more, *expense)
+        needed = ToSettle(trials, slicing.flags_for(trials), more, *expense)
         text += f" Raising both runs to {needed.flags} would likely settle it: {needed.expense}."
         return text + if_the_file_allows(self._new, trials), needed
 
@@ -170,8 +173,20 @@ class OneLook(PairedTest):
     @cached_property
     def _scores(self) -> list[_Scores]:
         rows = self._slicing.numbered(self.rows)
+        if self._slicing.is_by_haystack:
+            return list(self._by_haystack(rows))
         score = self._paired if self._is_paired else self._independent
         return [score(rows[part.cells[rows["cell"]]]) for part in self._slicing.parts]
+
+    def _by_haystack(self, rows: pd.DataFrame) -> Iterator[_Scores]:
+        """Longer lengths have more picks, so here it is the cells that weigh alike, and not the pairs."""
+        items = int(rows["item"].max()) + 1
+        differences, base, new = (self._slicing.table(rows, name, items) for name in ("difference", "base", "new"))
+        pairs = (~np.isnan(differences)).sum(axis=1)
+        for weights in self._criteria.weights(differences):
+            before, after = (float(weights @ np.nansum(side, axis=1)) for side in (base, new))
+            paired = Paired.of_haystacks(differences, weights)
+            yield _Scores(int(pairs[weights > 0].sum()), before, after, paired.interval)
 
     def _paired(self, rows: pd.DataFrame) -> _Scores:
         paired = Paired.of(rows["difference"], rows["item"], item_counts_once=self._base.repeats_items)

@@ -13,6 +13,7 @@ from harness.core.trial import REFERENCES
 from harness.results import phrases
 from harness.results.caveats import served_names
 from harness.results.compare.slices import PLACE, by_arm
+from harness.results.haystacks import by_haystack, share_haystacks
 from harness.results.source import Source, plain_rows
 from harness.spec import Role
 from harness.store import OF_THE_PROMPTS
@@ -23,7 +24,10 @@ class Pairing:
     """Two runs lined up: the trials that can be compared, and the cells that cannot."""
 
     rows: pd.DataFrame
-    """Paired: a row a pair, with `base`, `new` and `difference`. Unpaired: a row a trial, with `side` and `score`."""
+    """Paired: a row a pair, with `base`, `new` and `difference`. Unpaired: a row a trial, with `side` and `score`.
+
+    Where pairs share haystacks, their `item` is the haystack, and they have a `pick`.
+    """
     coverage: float  # The share of the trials due that can be used, at the length where it is lowest.
     caveats: list[Finding]
     left_out: list[dict[str, Any]]  # The cells that only one of the runs has.
@@ -53,6 +57,7 @@ def pair_up(base: Source, new: Source, *, unpaired: bool, vary_prompt: bool) -> 
         coverage = min((totals[f"scored_{side}"] / totals[f"planned_{side}"]).min() for side in "xy")
         return Pairing(rows, float(coverage), caveats, left_out)
 
+    is_by_haystack = share_haystacks(old)
     columns = [*PLACE, "item", "prompt_sha256", "score", "reply"]
     old, fresh = old.reindex(columns=[*columns, "id", "expected"]), fresh.reindex(columns=columns)
     pairs = old.merge(fresh, on=[*PLACE, "item"])
@@ -61,7 +66,8 @@ def pair_up(base: Source, new: Source, *, unpaired: bool, vary_prompt: bool) -> 
     pairs = pairs.rename(columns={"score_x": "base", "score_y": "new"}).dropna(subset=["base", "new"])
     planned = due.assign(planned=due[["planned_x", "planned_y"]].min(axis=1)).groupby(PLACE[:2])["planned"].sum()
     coverage = (pairs.groupby(PLACE[:2]).size().reindex(planned.index, fill_value=0) / planned).min()
-    return Pairing(pairs.assign(weight=1, difference=pairs["new"] - pairs["base"]), float(coverage), caveats, left_out)
+    pairs = pairs.assign(weight=1, difference=pairs["new"] - pairs["base"])
+    return Pairing(by_haystack(pairs) if is_by_haystack else pairs, float(coverage), caveats, left_out)
 
 
 def premises_of_the_runs(base: Source, new: Source, vary_prompt: bool) -> list[Premise]:

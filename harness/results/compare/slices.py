@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from harness.core.trial import Point
+from harness.results.haystacks import by_haystack
 from harness.results.source import by_length
 from harness.stats.curves import Array
 from harness.stats.intervals import Interval
@@ -59,8 +60,10 @@ class Slicing:
     """A grid's cells, and the parts into which they fall."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        """`rows` has the columns of PLACE. Its cells keep the order in which they first appear."""
-        self.cells = rows[PLACE].drop_duplicates(ignore_index=True)
+        """`rows` has the columns of PLACE. Its cells keep their order. If it has picks, each is a cell of its own."""
+        self.is_by_haystack = "pick" in rows
+        self._key = [*PLACE, "pick"] if self.is_by_haystack else PLACE
+        self.cells = rows[self._key].drop_duplicates(ignore_index=True)
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -69,7 +72,8 @@ class Slicing:
 
     def numbered(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Give the rows that lie in these cells, each with the number of its `cell`."""
-        return rows.drop(columns="cell", errors="ignore").merge(self.cells.reset_index(names="cell"), on=PLACE)
+        rows = by_haystack(rows) if self.is_by_haystack else rows
+        return rows.drop(columns="cell", errors="ignore").merge(self.cells.reset_index(names="cell"), on=self._key)
 
     def table(self, rows: pd.DataFrame, column: str, items: int) -> Array:
         """Give a table with a row a cell and a column an item, and NaN where `rows` has nothing."""
@@ -83,6 +87,7 @@ class Slicing:
         # The same cells under two names are one test.
         tests = max(1, len(np.unique(members, axis=0)) - 1)
         is_overall = np.arange(len(members)) == 0
+        picks = self.cells.groupby(PLACE, dropna=False)["task"].transform("size").to_numpy()
         return Criteria(
             members,
             margins=np.where(is_overall, margins.overall, margins.slice),
@@ -90,7 +95,15 @@ class Slicing:
             least_drop=margins.overall,
             item_counts_once=item_counts_once,
             fewest_items=_items_to_meet_a_fault(max(margins)),
+            picks=picks if picks.max(initial=1) > 1 else None,
         )
+
+    def flags_for(self, items: int) -> str:
+        """Give the flags of a run that has so many items in each of these cells."""
+        if not self.is_by_haystack:
+            return f"--trials {items}"
+        depths = ",".join(f"{depth * 100:g}" for depth in sorted(set(self.cells["depth"])))
+        return f"--haystacks {items} --depths {depths}"
 
     def _named_cells(self) -> Iterator[tuple[str, Kind, pd.DataFrame]]:
         yield "overall", "overall", self.cells
@@ -112,9 +125,10 @@ def _items_to_meet_a_fault(share: float) -> int:
     return math.ceil(math.log(0.05) / math.log(1 - share)) if share < 1 else 1
 
 
-def slicing_of(cells: Iterable[Point]) -> Slicing:
+def slicing_of(cells: Iterable[Point], is_by_haystack: bool = False) -> Slicing:
     """Give the slicing of the cells that a plan names."""
-    return Slicing(by_arm(pd.DataFrame(cells).astype({"depth": float})))
+    frame = by_arm(pd.DataFrame(cells).astype({"depth": float}))
+    return Slicing(by_haystack(frame) if is_by_haystack else frame)
 
 
 def by_arm(frame: pd.DataFrame) -> pd.DataFrame:

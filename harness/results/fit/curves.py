@@ -12,19 +12,22 @@ from pydantic_core import to_jsonable_python
 from harness.core.trial import is_covered
 from harness.results.fit.lengths import effective_length_of, failed_controls
 from harness.results.fit.retrieval import is_arranged
-from harness.results.source import Group, Source, by_length, plain_rows
+from harness.results.source import Group, Source, by_length, plain_rows, worth_of
 from harness.stats.curves import Array, chunks_of
 from harness.stats.effective import RULER_THRESHOLD, effective_length, worst_depth
 from harness.stats.intervals import Estimate, Interval
 from harness.stats.means import mean_accuracy
 from harness.stats.models import ModelFit, ModelFits, fit_quality
 from harness.stats.shape import Profile, Shape, points, profile
+from harness.stats.shared_tau import SharedTau, fit_shared_tau
 
 _DEFAULT_CHUNKS = 32
+_FEWEST_DEPTHS_FOR_TAU = 4
+_AMONG_LENGTHS = "worth_among_lengths"
 
 
 class DepthCounts(NamedTuple):
-    """The hits and trials of the cells that have a score."""
+    """The hits and trials of the cells that have a score. Those that share a haystack count for what they are worth."""
 
     depths: Array
     hits: Array
@@ -77,6 +80,7 @@ class GroupFit:
     accuracy_by_length: dict[int, Interval]  # Up to the first length that has no verdict.
     chunk_tokens: int
     correlation: float
+    is_of_a_search: bool = False  # Whether its lengths were picked on what the trials showed.
 
     @property
     def effective_length(self) -> Estimate:
@@ -95,8 +99,22 @@ class GroupFit:
     def quality(self) -> ModelFit:
         covered = self.covered_cells
         chunks = chunks_of(covered["length"].to_numpy(float), self.unit, self.chunk_tokens)
-        depths, hits, scored = _counts(covered)
-        return fit_quality(depths, chunks, hits, scored, self.correlation)
+        counts = _as_they_lay(covered, _AMONG_LENGTHS)
+        return fit_quality(counts.depths, chunks, counts.hits, counts.trials, _of_cells(covered, self.correlation))
+
+    @cached_property
+    def shared_tau(self) -> SharedTau | None:
+        """One τ for the lengths that have a curve. None unless the longest and another have enough depths for one."""
+        if self.is_of_a_search or not self.fitted_lengths or self.fitted_lengths[-1] != [*self.covered_curves][-1]:
+            return None
+        cells = self.cells[self.cells["length"].isin(self.fitted_lengths)]
+        lengths = [_as_they_lay(own, _AMONG_LENGTHS) for own in by_length(cells).values()]
+        return fit_shared_tau(lengths, _of_cells(cells, self.correlation)) if len(lengths) > 1 else None
+
+    @property
+    def fitted_lengths(self) -> list[int | None]:
+        worth_it = (curve for curve in self.curves if curve.is_worth_fitting)
+        return [curve.length for curve in worth_it if len(curve.counts.depths) >= _FEWEST_DEPTHS_FOR_TAU]
 
     @property
     def longest(self) -> int:
@@ -112,11 +130,11 @@ class GroupFit:
 
 
 def _fit_curve(length: int | None, cells: pd.DataFrame, trials: pd.DataFrame, correlation: float) -> Curve:
-    counts = _counts(cells)
-    seen = profile(*counts, correlation)
-    models = ModelFits(*counts, correlation)
+    counts, placed, of_cells = _counts(cells), _as_they_lay(cells), _of_cells(cells, correlation)
+    seen = profile(*counts, of_cells)
+    models = ModelFits(*placed, of_cells)
     scored, planned = int(cells["scored"].sum()), int(cells["planned"].sum())
-    mean, drawn = mean_accuracy(trials, correlation), points(*counts, correlation)
+    mean, drawn = mean_accuracy(trials, correlation), points(*placed, of_cells)
     sizes = trials.reindex(columns=["prompt_tokens"])["prompt_tokens"].dropna()
     tokens = round(fmean(sizes)) if len(sizes) else None
     curve = Curve(length, scored, planned, mean, seen.shape, seen.recall, seen.gap, models, drawn, tokens, counts)
@@ -151,9 +169,12 @@ def fit_group(
     chunk_tokens = source.option("chunk_tokens", 1000)
     covered = _covered_cells(cells, list(curves.values()))
     correlation = source.correlation(trials)
-    pooled = profile(*_counts(covered), correlation) if covered["length"].nunique() > 1 else None
+    pooled = None
+    if covered["length"].nunique() > 1:
+        pooled = profile(*_counts(covered, _AMONG_LENGTHS), _of_cells(covered, correlation))
     label = source.option("label")
-    return GroupFit(group, label, unit, cells, [*curves.values()], pooled, effective, means, chunk_tokens, correlation)
+    fitted = [*curves.values()], pooled, effective, means
+    return GroupFit(group, label, unit, cells, *fitted, chunk_tokens, correlation, reading.picks_its_lengths)
 
 
 def _covered_cells(cells: pd.DataFrame, curves: list[Curve]) -> pd.DataFrame:
@@ -161,8 +182,23 @@ def _covered_cells(cells: pd.DataFrame, curves: list[Curve]) -> pd.DataFrame:
     return cells[(cells["scored"] > 0) & cells["length"].isin(lengths)]
 
 
-def _counts(cells: pd.DataFrame) -> DepthCounts:
-    return DepthCounts(*cells.loc[cells["scored"] > 0, ["depth", "hits", "scored"]].to_numpy(float).T)
+def _counts(cells: pd.DataFrame, worth: str = "worth") -> DepthCounts:
+    scored = cells[cells["scored"] > 0]
+    depths, hits, trials = scored[["depth", "hits", "scored"]].to_numpy(float).T
+    worths = worth_of(scored, worth).to_numpy(float)
+    return DepthCounts(depths, hits * worths, trials * worths)
+
+
+def _as_they_lay(cells: pd.DataFrame, worth: str = "worth") -> DepthCounts:
+    """The counts for a fit. Facts lie only near the depth that was wanted, and near an end that matters."""
+    placed = cells.assign(depth=cells["fact_depth"].fillna(cells["depth"])) if "fact_depth" in cells else cells
+    return _counts(placed, worth)
+
+
+def _of_cells(cells: pd.DataFrame, correlation: float) -> float:
+    """The correlation of two cells' means. It is that of two trials, unless a haystack has several in each."""
+    beside = float(worth_of(cells[cells["scored"] > 0], "trials_a_haystack").mean()) if correlation else 1
+    return correlation * beside / (1 + correlation * (beside - 1))
 
 
 def _worst_depth(counts: DepthCounts) -> Interval:

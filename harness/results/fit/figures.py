@@ -11,6 +11,7 @@ from harness.results.fit.health import Health, caveats_of, health
 from harness.results.fit.retrieval import RetrievalStudy, study_retrieval
 from harness.results.fit.scorecard import Scorecard, placed_by_depth, scorecard_of
 from harness.results.source import Group, Source
+from harness.results.speed import Speed, speeds_of
 from harness.stats.effective import RULER_THRESHOLD
 from harness.stats.intervals import Interval
 
@@ -35,6 +36,11 @@ class Figures:
     def all_groups(self) -> list[GroupFit | Levels]:
         """Each model, task and condition, with a depth or without."""
         return [*self.groups, *self.levels]
+
+    @cached_property
+    def speeds(self) -> list[Speed]:
+        """How fast the server was at each length, where that was measured."""
+        return speeds_of(self.source)
 
     @cached_property
     def attention(self) -> list[Attention]:

@@ -77,6 +77,7 @@ class Fit(Figures, Displayed):
         groups = [
             {**fit.group._asdict(), "label": fit.label}
             | {"quality": asdict(fit.quality["quality"]), "quality_fits": fit.quality.fits}
+            | {"shared_tau": fit.shared_tau and asdict(fit.shared_tau)}
             | {name: asdict(value) for name, value in fit.effective.items()}
             for fit in self.groups
         ]
@@ -109,6 +110,7 @@ class Fit(Figures, Displayed):
 
     def _of_one_model(self) -> dict[str, Any]:
         return {
+            "speed": list(map(asdict, self.speeds)),
             "questions": self.questions and asdict(self.questions),
             "retrieval": self.retrieval and self.retrieval.to_dict(),
             "middle_against_closed_book": self.middle_against_closed_book and asdict(self.middle_against_closed_book),

@@ -1,7 +1,7 @@
 """How far a source can be trusted: its outcomes, controls and costs, and what a reader should be warned of."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -10,10 +10,11 @@ from harness.core.record import Outcome
 from harness.core.trial import COUNT_ONLY, REFERENCES, Point, is_covered
 from harness.results import phrases
 from harness.results.caveats import control_caveats, failure_caveats, leak_caveats, remark, reply_caveats, stopped_early
+from harness.results.haystacks import haystack_notes
 from harness.results.source import GROUP, Source, by_length, cached_share
 from harness.spec import flag
 from harness.stats.intervals import Interval, wilson
-from harness.store import Entry, Total
+from harness.store import Entry, Total, cached_tokens
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Usage:
     saved: float | None
     reserved_tokens: int = 0
     reserved_cost: float | None = None  # The two are for requests whose cost the server never reported.
+    read_tokens: int = 0  # Those of the input tokens that the server did not take from its prefix cache.
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def caveats_of(source: Source, threshold: float | None) -> list[Finding]:
     found += [*failure_caveats(source.failures), *source.reading.caveats(threshold)]
     found += [*_of_its_end(source), *_thin_lengths(source)]
     found += control_caveats(source.manifest, _control_entries(references))
-    found += map(remark, source.remarks)
+    found += [*haystack_notes(source.cells), *map(remark, source.remarks)]
     if source.manifest:
         found += reply_caveats(source.manifest, source.entries)
     found += source.carried_caveats
@@ -87,6 +89,7 @@ def health(source: Source, found: list[Finding]) -> Health:
     matched = source.trials["match_score"].dropna()
     match_accuracy = float(matched.mean()) if len(matched) else None
     usage = _usage(frame, source.spent or Total())
+    usage = replace(usage, read_tokens=usage.input_tokens - cached_tokens(source.manifest.learned, source.entries))
     return Health(is_complete, outcomes, controls, usage, chance, match_accuracy, warnings)
 
 

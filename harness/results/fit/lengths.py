@@ -8,7 +8,7 @@ from harness.core.finding import Finding, answer
 from harness.core.trial import NEEDLE_ONLY
 from harness.results import phrases
 from harness.results.phrases import percent, size
-from harness.results.source import Group, Source, plain_rows
+from harness.results.source import Group, Source, plain_rows, worth_of
 from harness.stats.effective import HOPELESS, KEEP, RULER_THRESHOLD
 from harness.stats.intervals import Estimate, Interval, wilson, z_for
 
@@ -64,7 +64,8 @@ def _weak_depth(source: Source, group: Group, reach: float, unit: str, mark: flo
     """The mean over depths may hold while one depth, at one length or at all of them, is far under the mark."""
     trials = source.trials_of(group).dropna(subset=["score", "depth"])
     trials = trials[trials["length"] <= reach]
-    counts = trials[["depth", "length", "weight"]].assign(hits=trials["score"] * trials["weight"])
+    weights = trials["weight"] * worth_of(trials, "worth_among_lengths")
+    counts = trials[["depth", "length"]].assign(weight=weights, hits=trials["score"] * weights)
     by_depth = counts.groupby("depth", as_index=False)[["hits", "weight"]].sum()
     by_cell = counts.groupby(["depth", "length"], as_index=False).sum()
     places = [place for place in plain_rows(pd.concat([by_depth, by_cell])) if place["weight"]]

@@ -34,7 +34,10 @@ def to_finish(fit: Figures) -> Iterator[Finding]:
         return
     kinds = {finding.kind for finding in fit.caveats}
     outcomes = {entry.outcome for entry in source.failures}
-    if option := source.manifest.plan.stopped_at_cap:
+    option = source.manifest.plan.stopped_at_cap
+    if option == "max_time":
+        yield next_step("resume", "Ask what there was no time for", command_again(source))
+    elif option:
         command = command_again(source, flag(option), _higher_cap(source, option))
         yield next_step("raise_the_budget", "Go on under a higher budget", command)
     elif outcomes & {Outcome.TRUNCATED, Outcome.OVERFLOW} or _ran_out_of_window(source):

@@ -24,6 +24,7 @@ _SHAPES = {
     "undetermined": "That does not settle the shape.",
 }
 _ZONES = {"start": "at the start", "middle": "in the middle", "end": "at the end"}
+_LEAVE_TAU_OPEN = ("tau_undetermined", "tau_out_of_reach", "too_flat_for_tau")
 _HOPELESS_TRIALS = 5000  # At each depth.
 _TAU = "τ, the share of the context over which recall falls away from each end,"
 
@@ -38,7 +39,7 @@ def shape_findings(group: GroupFit, curve: Curve) -> Iterator[Finding]:
     if curve.shape not in ("u", "flat") and (arms := narrow_arms(*curve.counts)):
         yield _narrow_u(curve.length, *arms)
     if has_a_shape:
-        yield from _tau_finding(curve, group.unit)
+        yield from _with_the_shared_tau(group, list(_tau_finding(curve, group.unit)))
     if curve.shape == "undetermined" and group.pooled and group.pooled.shape != "undetermined":
         yield _shape_over_all_lengths(group.pooled.recall, group.pooled.shape)
 
@@ -107,6 +108,18 @@ def _tau_finding(curve: Curve, unit: str) -> Iterator[Finding]:
         yield _what_would_determine_it(curve, unit, has_free_ends)
 
 
+def _with_the_shared_tau(group: GroupFit, of_the_longest: list[Finding]) -> list[Finding]:
+    """Where the lengths determine a τ together, there is no need to say that the longest alone does not."""
+    shared, lengths = group.shared_tau, group.fitted_lengths
+    if shared and shared.is_ruled_out:
+        return [*of_the_longest, _no_shared_tau(lengths, group.unit)]
+    has_a_sag = group.pooled is not None and group.pooled.shape not in ("flat", "undetermined")
+    if not (shared and shared.is_determined and has_a_sag) or shared.fits is False:
+        return of_the_longest
+    kept = [found for found in of_the_longest if found.kind not in _LEAVE_TAU_OPEN]
+    return [*kept, _shared_tau(lengths, group.unit, shared.tau, shared.floor, shared.has_free_ends)]
+
+
 def _may_be_perfect_at_the_ends(curve: Curve) -> bool:
     fits = curve.models["simulator"].fits
     if fits is not None:
@@ -143,6 +156,20 @@ def _tau_and_floor(length: int | None, tau: Estimate, floor: Estimate, has_free_
         f"{model} {verb}: recall goes from each end towards a floor of {percent(floor)}, "
         f"over a share τ = {number(tau)} of the context."
     )
+
+
+@answer
+def _shared_tau(lengths: list[int | None], unit: str, tau: Estimate, floor: Estimate, has_free_ends: bool) -> str:
+    ends = ", with free ends" if has_free_ends else ""
+    return (
+        f"One τ fits {phrases.sizes(lengths, unit)} together{ends}: recall goes from each end towards a floor over a "
+        f"share τ = {number(tau)} of the context. At the longest, that floor is {percent(floor)}."
+    )
+
+
+@answer
+def _no_shared_tau(lengths: list[int | None], unit: str) -> str:
+    return f"No one τ fits {phrases.sizes(lengths, unit)} together: they differ in it, beyond noise."
 
 
 @answer

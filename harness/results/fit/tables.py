@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from harness.core.review import Table, in_two_lines
-from harness.core.trial import AGAIN, CLOSED_BOOK, COLD, NEEDLE_ONLY, NO_NEEDLE, ORACLE, WARM
+from harness.core.trial import AGAIN, CLOSED_BOOK, COLD, NEEDLE_ONLY, NO_NEEDLE, ORACLE, SPEEDS, WARM
 from harness.results import phrases
 from harness.results.fit.attention import Attention
 from harness.results.fit.baselines import QuestionReview
@@ -15,6 +15,7 @@ from harness.results.fit.retrieval import THIRDS, RetrievalStudy
 from harness.results.fit.scorecard import Scorecard
 from harness.results.phrases import dollars, percent
 from harness.results.source import by_length, plain_rows
+from harness.results.speed import speed_table
 from harness.stats.effective import KEEP, RULER_THRESHOLD
 from harness.stats.intervals import Estimate
 from harness.stats.models import MODELS, ModelFit
@@ -46,7 +47,7 @@ def tables_of(fit: Figures, details: bool, is_alone: bool) -> Iterator[Table]:
             tables += detail_tables(fit, group)
         for table in tables:
             yield table if is_only_group else table._replace(title=f"{fit.source.title(group.group)}: {table.title}")
-    for table in depthless_tables(fit):
+    for table in (*depthless_tables(fit), speed_table({"": fit.speeds})):
         yield table if is_alone else table._replace(title=f"{fit.source.subject}: {table.title}")
     if fit.by_depth and details:
         yield from tables_of(fit.by_depth, details, is_alone)
@@ -238,7 +239,7 @@ def _of_the_outcomes(fit: Figures) -> Iterator[tuple[str, str]]:
 
 def _of_the_measures(fit: Figures) -> Iterator[tuple[str, str]]:
     recorded = [measures for measures in fit.source.scored.get("measures", ()) if isinstance(measures, dict)]
-    for name in sorted({name for measures in recorded for name in measures}):
+    for name in sorted({name for measures in recorded for name in measures}.difference(SPEEDS)):
         taken = [measures[name] for measures in recorded if name in measures]
         yield name, f"{median(taken):,.5g}, the median of {phrases.count(len(taken), 'trial')}"
 
@@ -251,6 +252,9 @@ def _of_the_cost(fit: Figures) -> Iterator[tuple[str, str]]:
         return
     cached = f"{usage.cached_share:.0%} cached" if usage.cached_share else "none reported as cached"
     yield "Tokens", f"{usage.input_tokens:,} in ({cached}), {usage.output_tokens:,} out"
+    if usage.read_tokens < usage.input_tokens:
+        shown_by = "" if usage.cached_share else ", going by its speed"
+        yield "Tokens read", f"{usage.read_tokens:,}. The server's prefix cache held the rest{shown_by}"
     saved = f"; caching and batching saved {dollars(usage.saved)}" if usage.saved else ""
     yield "Cost", dollars(usage.cost) + saved
     if usage.reserved_tokens:

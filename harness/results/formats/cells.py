@@ -12,6 +12,7 @@ from harness.core.errors import InputError
 from harness.core.finding import Finding
 from harness.core.record import SCORED, Outcome
 from harness.inputs.delimited import Row
+from harness.results import haystacks
 from harness.results.fit.fit import Fit
 from harness.results.formats.columns import Columns
 from harness.results.source import CELL, by_length, distinct_names
@@ -20,7 +21,7 @@ from harness.spec import catalogue
 _STARTS_A_FORMULA = re.compile(r"^(?=\s*[=+\-@])")
 _GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 _FINDINGS = TypeAdapter(list[Finding])
-_STATED_NUMBERS = ("threshold", "correlation", "overall_correlation", "trials_an_item")
+_STATED_NUMBERS = ("threshold", "correlation", "overall_correlation", "trials_an_item", *haystacks.COLUMNS)
 _STATED_COUNTS = ("chunk_tokens", *(f"{plan}_" for plan in catalogue.PLANS))  # How their columns' names begin.
 
 

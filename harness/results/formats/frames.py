@@ -10,7 +10,7 @@ from harness.core.trial import REFERENCES
 from harness.results.source import CELL, Source
 from harness.store import Entry, RunFolder, released, total_of
 
-_NUMBERS = ("depth", "actual_depth", "score", "match_score")
+_NUMBERS = ("depth", "actual_depth", "score", "match_score", "haystack")
 _USAGE = ("input_tokens", "output_tokens", "latency", "cost", "saved")
 _TEXTS = ("task", "condition", "unit", "outcome", "reply", "error", "stop_reason", "served_model")
 # Named, so that a column with nothing in it still has its type.

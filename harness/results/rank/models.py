@@ -11,6 +11,7 @@ import pandas as pd
 
 from harness.core.record import Outcome
 from harness.results.fit.fit import Fit
+from harness.results.haystacks import by_haystack, share_haystacks
 from harness.results.source import Source, distinct_names
 from harness.spec.study import TELL_MODELS_APART
 from harness.stats.intervals import Estimate, minus, z_for
@@ -124,11 +125,15 @@ class Ties(NamedTuple):
         z = z_for(0.025 / max(1, len(pairs)))
         tasks = _scores_by_prompt(ranked)
         counts_once = {task: ranked[0].model.source_of(task).repeats_items for task in tasks}
+        of_haystacks = [task for task, trials in ranked[0].trials.groupby("task") if share_haystacks(trials)]
         tied, are_all_paired = [], True
         for better, worse in pairs:
             differences = {task: (scores[better] - scores[worse]).dropna() for task, scores in tasks.items()}
             if all(map(len, differences.values())):
-                by_task = [_paired(values, counts_once[task]) for task, values in differences.items()]
+                by_task = [
+                    _by_haystack(values, z) if task in of_haystacks else _paired(values, counts_once[task])
+                    for task, values in differences.items()
+                ]
                 lead = Paired.weighted_alike(by_task).interval(z)
             else:
                 are_all_paired = False
@@ -153,6 +158,14 @@ class Ties(NamedTuple):
 def _paired(differences: pd.Series, item_counts_once: bool) -> Paired:
     items = differences.index.get_level_values("item").to_series()
     return Paired.of(differences, items, item_counts_once=item_counts_once)
+
+
+def _by_haystack(differences: pd.Series, z: float) -> Paired:
+    pairs = by_haystack(differences.rename("difference").reset_index())
+    table = pairs.pivot_table("difference", ["length", "depth", "pick"], "item")
+    pairs_of_the_cell = table.count(axis=1).groupby(["length", "depth"]).transform("sum")
+    cells = len(pairs[["length", "depth"]].drop_duplicates())
+    return Paired.of_haystacks(table.to_numpy(float), 1 / (cells * pairs_of_the_cell.to_numpy(float)), z)
 
 
 def _scores_by_prompt(ranked: Sequence[OnSharedCells]) -> dict[str, pd.DataFrame]:

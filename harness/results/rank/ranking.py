@@ -5,6 +5,7 @@
 3. Test each pair, to see which cannot be told apart.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,10 +22,12 @@ from harness.results import phrases
 from harness.results.compare.comparison import Comparison, compare_sources
 from harness.results.fit.fit import Fit
 from harness.results.fit.next_step import to_finish, to_read_the_failures
+from harness.results.haystacks import haystack_notes
 from harness.results.phrases import count, listed, percent
 from harness.results.rank.models import RANKED_CELL, OnSharedCells, RankedModel, Ties, models_of
 from harness.results.rank.standing import Standing, ranking_table, standing_of_a_search, standing_on_shared_cells
 from harness.results.source import origins_of, plain_rows
+from harness.results.speed import speed_table
 from harness.stats.effective import RULER_THRESHOLD
 from harness.stats.intervals import Estimate, Interval
 
@@ -68,18 +71,22 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
     found += _caveats(models, with_doubts=comparison is None)
     if comparison:
         found += [finding for finding in comparison.findings if finding.kind != "cells_left_out"]
+    elif measured:
+        found += haystack_notes(min((model.cells for model in measured), key=_most_haystacks))
     found += order.findings
     if not failures:
         found += _next_step(models)
     tasks = sorted({task for model in models for task in model.cells["task"].unique()})
     has_several_tasks = any(model.cells["task"].nunique() > 1 for model in models)
+    speeds = {model.name: [speed for fit in model.fits for speed in fit.speeds] for model in models}
     return Ranking(
         observations=found,
-        tables=[ranking_table(order.standings, threshold, has_several_tasks)],
+        tables=[ranking_table(order.standings, threshold, has_several_tasks), speed_table(speeds)],
         data={
             "ranking": order.standings,
             "ranked_by": "effective_length" if is_by_length else "accuracy",
             "threshold": threshold,
+            "speed": speeds,
             "verdict": comparison.verdict if comparison else None,
             "simulated": any(model.is_simulated for model in models),
         },
@@ -91,6 +98,10 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
         fits=list(fits),
         **origins_of({model.name: model.sources for model in models}),
     )
+
+
+def _most_haystacks(cells: pd.DataFrame) -> float:
+    return float(cells["haystacks"].max()) if "haystacks" in cells else math.inf
 
 
 def _by_accuracy(models: list[RankedModel], threshold: float, comparison: Comparison | None) -> _Order:

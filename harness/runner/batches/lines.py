@@ -46,8 +46,8 @@ class BatchRequests:
         for family in asker.ledger.outstanding(families):
             # A batch's requests run in no set order, so only a haystack that all of them share is worth caching.
             takes_marks = self._provider.takes_cache_marks(asker.knowledge.learned.concessions)
-            is_worth_caching = takes_marks and asker.experiment.spec.pack
-            marks = cache_marks(map(build, family[1:])) if is_worth_caching else ()
+            is_shared = asker.experiment.spec.pack or asker.experiment.tasks[family[0].task].shares_haystacks
+            marks = cache_marks(map(build, family[1:])) if takes_marks and is_shared else ()
             for point in family:
                 window = asker.window_for(point)
                 trial = window.with_output_cap(marked(build(point), marks))

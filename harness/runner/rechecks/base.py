@@ -49,9 +49,10 @@ class Rechecker:
         return sorted((entry for entry in entries if entry and entry.score is not None), key=lambda e: e.prompt_tokens)
 
     def count(self, entry: Entry) -> None:
-        """Add a reply's tokens to the run's, or to those of its rechecks."""
+        """Add a reply's tokens to the run's, or to those of its rechecks. A shared haystack counts once."""
         if entry.score is not None or entry.is_a_recheck:
-            self._tokens[entry.is_a_recheck] += entry.input_tokens or entry.prompt_tokens
+            shared = entry.presumed_cached and (entry.cached_tokens or entry.presumed_cached)
+            self._tokens[entry.is_a_recheck] += max(0, (entry.input_tokens or entry.prompt_tokens) - shared)
 
     def can_afford(self, entry: Entry, times: int = 1, part: float = 1) -> bool:
         """Say whether asking a prompt again would keep the rechecks within a part of their allowance."""

@@ -48,8 +48,8 @@ class BreakdownWatch:
         self._trials_may_go, self._none_in_flight = asyncio.Event(), asyncio.Event()
         self._trials_may_go.set()
 
-    async def watch(self, ask: Callable[[Trial], Awaitable[None]], trial: Trial) -> None:
-        """Ask a trial, and then check the server if that is due."""
+    async def watch(self, ask: Callable[[Trial], Awaitable[None]], trial: Trial, may_wait: bool = False) -> None:
+        """Ask a trial, and then check the server if that is due. With `may_wait`, plain misses do not make it so."""
         await self._trials_may_go.wait()
         sent_at = now()
         self._in_flight += 1
@@ -61,6 +61,10 @@ class BreakdownWatch:
                 self._none_in_flight.set()
         entry = self._entries[trial.point.id]
         self._note(entry, sent_at)
+        if not may_wait or self._has_seen_garbage or self._client.outage:
+            await self.check_if_due()
+
+    async def check_if_due(self) -> None:
         is_a_string = self._misses_in_a_row >= self._string_that_is_due
         if (is_a_string or self._client.outage) and not self._is_checking:
             self._string_that_is_due *= 2 if is_a_string else 1

@@ -10,7 +10,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from harness.core.record import Outcome
-from harness.core.trial import COLD, NEEDLE_ONLY, REFERENCES, WARM, Trial, new_tag
+from harness.core.trial import COLD, NEEDLE_ONLY, REFERENCES, WARM, Point, Trial, new_tag
 from harness.runner.rechecks.base import Rechecker
 from harness.stats.asked_again import AskedAgain
 from harness.store import Entry
@@ -32,6 +32,10 @@ class Band(NamedTuple):
 
     power: int
     task: str
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Band":
+        return cls(entry.point.length.bit_length(), entry.point.task)
 
 
 class Sample:
@@ -61,6 +65,7 @@ class CacheCheck:
         self._mark_for_the_cache = mark_for_the_cache
         self._evidence: dict[Band, AskedAgain] = defaultdict(AskedAgain)
         self._misses_when_settled: dict[Band, int] = defaultdict(int)
+        self._first_readings: set[Point] = set()
 
     async def run(self) -> bool:
         """Check each band of lengths, shortest first, as far as the allowance goes. False if a cap stood in the way."""
@@ -69,6 +74,7 @@ class CacheCheck:
             return True
         trials = _maybe_cached(self._rechecker.unchecked())
         due = self._samples_that_are_due(trials)
+        self._take_in_first_readings(due)
 
         # Each band first gets its part of the allowance, so that the shortest cannot use it all.
         turns = [(band, number / len(due)) for number, band in enumerate(due, 1)] + [(band, 1) for band in due]
@@ -85,7 +91,7 @@ class CacheCheck:
     def _samples_that_are_due(self, trials: list[Entry]) -> dict[Band, Sample]:
         bands: dict[Band, list[Entry]] = defaultdict(list)
         for entry in trials:
-            bands[Band(entry.point.length.bit_length(), entry.point.task)].append(entry)
+            bands[Band.of(entry)].append(entry)
         due = {}
         for band in sorted(bands):
             sample = Sample(bands[band])
@@ -95,6 +101,18 @@ class CacheCheck:
             elif has_grown:
                 due[band] = sample
         return due
+
+    def _take_in_first_readings(self, due: dict[Band, Sample]) -> None:
+        """The first question about a shared haystack is cold, and at any depth. So it is a recheck that is free."""
+        if not self._rechecker.experiment.plan.counts_on_a_cache:
+            return
+        for entry in self._rechecker.unchecked():
+            sample = due.get(Band.of(entry))
+            is_cold = not entry.presumed_cached and entry.cached_tokens < _FEWEST_CACHED_TOKENS
+            is_new = entry.point.depth is not None and entry.point not in self._first_readings
+            if sample and is_cold and is_new and entry.score is not None:
+                self._first_readings.add(entry.point)
+                self._evidence[Band.of(entry)].add_cold(sample.is_a_hit(entry), sample.hits, sample.size)
 
     async def _ask_the_misses(self, sample: Sample, evidence: AskedAgain, part: float) -> bool:
         rechecker = self._rechecker
@@ -147,4 +165,5 @@ def _maybe_cached(entries: Collection[Entry]) -> list[Entry]:
     trials = [entry for entry in entries if entry.score is not None and entry.point.condition not in REFERENCES]
     if any(entry.cached_tokens for entry in entries):
         return [entry for entry in trials if entry.cached_tokens >= _FEWEST_CACHED_TOKENS]
-    return [entry for entry in trials if entry.point.depth is not None]
+    presumed = [entry for entry in trials if entry.presumed_cached]
+    return presumed or [entry for entry in trials if entry.point.depth is not None]
