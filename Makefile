@@ -45,6 +45,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.cache
+	$(BIN)/python -m benchmarks.facts
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.gate
 	$(BIN)/python -m benchmarks.audit
@@ -56,6 +57,7 @@ bench: $(READY)
 
 calibration: $(READY)
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.haystacks
 
 docs: $(READY)
 	$(BIN)/python -m tests.option_reference > docs/options.md

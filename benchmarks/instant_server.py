@@ -6,6 +6,7 @@ import re
 import sys
 
 DELAY = float(sys.argv[1])
+HAS_A_CACHE = "cached" in sys.argv
 CHOICE = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "I do not know."}}
 
 
@@ -16,6 +17,8 @@ async def serve(reader, writer):
             body = await reader.readexactly(int(size[1]) if size else 0)
             await asyncio.sleep(DELAY if body else 0)
             usage = {"prompt_tokens": len(body) // 4, "completion_tokens": 5, "total_tokens": len(body) // 4 + 5}
+            if HAS_A_CACHE:
+                usage["prompt_tokens_details"] = {"cached_tokens": max(0, len(body) // 4 - 30)}
             reply = json.dumps({"id": "r", "model": "m", "choices": [CHOICE], "usage": usage}).encode()
             writer.write(
                 b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"

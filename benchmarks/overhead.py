@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from benchmarks.common import ROOT, UCURVE, cost_of, print_table
@@ -17,14 +18,15 @@ REPEATS = 3
 
 
 @contextmanager
-def server(delay):
-    command = [sys.executable, ROOT / "benchmarks/instant_server.py", str(delay)]
+def server(delay, has_a_cache=False):
+    command = [sys.executable, ROOT / "benchmarks/instant_server.py", str(delay), *["cached"] * has_a_cache]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         yield f"http://127.0.0.1:{process.stdout.readline().strip()}/v1"
 
 
-def ucurve(url, length, items, concurrency=16):
+def ucurve(url, length, items, concurrency=16, task="needle"):
     options = f"--lengths {length} --depths {','.join(map(str, DEPTHS))} --trials {items} --concurrency {concurrency}"
+    options += f" --task {task}"
     with tempfile.TemporaryDirectory() as folder:
         return cost_of([*UCURVE, *f"run --model openai:m --base-url {url} --no-report {options}".split()], folder)
 
@@ -75,10 +77,18 @@ def cpu_rows(url):
         yield [f"{length:,} × {trials:,}", *cells, *["not run"] * ("NIAH" not in os.environ)]
 
 
-def cpu_of_one_more(tool, url):
+def cpu_of_one_more(tool, url, sizes=(10, 50)):
     """The difference between two runs leaves out what is done once, such as writing and counting the filler."""
-    few, many = (min(tool(url, 1_000_000, items).cpu for _ in range(REPEATS)) for items in (10, 50))
-    return (many - few) / (40 * len(DEPTHS))
+    few, many = (min(tool(url, 1_000_000, items).cpu for _ in range(REPEATS)) for items in sizes)
+    return (many - few) / ((sizes[1] - sizes[0]) * len(DEPTHS))
+
+
+def facts_row():
+    """Each 24 more trials a cell take another haystack, so the writing of those is part of the figure."""
+    with server(delay=0, has_a_cache=True) as url:
+        tools = partial(ucurve, task="facts"), bare_sdk
+        ours, bare = (cpu_of_one_more(tool, url, sizes=(72, 144)) * 1000 for tool in tools)
+    return ["CPU for one more `facts` trial of 1M tokens", f"{ours:.1f} ms; the bare SDK, {bare:.1f} ms"]
 
 
 def other_rows(url):
@@ -90,6 +100,7 @@ def other_rows(url):
     yield ["11,000 calls of 1 s, 256 in flight", f"{ours:.0%} of the ideal rate; the bare SDK, {bare:.0%}"]
     ours, bare = (cpu_of_one_more(tool, url) * 1000 for tool in (ucurve, bare_sdk))
     yield ["CPU for one more trial of 1M tokens", f"{ours:.1f} ms; the bare SDK, {bare:.1f} ms"]
+    yield facts_row()
     small, large = ucurve(url, 2000, 200), ucurve(url, 2000, 2000)
     growth = f"{large.wall / small.wall:.1f} × the time, {small.megabytes:.0f} to {large.megabytes:.0f} MB"
     yield ["22,000 trials against 2,200", growth]

@@ -23,8 +23,19 @@ def find_needle(prompt):
     return found[1], before / (before + max(0, after))
 
 
+def find_fact(prompt):
+    """The sentence that has the question's subject, and its depth by characters, or None."""
+    text, _, question = prompt.rpartition("\n\nQuestion: ")
+    asked = re.match(r"Wh\w+ is the (.+)\?", question)
+    start = text.find(f"The {asked[1]} is ") if asked else -1
+    if start < 0:
+        return None
+    sentence, opening = text[start : text.index(".", start) + 1], text.index("\n\n") + 2
+    return sentence, (start - opening) / max(1, len(text) - opening - len(sentence))
+
+
 def perfect(prompt):
-    found = find_needle(prompt)
+    found = find_needle(prompt) or find_fact(prompt)
     return found[0] if found else NOT_FOUND
 
 
@@ -32,7 +43,7 @@ def forgetful(tau, floor):
     """A reader whose recall follows the τ/floor curve. The same prompt always gets the same reply."""
 
     def read(prompt):
-        found = find_needle(prompt)
+        found = find_needle(prompt) or find_fact(prompt)
         if found and (len(prompt) < 400 or Random(prompt).random() < simulator(found[1], tau, floor)):
             return found[0]
         return NOT_FOUND

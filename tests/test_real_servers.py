@@ -100,3 +100,11 @@ def test_a_sound_run_and_then_one_past_the_window(command, cli):
     page = Path("run/report.html").read_text()
     named = r"\d prompts? at 3,000 tokens \((overflow|truncated), not scored\)"
     assert re.search(rf"{named}.*(OLLAMA_CONTEXT_LENGTH|-c, which)", page)
+
+
+def test_llama_cpp_reads_a_haystack_once_and_gives_its_speed(llama_cpp, cli):
+    options = "--lengths 400,800 --depths 0,50,100 --trials 2 --max-output-tokens 24 --out run --json"
+    result = cli(f"run --model openai:smol --base-url {llama_cpp} --task facts {options}")
+    assert (result.code, result.json["scored"]) == (0, 12), result.text
+    assert sum(record["input_tokens"] - record["cached_tokens"] for record in trials()) < 2 * 900 + 12 * 30
+    assert all(speed["prefill_rate"] and speed["decode_rate"] for speed in result.json["speed"])

@@ -309,3 +309,9 @@ def test_an_example_study_runs_with_small_models_in_place_of_its_own(cli, tiny, 
 def test_compression_on_a_real_model(cli):
     line = f"rag --model transformers:{T5} --documents 3 --trials 2 --compress --min-oracle 0 --out run"
     assert "compression saved" in cli(line, "--questions", ROOT / "examples/questions.csv").out
+
+
+def test_a_haystack_is_read_once_and_the_speed_is_measured(tiny):
+    measure(model=f"transformers:{tiny()}", task="facts", lengths="400,800", trials=1, max_output_tokens=4)
+    assert sum(record["input_tokens"] - record["cached_tokens"] for record in trials()) < 900 + 6 * 40
+    assert [speed.length for speed in harness.fit("run").speeds if speed.prefill_rate] == [400, 800]
