@@ -34,7 +34,7 @@ class Pacer:
     """The turnstile of one model's requests. Concurrency halves when the server throttles, and then creeps back."""
 
     def __init__(self, concurrency: int, rpm: float | None, tpm: int | None) -> None:
-        self.in_flight = 0
+        self.in_flight = self.entries = 0
         self._ceiling = self._limit = float(concurrency)
         self._rpm, self._tpm = rpm or math.inf, tpm or math.inf
         self._next_turn = self._paused_until = self._last_cut = 0.0
@@ -51,6 +51,7 @@ class Pacer:
         started = monotonic()
         self._next_turn = started + 60 * max(1 / self._rpm, tokens / self._tpm)
         self.in_flight += 1
+        self.entries += 1
         return started
 
     def leave(self) -> None:
@@ -198,13 +199,14 @@ class ModelClient:
             budget.start_request(reserve)
             effort.attempts += 1
             effort.tag, effort.in_flight = trial.tag, self._pacer.in_flight
-            sent = monotonic()
+            sent, entries = monotonic(), self._pacer.entries
             try:
                 result = await self.guard.ask(trial)
                 effort.saved += account.settle(reserve, trial, result)
             finally:
                 budget.end_request()
-            effort.in_flight = max(effort.in_flight, self._pacer.in_flight)
+            was_overtaken = self._pacer.entries > entries  # Another may have come and gone meanwhile.
+            effort.in_flight = max(effort.in_flight, self._pacer.in_flight, 2 if was_overtaken else 1)
             self.knowledge.note_attempt(trial, result, effort.in_flight)
             if isinstance(result, Reply):
                 effort.latency = round(monotonic() - sent, 4)
