@@ -49,6 +49,10 @@ class Experiment:
         return replace(trial, parts=tuple(self.tasks[point.task].parts_of(trial)))
 
     @property
+    def longest_length(self) -> int:
+        return max(task.lengths[-1] for task in self.tasks.values())
+
+    @property
     def rechecks_misses(self) -> bool:
         """Whether there is a server, or code of the user's, to rule out before the model is blamed."""
         return not (self.provider.is_in_plain_sight or self.plan.studies_the_server)

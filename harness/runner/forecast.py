@@ -121,7 +121,7 @@ def _cut_down(experiment: Experiment) -> Experiment:
 def _priced(facts: FactsInstead | None, experiment: Experiment) -> FactsInstead | None:
     if facts is None or not experiment.prices.known:
         return facts
-    longest = max(task.lengths[-1] for task in experiment.tasks.values())
+    longest = experiment.longest_length
     a_prompt = _cost_of(
         experiment.prices, min(1, facts.read_tokens / facts.input_tokens), longest, TYPICAL_REPLY_TOKENS
     )

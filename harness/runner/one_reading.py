@@ -40,7 +40,7 @@ class OneReading:
     ) -> None:
         self._experiment, self._client, self._progress = experiment, client, progress
         self._breakdowns, self._ask = breakdowns, ask
-        longest = max(task.lengths[-1] for task in experiment.tasks.values())
+        longest = experiment.longest_length
         self._watch = CacheWatch(client.knowledge, longest, goes_by_time=not experiment.prices.known)
         self._at_once = 1 if client.knowledge.server.engine in _WITH_A_CACHE_FOR_EACH_SLOT else client.concurrency
         self._asked_before = {entry.haystack for entry in progress.entries.values()}

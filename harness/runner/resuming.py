@@ -133,7 +133,7 @@ def take_over(experiment: Experiment, folder: RunFolder, progress: Progress) -> 
     own = current.preflight.model_dump(include={"output_cap", "advertised_window"})
     current.preflight = earlier.preflight.model_copy(update=own)
     current.learned = earlier.learned
-    if earlier.learned.lacks_a_cache_for(max(task.lengths[-1] for task in experiment.tasks.values())):
+    if earlier.learned.lacks_a_cache_for(experiment.longest_length):
         experiment.plan.do_without_a_cache()
     experiment.has_a_new_scorer = _needs_rescoring(earlier, current)
     if not experiment.has_a_new_scorer:
