@@ -14,7 +14,7 @@ from harness.store.progress import Progress
 from tests import reader
 from tests.conftest import measure, outcomes, records, trials
 from tests.one_slot import OneSlot
-from tests.replies import Say, perfect
+from tests.replies import Raw, Say, perfect, render
 
 FACT = re.compile(r"The [a-z ]+ ([A-Z][a-z]+) is (\w+)\.")
 
@@ -145,6 +145,19 @@ def test_a_cache_that_is_not_reported_is_seen_by_its_speed(server, cli):
     assert not any("no prefix cache" in warning for warning in run.warnings)
     assert run.read_tokens == pytest.approx(sum(slot.read), rel=0.05)
     assert "going by its speed" in cli("fit run").out
+
+
+def test_a_cache_that_is_not_reported_is_seen_by_the_first_token_though_replies_take_alike(server):
+    slot = OneSlot(server, reports_it=False)
+
+    def with_vllms_timings(call):
+        document = render(call, slot(call))
+        return Raw(200, document | {"metrics": {"time_to_first_token_ms": slot.read[-1]}})
+
+    server.behave = with_vllms_timings
+    run = facts(server, lengths="5k", trials=6, concurrency=1)
+    assert not any("no prefix cache" in warning for warning in run.warnings)
+    assert run.read_tokens == pytest.approx(sum(slot.read), rel=0.05)
 
 
 @pytest.mark.parametrize("reports_it", [True, False])

@@ -57,15 +57,15 @@ class CacheWatch:
             self._wasted_tokens = max(0, self._wasted_tokens + waste)
 
     def _may_be_cached_by_its_time(self, sibling: Entry) -> bool:
-        """It is if reading the prompt would take at least as long as all of this reply did."""
+        """It is if reading the prompt would take at least as long as this reply was waited for."""
         assert self._lead
         if not self._is_a_new_haystack:
             return True
-        self._sibling_seconds.append(sibling.latency or 0)
+        self._sibling_seconds.append(sibling.waited)
         seconds_a_token = self._seconds_a_token()
         if self._lead.presumed_cached > (1 - _SHARE_THAT_A_LEAD_CAN_TIME) * self._lead.prompt_tokens:
             seconds_a_token = median([*self._earlier_seconds_a_token, seconds_a_token])
-        is_fast = seconds_a_token * sibling.prompt_tokens >= max(_LEAST_SECONDS_SAVED, sibling.latency or 0)
+        is_fast = seconds_a_token * sibling.prompt_tokens >= max(_LEAST_SECONDS_SAVED, sibling.waited)
         if is_fast and len(self._sibling_seconds) >= _REPLIES_TO_TIME_BY:
             self._knowledge.note_prefix_cache("timed")
         return is_fast
@@ -73,5 +73,5 @@ class CacheWatch:
     def _seconds_a_token(self) -> float:
         """How much longer the lead took than its siblings, for each token that was new in it."""
         assert self._lead
-        saved = (self._lead.latency or 0) - median(self._sibling_seconds)
+        saved = self._lead.waited - median(self._sibling_seconds)
         return saved / max(1, self._lead.prompt_tokens - self._lead.presumed_cached)
