@@ -55,7 +55,8 @@ def read_sheets(path: Path) -> tuple[dict[str, Sheet], set[str]]:
         check_unpacked_size(path)
         with CalamineWorkbook.from_path(path) as book:
             hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+            loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+            sheets = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in loaded}
     except (CalamineError, NotTextError) as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}. If it has a password, save it without.") from None
     return {name: [list(map(_tidied, cells)) for cells in sheet] for name, sheet in sheets.items()}, hidden
