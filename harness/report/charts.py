@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -121,7 +121,7 @@ def against_speed(all_series: Sequence[Series]) -> Chart:
             lines = [line for series in own if (line := _by_speed(series, name))]
             rates = [rate for line in lines for rate in line.x]
             if len(rates) > 1:
-                panels.append(Panel(task, _rate_axis(label, rates), lines))
+                panels.append(Panel(task, _axis_from_zero(label, max(rates), phrases.short), lines))
     return Chart("Accuracy by speed", panels)
 
 
@@ -245,8 +245,8 @@ def _reach_marks(series: Series, shortest: int) -> Iterator[Mark]:
         yield Mark(reach.estimate, "effective length", (reach.low or shortest, reach.high))
 
 
-def _dollar_tick(amount: float) -> tuple[float, str]:
-    return amount, "$" + np.format_float_positional(amount, precision=10, trim="-")
+def _dollars(amount: float) -> str:
+    return "$" + np.format_float_positional(amount, precision=10, trim="-")
 
 
 def _length_axis(label: str, lengths: Sequence[float]) -> Axis:
@@ -258,9 +258,9 @@ def _length_axis(label: str, lengths: Sequence[float]) -> Axis:
     return Axis(label, shortest / room, longest * room, [(tick, phrases.short(tick)) for tick in ticks], is_log=True)
 
 
-def _rate_axis(label: str, rates: Sequence[float]) -> Axis:
-    ticks = [float(tick) for tick in MaxNLocator(5).tick_values(0, max(rates))]
-    return Axis(label, -0.04 * ticks[-1], 1.04 * ticks[-1], [(tick, phrases.short(tick)) for tick in ticks])
+def _axis_from_zero(label: str, most: float, as_text: Callable[[float], str]) -> Axis:
+    ticks = [float(tick) for tick in MaxNLocator(5).tick_values(0, most)]
+    return Axis(label, -0.04 * ticks[-1], 1.04 * ticks[-1], [(tick, as_text(tick)) for tick in ticks])
 
 
 def _dollar_axis(label: str, amounts: Sequence[float]) -> Axis:
@@ -268,9 +268,8 @@ def _dollar_axis(label: str, amounts: Sequence[float]) -> Axis:
     if least and most / least > 30:
         powers = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
         ticks = [10.0**power for power in powers]
-        return Axis(label, ticks[0] / 1.3, ticks[-1] * 1.3, list(map(_dollar_tick, ticks)), is_log=True)
-    ticks = [float(tick) for tick in MaxNLocator(5).tick_values(0, most)]
-    return Axis(label, -0.04 * ticks[-1], 1.04 * ticks[-1], list(map(_dollar_tick, ticks)))
+        return Axis(label, ticks[0] / 1.3, ticks[-1] * 1.3, [(tick, _dollars(tick)) for tick in ticks], is_log=True)
+    return _axis_from_zero(label, most, _dollars)
 
 
 def _line_through(name: str, style: Style, points: Sequence[tuple[float, Estimate]]) -> Line:

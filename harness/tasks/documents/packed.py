@@ -14,10 +14,8 @@ from harness.spec import Spec
 from harness.tasks.base import Packing
 from harness.tasks.documents import sizing
 from harness.tasks.documents.packing import Packs, Seating
-from harness.tasks.documents.qa import QuestionAnswering
+from harness.tasks.documents.qa import QUESTIONS_CHECKED, QuestionAnswering
 from harness.tasks.documents.questions import Passage
-
-_QUESTIONS_CHECKED = 200
 
 
 class PackableQuestions(QuestionAnswering):
@@ -48,7 +46,7 @@ class PackableQuestions(QuestionAnswering):
     def check(self) -> None:
         super().check()
         if self.options.pack:
-            for item in self.asked_items[:_QUESTIONS_CHECKED]:
+            for item in self.asked_items[:QUESTIONS_CHECKED]:
                 pack = self._packs.seating(item, 0, 1).pack
                 self._others(pack, self.lengths[0 if self.unit == "tokens" else -1])
 

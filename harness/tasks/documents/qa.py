@@ -26,7 +26,7 @@ from harness.tasks.giveaways import fold, gives_away
 
 _QUESTIONS_ASKED_FIRST = 100
 _FEWEST_TO_JUDGE_BY = 5
-_QUESTIONS_CHECKED = 200
+QUESTIONS_CHECKED = 200
 _LONG_ANSWER_WORDS = 5
 _NAMED_IN_A_WARNING = 10
 _ADD_EVIDENCE = "Add the documents that answer them, or give each its passage."
@@ -123,7 +123,7 @@ class QuestionAnswering(DocumentTask):
     def check(self) -> None:
         self.check_the_evidence()
         # Ranking the corpus for every question would take time that grows with the square of their number.
-        ranked_items = self.asked_items[:_QUESTIONS_CHECKED]
+        ranked_items = self.asked_items[:QUESTIONS_CHECKED]
         if self.unit == "tokens":
             given = (item for item in self.chosen_items if self.questions[item].gold)
             self.refuse_below(max(self._tokens_with(item, []) for item in {*ranked_items, *given}) + 20)
