@@ -5,7 +5,7 @@ import secrets
 import string
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 Unit = Literal["tokens", "documents", "pairs"]
@@ -216,10 +216,7 @@ class Trial:
 
     @cached_property
     def sha256(self) -> str:
-        prefix, rest = self.text[: self.shared_prefix], self.text[self.shared_prefix :]
-        digest = _digest_of(_Prefix(prefix)).copy()
-        digest.update(rest.encode())
-        return str(digest.hexdigest())
+        return _DIGESTER.digest(self.text, self.shared_prefix)
 
     @cached_property
     def makeup(self) -> Makeup:
@@ -256,19 +253,24 @@ class Trial:
         return answers[0] if len(answers) == 1 else list(answers)
 
 
-@dataclass(frozen=True)
-class _Prefix:
-    """A text as a key. Hashing the whole of it would take as long as its digest does."""
+class _Digester:
+    """A maker of SHA-256 digests that does not go over the last prompt's shared prefix again."""
 
-    text: str
+    def __init__(self) -> None:
+        self._last = "", hashlib.sha256()
 
-    def __hash__(self) -> int:
-        return len(self.text)
+    def digest(self, text: str, shared_characters: int) -> str:
+        prefix, of_the_prefix = self._last
+        if len(prefix) != shared_characters or not text.startswith(prefix):
+            prefix = text[:shared_characters]
+            of_the_prefix = hashlib.sha256(prefix.encode())
+            self._last = prefix, of_the_prefix
+        whole = of_the_prefix.copy()
+        whole.update(text[shared_characters:].encode())
+        return whole.hexdigest()
 
 
-@lru_cache(maxsize=2)
-def _digest_of(prefix: _Prefix) -> Any:
-    return hashlib.sha256(prefix.text.encode())
+_DIGESTER = _Digester()
 
 
 class Usage(NamedTuple):

@@ -217,7 +217,7 @@ class Filler:
         return lead + needle + ("\n" if starts_line else self.haystack.gap)
 
 
-@lru_cache(maxsize=1 << 10)
+@lru_cache(maxsize=1 << 13)  # Enough for the blocks of two million tokens.
 def cuts_in(boundary: re.Pattern[str], text: str) -> list[int]:
     """Give where the text may be cut, its two ends included."""
     return [0, *(match.end() for match in boundary.finditer(text)), len(text)]

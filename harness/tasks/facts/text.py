@@ -1,6 +1,7 @@
 """One haystack: filler with evenly spaced facts. It is written as far as it is read, and no part depends on a later."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
@@ -84,7 +85,9 @@ class FactText(Haystack):
         """The nearest boundary of the best kind that lies within half of the spacing, or else the place itself."""
         wanted = round(tokens * characters_a_token)
         for boundary in self._filler.haystack.boundaries:
-            nearest = min(cuts_in(boundary, plain), key=lambda offset: abs(offset - wanted))
+            cuts = cuts_in(boundary, plain)
+            above = bisect_left(cuts, wanted)
+            nearest = min(cuts[max(0, above - 1) : above + 1], key=lambda offset: abs(offset - wanted))
             if abs(nearest - wanted) <= characters_a_token * self._spacing / 2:
                 return nearest
         return wanted
