@@ -27,9 +27,11 @@ from harness.stats.intervals import wilson
 from harness.stats.means import Paired
 from harness.stats.posterior import candidate_lengths, posterior_for
 from harness.store.progress import Entry, Progress
+from harness.tasks.facts.sampling import WIDEST_CELL
 
 CORRELATIONS = (0, 0.1, 0.3)
 HAYSTACKS = (1, 3, 5, 12, 30)
+TAU, FLOOR = 0.08, 0.4
 GATES = {
     "Equal, at 99%": (0.99, 0.99, 0),
     "Equal, at 70%": (0.7, 0.7, 0),
@@ -40,6 +42,7 @@ GATES = {
 }
 SEARCHES = {
     "A cliff at 40k": (lambda length: 0.98 if length <= 40_000 else 0.1, 40_000),
+    "A shelf, from 99% to 80% at 70k": (lambda length: 0.99 if length <= 70_000 else 0.8, 70_000),
     "A slide, through the limit at 20k": (
         lambda length: 0.95 * 0.85 ** ((np.log(length / 1000) / np.log(20)) ** 3),
         20_000,
@@ -94,15 +97,24 @@ def task_of(**options):
     return list(Experiment(harness.Spec(model="sim", task="facts", **options)).tasks.values())
 
 
-def one_tau(correlation, seed):
-    """Whether τ and the floor of a default run at 16k are covered, on trials as `harness.load` gives them."""
-    (task,), dice = task_of(lengths="16k"), Dice(correlation, np.random.default_rng(seed))
+def default_run_fitted(lengths, correlation, seed):
+    """The fit of a default run where τ is 0.08 and the floor 40%, on trials as `harness.load` gives them."""
+    (task,), dice = task_of(lengths=lengths), Dice(correlation, np.random.default_rng(seed))
     points = [point for haystack in task.asked_items for family in task.families(haystack) for point in family]
     frame = pd.DataFrame(points).assign(model="m", outcome="hit", weight=1, expected=range(len(points)))
     frame = frame.assign(haystack=frame["item"] // ITEMS_A_HAYSTACK, actual_depth=frame["depth"])
-    scores = [dice.entry(point, float(simulator(point.depth, 0.08, 0.4))).score for point in points]
-    fitted = harness.fit(frame.assign(score=scores)).groups[0].curves[0].models["simulator"]
-    return covers(fitted["tau"], 0.08), covers(fitted["floor"], 0.4)
+    scores = [dice.entry(point, float(simulator(point.depth, TAU, FLOOR))).score for point in points]
+    return harness.fit(frame.assign(score=scores)).groups[0]
+
+
+def one_tau(correlation, seed):
+    fitted = default_run_fitted("16k", correlation, seed).curves[0].models["simulator"]
+    return covers(fitted["tau"], TAU), covers(fitted["floor"], FLOOR)
+
+
+def one_shared_tau(correlation, seed):
+    shared = default_run_fitted("4k,8k,16k", correlation, seed).shared_tau
+    return covers(shared.tau, TAU), covers(shared.floor, FLOOR)
 
 
 def one_search(case, correlation, seed):
@@ -113,6 +125,7 @@ def one_search(case, correlation, seed):
         progress.entries[point.id] = dice.entry(point, recall(point.length))
     posterior = posterior_for(candidate_lengths(1000, 128_000, 0.15), None, False, shares_haystacks=True)
     posterior.observe_items((entry.point.length, entry.score, entry.point.item) for entry in progress.entries.values())
+    posterior.allow_for_depths_off_by(WIDEST_CELL)
     haystacks = len({entry.point.item // ITEMS_A_HAYSTACK for entry in progress.entries.values()})
     return covers(posterior.effective_length(), limit), haystacks
 
@@ -179,12 +192,16 @@ def verdicts(results):
 
 def interval_rows(each):
     for haystacks in HAYSTACKS:
-        results = (np.mean(each(one_interval, haystacks, at, times=10), axis=0) for at in CORRELATIONS)
+        results = (np.mean(each(one_interval, haystacks, at, times=50), axis=0) for at in CORRELATIONS)
         yield [haystacks, *(f"{covered[:3].min():.1%}, {covered[3:].min():.1%}" for covered in results)]
 
 
 def fit_rows(each):
-    yield ["τ, and the floor", *(shares(each(one_tau, at)) for at in CORRELATIONS)]
+    yield ["τ, and the floor", *(shares(each(one_tau, at, times=2)) for at in CORRELATIONS)]
+    yield ["A shared τ, and the floor", *(shares(each(one_shared_tau, at, times=2)) for at in CORRELATIONS)]
+
+
+def search_rows(each):
     for case in SEARCHES:
         results = (np.array(each(one_search, case, at, times=0.5)) for at in CORRELATIONS)
         yield [case, *(f"{result[:, 0].mean():.1%}, {np.median(result[:, 1]):g}" for result in results)]
@@ -198,10 +215,11 @@ def recorded_rows(each):
     for base, new in (("135M", "135M-w4"), ("135M", "135M-kv4"), ("360M", "360M-w4")):
         for kinds in sorted(set(pd.read_csv(Path(os.environ["RECORDED"], f"{base}.csv"))["needles"])):
             change = f"{100 * (recorded(new, kinds) - recorded(base, kinds)).mean():+.0f}"
-            covered = [each(one_recorded_interval, base, new, kinds, number, times=5) for number in HAYSTACKS]
+            covered = [each(one_recorded_interval, base, new, kinds, number, times=15) for number in HAYSTACKS]
             lowest = ", ".join(f"{share:.1%}" for share in np.mean(covered, axis=1).min(axis=0))
-            gates = (verdicts(each(one_recorded_gate, base, new, kinds, swapped)) for swapped in (False, True))
-            yield [f"{new}, {kinds}", change, lowest, *gates]
+            gate = verdicts(each(one_recorded_gate, base, new, kinds, False, times=0.5))
+            made_equal = verdicts(each(one_recorded_gate, base, new, kinds, True, times=2.5))
+            yield [f"{new}, {kinds}", change, lowest, gate, made_equal]
 
 
 if __name__ == "__main__":
@@ -212,7 +230,8 @@ if __name__ == "__main__":
             ["Haystacks", *by_correlation],
             interval_rows,
         ),
-        "fits": ("Coverage, and a search's median haystacks", ["", *by_correlation], fit_rows),
+        "fits": ("Coverage", ["", *by_correlation], fit_rows),
+        "searches": ("Coverage, and median haystacks", ["", *by_correlation], search_rows),
         "gates": ("Regression, pass, and median haystacks", ["The models", *by_correlation], gate_rows),
     }
     if "RECORDED" in os.environ:

@@ -9,6 +9,7 @@ import pytest
 
 import harness
 from benchmarks import haystacks as simulated
+from benchmarks.facts import STAND_IN
 from harness.core.trial import ITEMS_A_HAYSTACK
 from harness.stats.curves import simulator
 from tests import reader
@@ -164,6 +165,37 @@ def test_a_search_finds_a_cliff(server, has_a_cache):
     assert sum(slot.read) < (100_000 if has_a_cache else 400_000)
     harness.write_report(harness.fit(run), out="report")
     assert harness.effective_length("report/cells.csv").estimate == pytest.approx(reach.estimate, rel=0.01)
+
+
+def test_a_search_vouches_for_no_length_on_fewer_than_three_haystacks():
+    options = {"task": "facts", "min_length": "8k", "max_length": "16k", "threshold": 0.5, "out": "run"}
+    harness.run("sim:floor=1", trials=60, **options)
+    assert haystacks_in("run") == 1
+    assert harness.effective_length("run").low is None
+    assert harness.run("sim:floor=1", **options).complete
+    assert harness.effective_length("run").low == 16_000
+    assert len({record["haystack"] for record in trials() if record["length"] == 16_000}) >= 3
+
+
+@pytest.mark.slow
+def test_a_search_holds_the_limit_of_a_model_that_sees_only_its_last_tokens():
+    run = harness.run(STAND_IN, param={"sees": 24_000}, task="facts", max_length="128k")
+    reach = harness.effective_length(run)
+    assert reach.low <= 24_000 <= reach.high
+
+
+@pytest.mark.slow
+def test_a_few_easy_haystacks_do_not_hide_a_shelf():
+    shelf = next(case for case in simulated.SEARCHES if "shelf" in case)
+    seeds_that_start_with_easy_haystacks = (1, 5, 7)
+    assert all(simulated.one_search(shelf, 0.3, seed)[0] for seed in seeds_that_start_with_easy_haystacks)
+
+
+def test_a_resumed_search_with_no_cache_forecasts_only_what_is_left(server):
+    OneSlot(server, has_a_cache=False)
+    options = {"base_url": server.url, "task": "facts", "max_length": "6k", "price": "1,1", "out": "run"}
+    run = harness.run("openai:m", trials=50, **options)
+    assert harness.forecast(harness.Spec(model="openai:m", trials=80, **options)).trials == 80 - run.scored
 
 
 def test_a_search_climbs_each_haystack_from_short_to_long(server):

@@ -29,6 +29,7 @@ FIRST_TOKEN, PREFILL_RATE, DECODE_RATE = SPEEDS = ("first_token_seconds", "prefi
 
 ITEMS_A_HAYSTACK = 100
 """Where trials share a haystack, item 302 is of haystack 3, and its pick is 2: the third fact nearest to its depth."""
+FEWEST_HAYSTACKS = 3  # That a result should rest on, if it has the trials for so many.
 
 MIN_COVERAGE = 0.95  # The share of a length's trials that must be scored before anything is concluded from it.
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.core.trial import ITEMS_A_HAYSTACK
+from harness.core.trial import FEWEST_HAYSTACKS, ITEMS_A_HAYSTACK
 from harness.stats import haystacks
 from harness.stats.curves import Array
 from harness.stats.falling import LengthCounts, Slides, Stairs
@@ -23,7 +23,7 @@ _MIN_TRIALS = 30
 _WIDEST_GAP = 2
 _TAIL = 0.018  # Under 2.5%, because a search tends to stop when its interval is by chance narrow.
 _DRAWS = 64
-_NEAR = 1.5
+_NEAR = 2.5  # More than the step from one rung of a climb to the next.
 
 
 def candidate_lengths(shortest: int, longest: int, precision: float) -> list[int]:
@@ -49,6 +49,7 @@ class Posterior:
         self._lengths = list(lengths)
         self._reachable = len(lengths)
         self._families = Slides(math.log(lengths[-1] / lengths[0]), threshold), Stairs(threshold)
+        self._lowering = 0.0
         self.forget()
 
     def forget(self) -> None:
@@ -71,6 +72,11 @@ class Posterior:
     def restrict(self, ceiling: int | None) -> None:
         """Rule out the lengths from `ceiling` up, which cannot be measured."""
         self._reachable = max(1, sum(length < (ceiling or math.inf) for length in self._lengths))
+
+    def allow_for_depths_off_by(self, share: float) -> None:
+        """Lower the interval's lower end. A model that sees only its last tokens still finds a fact a little way in."""
+        self._lowering = -math.log(1 - share)
+        self._worked_out = None
 
     def is_settled(self, precision: float) -> bool:
         return self.trials >= _MIN_TRIALS and self.excess_width(precision) <= 1 + 1e-9
@@ -153,6 +159,7 @@ class Posterior:
         limits = math.log(self._lengths[0]) + np.concatenate([curves.limits for curves in families])
         accuracy: Array = np.hstack([curves.accuracy for curves in families])
         quantiles = np.quantile(limits, [_TAIL, 0.5, 1 - _TAIL], weights=weights, method="inverted_cdf")
+        quantiles[0] -= self._lowering
         return _Belief(weights / weights.sum(), limits, accuracy[np.isin(lengths, self._lengths)], quantiles)
 
 
@@ -202,6 +209,20 @@ class HaystackPosterior(Posterior):
         new = list(trials)
         self._seen += new
         super().observe_items(new)
+
+    def is_settled(self, precision: float) -> bool:
+        return super().is_settled(precision) and not self._length_short_of_haystacks()
+
+    def next_length(self, exhausted: Collection[int] = (), worths: Sequence[float] = ()) -> int:
+        return max(super().next_length(exhausted, worths), self._length_short_of_haystacks() or 0)
+
+    def _length_short_of_haystacks(self) -> int | None:
+        """The interval's lower end, if too few haystacks were read that far. One or two may be easy by luck."""
+        low = self.effective_length().low or 0
+        read_that_far = {item // ITEMS_A_HAYSTACK for length, _, item in self._seen if length >= low}
+        if len(read_that_far) >= FEWEST_HAYSTACKS:
+            return None
+        return next(length for length in self._lengths if length >= low)
 
     def _versions_of_the_counts(self, lengths: Sequence[int]) -> tuple[Array, Array]:
         hits, misses = super()._versions_of_the_counts(lengths)

@@ -17,7 +17,7 @@ PICKS_OF_A_CLIMB = 12
 USUAL_CLIMBS = 4
 _FEWEST_TRIALS_A_ROUND = 20
 _LITTLE_FURTHER = 1.4
-_SHARE_THAT_ENDS_A_FIRST_CLIMB = 0.5
+_SHARE_THAT_ENDS_A_FIRST_CLIMB = 2 / 3
 
 
 def doubling(lengths: Sequence[int]) -> list[int]:

@@ -19,6 +19,7 @@ from harness.runner.plan import FactsInstead, Plan, Round
 from harness.spec import Spec, setting, values
 from harness.store import Conclusion, Entry, Progress, length_ceiling
 from harness.tasks import Task
+from harness.tasks.facts.sampling import WIDEST_CELL
 from harness.tasks.facts.task import Facts
 
 if TYPE_CHECKING:
@@ -92,15 +93,16 @@ class Search(Plan):
 
     def forecast(self, progress: Progress) -> Iterable[Point]:
         baselines = [point for point in self._task.opening_points() if not progress.is_settled(point)]
+        asked = list(self.points(progress))
         is_cut_down = self._task.shares_haystacks and not self.counts_on_a_cache
-        if self.points(progress) and not is_cut_down:
+        if asked and not is_cut_down:
             return [*baselines, *super().forecast(progress)]
         if facts := self._facts_with_a_cache:
             rungs = climbs.doubling(self._candidates)
             families = (climbs.family_at(facts, number, at) for number in range(climbs.USUAL_CLIMBS) for at in rungs)
             return list(chain.from_iterable(families))[: self._most_trials]
         typical = self._task.point(None, self._range.longest // 2, None, 0)
-        return baselines + [typical] * min(_TYPICAL_TRIALS, self._most_trials)
+        return baselines + [typical] * (min(_TYPICAL_TRIALS, self._most_trials) - len(asked))
 
     def at_most(self, progress: Progress) -> Iterable[Point]:
         task, longest = self._task, self._range.longest
@@ -128,6 +130,8 @@ class Search(Plan):
         if (facts := self._facts_with_a_cache) and not self.points(progress):
             yield self._within_the_most(climbs.first_climb(facts, lengths, progress), asked=0)
         posterior = posterior_for(lengths, self.spec.threshold, task.repeats_items, task.shares_haystacks)
+        if facts:
+            posterior.allow_for_depths_off_by(WIDEST_CELL)
         seen: set[Point] = set()
         ceiling = end_of_a_dip = None
         barren_rounds = 0

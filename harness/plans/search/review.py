@@ -9,6 +9,7 @@ import pandas as pd
 
 from harness.core.finding import Finding, answer, note, spoiler
 from harness.core.review import Review
+from harness.core.trial import FEWEST_HAYSTACKS
 from harness.plans.search import SearchRange
 from harness.results import phrases
 from harness.results.fit.answers import answers_in, if_perfect, of_the_length
@@ -21,6 +22,7 @@ from harness.stats.falling import Dip, find_dip
 from harness.stats.intervals import Band, Estimate, Interval
 from harness.stats.posterior import Posterior, candidate_lengths, design_effects, posterior_for
 from harness.store import length_ceiling
+from harness.tasks.facts.sampling import WIDEST_CELL
 
 _FEWEST_FOR_A_LOWER_BOUND = 10
 
@@ -88,9 +90,21 @@ class SearchReading(Reading):
         reach = self._posterior(threshold).effective_length(longest=int(self.trials["length"].max()))
         # The shortest length always keeps up with itself, and a handful of trials leaves only what was assumed.
         is_vacuous = threshold is None and (reach.low or 0) <= self.range.shortest
-        if not self.is_finished and (is_vacuous or self.trials["weight"].sum() < _FEWEST_FOR_A_LOWER_BOUND):
+        if not self.is_finished and (is_vacuous or self._has_too_little_for_a_lower_bound):
             return Estimate(reach.estimate, None, reach.high) if reach.high else Estimate()
         return reach
+
+    @property
+    def _has_too_little_for_a_lower_bound(self) -> bool:
+        trials = self.trials
+        has_few_haystacks = "haystacks" in trials and trials["haystacks"].max() < FEWEST_HAYSTACKS
+        return bool(has_few_haystacks or trials["weight"].sum() < _FEWEST_FOR_A_LOWER_BOUND)
+
+    @property
+    def _has_several_picks(self) -> bool:
+        """At the longest length, since a search that found no cache had them only on its way there."""
+        longest = self.trials[self.trials["length"] == self.trials["length"].max()]
+        return "trials_a_haystack" in longest and bool(longest["trials_a_haystack"].max() > 1)
 
     def columns(self) -> dict[str, Any]:
         source = self.source
@@ -118,6 +132,8 @@ class SearchReading(Reading):
             for length, score, weight in zip(scored["length"], scored["score"], weights, strict=True):
                 posterior.observe_counts(length, score * weight, weight)
         posterior.restrict(ceiling)
+        if self._has_several_picks:
+            posterior.allow_for_depths_off_by(WIDEST_CELL)
         return posterior
 
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from harness.core.trial import FEWEST_HAYSTACKS
+
 USUAL_SPACING = 100
 MOST_PICKS = 24
 HAYSTACKS_OF_A_PASS = 15  # Far fewer could all escape a fault that spoils one haystack in five.
 TOKENS_OF_A_QUESTION = 30  # What a server reads anew for one, with its chat template.
-_WIDEST_CELL = 0.05  # The share of the text in which a cell's facts lie.
-_FEWEST_HAYSTACKS = 3  # Where the trials are enough for that.
+WIDEST_CELL = 0.05  # The share of the text in which a cell's facts lie.
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,17 @@ class Sampling:
     def picks(self, length: int) -> int:
         """Give as many as lie near a depth and not near the next. A cell at either end has them all on one side."""
         narrowest_gap = min((deeper - depth for depth, deeper in pairwise(self.depths)), default=1)
-        width = min(_WIDEST_CELL, narrowest_gap / 1.5)
+        width = min(WIDEST_CELL, narrowest_gap / 1.5)
         return max(1, min(MOST_PICKS, int(width * length / self.spacing + 1e-9)))
 
     def haystacks_for(self, trials: int, length: int) -> int:
-        return max(min(trials, _FEWEST_HAYSTACKS), math.ceil(trials / self.picks(length)))
+        return max(min(trials, FEWEST_HAYSTACKS), math.ceil(trials / self.picks(length)))
 
     def picks_of(self, haystack: int, trials: int, length: int) -> int:
         """Give one haystack's share of a cell's trials. The first few take turns, and the rest fill up one by one."""
         picks = self.picks(length)
-        if haystack < _FEWEST_HAYSTACKS:
-            return max(0, min(picks, math.ceil((trials - haystack) / _FEWEST_HAYSTACKS)))
+        if haystack < FEWEST_HAYSTACKS:
+            return max(0, min(picks, math.ceil((trials - haystack) / FEWEST_HAYSTACKS)))
         return max(0, min(picks, trials - haystack * picks))
 
     def tokens_read(self, trials: int, lengths: Sequence[int]) -> int:
