@@ -6,6 +6,7 @@ import pandas as pd
 
 from harness.core.finding import Finding, note
 from harness.core.trial import ITEMS_A_HAYSTACK
+from harness.results import GROUP
 from harness.results.phrases import count
 from harness.stats import haystacks
 from harness.stats.means import trials_of_a_haystack
@@ -14,7 +15,6 @@ from harness.tasks.facts.sampling import HAYSTACKS_OF_A_PASS
 COLUMNS = ["haystacks", "trials_a_haystack", "worth", "worth_among_lengths", "fact_depth"]
 """What a cell of such trials has beside its counts. The two worths are those of one trial, where 1 is independent."""
 _TRIALS_LIKE_THE_MEAN = 4  # Added to each cell, so that a thin one does not look certain.
-_GROUP = ["model", "task", "condition"]
 
 
 def share_haystacks(trials: pd.DataFrame) -> bool:
@@ -34,9 +34,9 @@ def with_their_worth(trials: pd.DataFrame) -> pd.DataFrame:
     shared = trials.dropna(subset=["haystack", "score"]) if "haystack" in trials else trials.iloc[:0]
     if shared.empty:
         return trials
-    lengths = [_worth_at_a_length(rows) for _, rows in shared.groupby([*_GROUP, "length"], dropna=False)]
+    lengths = [_worth_at_a_length(rows) for _, rows in shared.groupby([*GROUP, "length"], dropna=False)]
     columns = pd.concat(lengths)
-    lengths_of_a_fact = shared.groupby([*_GROUP, "haystack", "expected"], dropna=False)["length"].transform("nunique")
+    lengths_of_a_fact = shared.groupby([*GROUP, "haystack", "expected"], dropna=False)["length"].transform("nunique")
     return trials.assign(**columns, worth_among_lengths=columns["worth"] / lengths_of_a_fact)
 
 

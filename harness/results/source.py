@@ -16,7 +16,7 @@ from harness.core.finding import Finding
 from harness.core.record import Outcome
 from harness.core.review import Premise
 from harness.core.trial import REFERENCES, Point
-from harness.results import haystacks
+from harness.results import GROUP, haystacks
 from harness.results.premises import date_of, premises_of
 from harness.spec import catalogue
 from harness.stats.effective import effective_length
@@ -25,7 +25,6 @@ from harness.stats.means import item_correlation
 from harness.store import Entry, Manifest, TaskTraits, Total, released
 from harness.store.lines import describe
 
-GROUP = ["model", "task", "condition"]
 CELL = [*GROUP, "length", "unit", "depth"]
 State = TypeVar("State", bound=BaseModel)
 

@@ -8,10 +8,10 @@ import pandas as pd
 from harness.core.finding import Finding, Stage, in_order, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import COUNT_ONLY, REFERENCES, Point, is_covered
-from harness.results import phrases
+from harness.results import GROUP, phrases
 from harness.results.caveats import control_caveats, failure_caveats, leak_caveats, remark, reply_caveats, stopped_early
 from harness.results.haystacks import haystack_notes
-from harness.results.source import GROUP, Source, by_length, cached_share
+from harness.results.source import Source, by_length, cached_share
 from harness.spec import flag
 from harness.stats.intervals import Interval, wilson
 from harness.store import Entry, Total, cached_tokens
