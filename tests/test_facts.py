@@ -1,5 +1,6 @@
 """The task `facts`: its prompts, and how little of them a server has to read."""
 
+import hashlib
 import re
 import time
 from itertools import pairwise
@@ -124,6 +125,17 @@ def test_a_string_of_misses_does_not_push_the_haystack_out_of_the_cache(server):
     trial_readings = sum(record["input_tokens"] - record["cached_tokens"] for record in trials())
     assert trial_readings < 3 * 6000 + 45 * 40
     assert sum(slot.read) < 1.1 * (trial_readings + 2500)
+
+
+@pytest.mark.parametrize("protocol", ["openai", "responses", "anthropic"])
+def test_every_prompt_reaches_the_server_as_it_was_built(server, protocol):
+    lines = (f'Zoë wrote "C:\\{number}" on page {number}.\tIt said 好 🙂.\n' for number in range(3000))
+    Path("notes.txt").write_text("".join(lines), "utf-8")
+    OneSlot(server)
+    facts(server, protocol=protocol, haystack="notes.txt", system="Be brief.", lengths="400,2k,6k", trials=4)
+    received = {hashlib.sha256(call.prompt.encode()).hexdigest() for call in server.calls}
+    assert len(trials()) == 36
+    assert {record["prompt_sha256"] for record in trials()} <= received
 
 
 def test_questions_go_one_by_one_where_sending_them_together_defeats_the_cache(server):

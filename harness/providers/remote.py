@@ -18,6 +18,7 @@ from harness.core.trial import FIRST_TOKEN, Concessions, Message, Reply, Trial
 from harness.inputs import secrets
 from harness.providers import wire
 from harness.providers.base import Failure, Kind, Provider, Server, as_count
+from harness.providers.bodies import BodyEncoder
 from harness.providers.failures import Refusal, classify_embedded, conceding
 from harness.providers.pages import as_fields
 from harness.providers.probe import Probe, probe
@@ -81,6 +82,7 @@ class Remote(Provider):
         self._clients: deque[Any] = deque()
         self._probe: Probe | None = None
         self._has_reported_its_cache = False
+        self._encoder = BodyEncoder()
 
     def is_its_clouds(self, usual_address: str | None) -> bool:
         """Say whether --base-url is one of the cloud's own hosts, or what the cloud's SDK would use by itself."""
@@ -239,7 +241,7 @@ class Remote(Provider):
 
     async def ask(self, trial: Trial) -> Reply:
         with self.failures():
-            response, stopwatch = await self._post(self.body(trial), trial.is_dropped)
+            response, stopwatch = await self._post(trial)
             reply = self.reply(response, self.settings(trial))
             return replace(reply, measures=self._speed_of(trial, reply, response, stopwatch))
 
@@ -286,15 +288,20 @@ class Remote(Provider):
     def headers_of_a_probe(self) -> dict[str, str]:
         return self.protocol_headers() | {"Authorization": f"Bearer {self.key}"} | self.headers
 
-    async def _post(self, body: Json, is_dropped: bool) -> tuple[Json, Stopwatch]:
-        if self.options.stream or is_dropped:
+    async def _post(self, trial: Trial) -> tuple[Json, Stopwatch]:
+        body = self.body(trial)
+        if self.options.stream or trial.is_dropped:
             body["stream"] = True
+        route, body = self.addressed(body)
+        content = self._encoder.encode(body, trial)
         client, stopwatch = self.client, Stopwatch()  # In this order, since the first client is slow to make.
 
         def assemble(events: AsyncIterator[Json]) -> Awaitable[Json]:
-            return self._drop(events) if is_dropped else self.assemble(stopwatch.timing(events, self.carries_output))
+            if trial.is_dropped:
+                return self._drop(events)
+            return self.assemble(stopwatch.timing(events, self.carries_output))
 
-        return await wire.post(client, *self.addressed(body), assemble), stopwatch
+        return await wire.post(client, route, content, assemble), stopwatch
 
     async def _drop(self, events: AsyncIterator[Json]) -> Json:
         async for event in events:

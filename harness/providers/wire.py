@@ -12,8 +12,6 @@ from functools import cache
 from typing import Any, cast
 from urllib.parse import urlsplit
 
-from pydantic_core import to_json
-
 from harness.core.errors import InputError, from_extra
 from harness.providers.base import MAX_REPLY_BYTES, Failure, Kind
 from harness.providers.failures import classify, classify_embedded
@@ -72,12 +70,14 @@ def transport(sdk: Any, addresses: Sequence[str]) -> Json:
     return {"timeout": httpx2.Timeout(None, connect=10), "http_client": client}
 
 
-async def post(client: Any, route: str, body: Json, assemble: Callable[[AsyncIterator[Json]], Awaitable[Json]]) -> Json:
+async def post(
+    client: Any, route: str, body: bytes, assemble: Callable[[AsyncIterator[Json]], Awaitable[Json]]
+) -> Json:
     """Send a body, and give the response. If that is a stream, `assemble` joins its events."""
     import httpx2
 
-    # to_json is several times faster than the SDKs' encoder. stream=True lets us cut off an endless reply.
-    response = await client.post(route, content=to_json(body), cast_to=httpx2.Response, stream=True)
+    # stream=True lets us cut off an endless reply.
+    response = await client.post(route, content=body, cast_to=httpx2.Response, stream=True)
     try:
         if "event-stream" in response.headers.get("content-type", ""):
             return await assemble(_events(response))
