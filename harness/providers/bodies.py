@@ -38,5 +38,5 @@ class BodyEncoder:
         if isinstance(value, list):
             return [self._with_placeholders(item) for item in value]
         if isinstance(value, str) and value.startswith(self._opening):
-            return _PLACEHOLDER + value.removeprefix(self._opening)
+            return _PLACEHOLDER + value[len(self._opening) :]
         return value

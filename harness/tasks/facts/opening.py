@@ -27,6 +27,7 @@ class Opening:
 
         last_block, self._last_text = len(layout.pieces) - 1, layout.pieces[-1].text
         self._frame = frame
+        self._depths: dict[Fact, float] = {}  # Each pick weighs the same facts again.
         self._haystack_tokens = self._stretch.tokens_before(last_block, len(self._last_text))
         end = last_block, len(self._last_text) + 1
         self.facts = bisect_left(text.facts, end, key=lambda fact: (fact.block, fact.offset + len(fact.statement)))
@@ -39,9 +40,11 @@ class Opening:
         return self._tokens_in_the_frame - count(self._last_text + self._frame.tail) + count(self._last_text + tail)
 
     def depth_of(self, fact: Fact) -> float:
-        before = self._stretch.tokens_before(fact.block, fact.offset)
-        others = self._haystack_tokens - self._tokenizer.count_again(fact.statement)
-        return min(1.0, before / max(1, others))
+        if fact not in self._depths:
+            before = self._stretch.tokens_before(fact.block, fact.offset)
+            others = self._haystack_tokens - self._tokenizer.count_again(fact.statement)
+            self._depths[fact] = min(1.0, before / max(1, others))
+        return self._depths[fact]
 
     def nearest(self, depth: float, pick: int) -> Fact:
         """Give the fact nearest to a depth, or for a pick of 1 the next nearest, and so on."""
