@@ -208,7 +208,7 @@ def search_rows(each):
 
 
 def gate_rows(each):
-    return ([case, *(verdicts(each(one_gate, case, at, times=2)) for at in CORRELATIONS)] for case in GATES)
+    return ([case, *(verdicts(each(one_gate, case, at)) for at in CORRELATIONS)] for case in GATES)
 
 
 def recorded_rows(each):
@@ -218,7 +218,7 @@ def recorded_rows(each):
             covered = [each(one_recorded_interval, base, new, kinds, number, times=15) for number in HAYSTACKS]
             lowest = ", ".join(f"{share:.1%}" for share in np.mean(covered, axis=1).min(axis=0))
             gate = verdicts(each(one_recorded_gate, base, new, kinds, False, times=0.5))
-            made_equal = verdicts(each(one_recorded_gate, base, new, kinds, True, times=2.5))
+            made_equal = verdicts(each(one_recorded_gate, base, new, kinds, True, times=7.5))
             yield [f"{new}, {kinds}", change, lowest, gate, made_equal]
 
 
