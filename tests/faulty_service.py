@@ -124,6 +124,8 @@ class FaultyService(Server):
                 return stream(events(render(call, say))[:kept]), read, call.cap
             case Fault("usage", usage):
                 say.usage = dict.fromkeys(("prompt_tokens", "input_tokens"), usage)
+                if usage in (0, 2):  # These pass for counts, so a cache's would be added to them.
+                    say.cached = 0
                 return say, 2 * (usage == 2), 5
             case Fault("reason", reason):
                 say.text, say.reason = "It is 4", reason

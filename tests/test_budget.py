@@ -195,3 +195,30 @@ def test_a_control_that_may_have_been_cut_does_not_lower_the_reserves(server):
     server.behave = behave
     measure(server, retries=0, concurrency=1)
     assert all(record["reserved_tokens"] >= 1.5 * record["prompt_tokens"] for record in trials())
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"input_tokens": 1e30},
+        {"input_tokens": None},
+        {"cache_read_input_tokens": "many"},
+        {"cache_creation_input_tokens": -1},
+    ],
+    ids=str,
+)
+def test_a_count_with_an_unreadable_part_is_no_count(server, usage):
+    """Anthropic's protocol gives a prompt's count in three parts. The others alone would be too few."""
+    server.behave = beyond_the_controls(lambda call: Say(reader.perfect(call.prompt), cached=500, usage=usage))
+    measure(server, "anthropic")
+    assert {(record["outcome"], record["input_tokens"]) for record in trials()} == {("hit", None)}
+    assert books().input_tokens + books().reserved_tokens >= read_by(server)
+
+
+def test_a_prompt_that_is_wholly_cached_has_its_count(server):
+    def behave(call):
+        return Say(reader.perfect(call.prompt), cached=call.tokens + 7, usage={"cache_creation_input_tokens": None})
+
+    server.behave = beyond_the_controls(behave)
+    measure(server, "anthropic")
+    assert (books().input_tokens, books().reserved_tokens) == (read_by(server), 0)

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from harness.core.trial import Reply, Trial, Usage
-from harness.providers.base import Failure, Server
-from harness.providers.pages import as_entries
+from harness.providers.base import Failure, Server, as_count
+from harness.providers.pages import as_entries, as_fields
 from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
 from harness.providers.wire import Json
 from harness.spec import Spec
@@ -120,12 +120,18 @@ class AnthropicMessages(Remote):
 
 def _passes_in(usage: object) -> tuple[Usage, tuple[Usage, ...]]:
     """The pass that wrote the reply, and the others. The counts at the top leave a compaction out."""
-    passes = as_entries(usage.get("iterations") if isinstance(usage, dict) else None)
+    passes = as_entries(as_fields(usage).get("iterations"))
     last = next((each for each in reversed(passes) if each.get("type") == "message"), usage)
     return _usage_of(last), tuple(_usage_of(each) for each in passes if each is not last)
 
 
 def _usage_of(counts: object) -> Usage:
-    cached, written = tokens_at(counts, "cache_read_input_tokens"), tokens_at(counts, "cache_creation_input_tokens")
-    read = tokens_at(counts, "input_tokens") + cached + written
-    return Usage(read, tokens_at(counts, "output_tokens"), cached, written)
+    """A prompt's count comes in three parts. If one cannot be read, the rest would pass for a shorter prompt."""
+    fields = as_fields(counts)
+    fresh = fields.get("input_tokens")
+    cached = fields.get("cache_read_input_tokens") or 0
+    written = fields.get("cache_creation_input_tokens") or 0
+    parts = fresh, cached, written
+    is_whole = all(part in (0, "0") or as_count(part) for part in parts)
+    read = sum(map(as_count, parts)) if is_whole else 0
+    return Usage(read, tokens_at(counts, "output_tokens"), as_count(cached), as_count(written))
