@@ -301,7 +301,9 @@ class Remote(Provider):
                 return self._drop(events)
             return self.assemble(stopwatch.timing(events, self.carries_output))
 
-        return await wire.post(client, route, content, assemble), stopwatch
+        # llama.cpp hangs up after a stream without saying so, and the next request could meet the closed connection.
+        hangs_up = self.options.stream and self._probe is not None and self._probe.server.engine == "llama.cpp"
+        return await wire.post(client, route, content, assemble, keeps_alive=not hangs_up), stopwatch
 
     async def _drop(self, events: AsyncIterator[Json]) -> Json:
         async for event in events:

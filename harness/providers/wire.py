@@ -71,13 +71,19 @@ def transport(sdk: Any, addresses: Sequence[str]) -> Json:
 
 
 async def post(
-    client: Any, route: str, body: bytes, assemble: Callable[[AsyncIterator[Json]], Awaitable[Json]]
+    client: Any,
+    route: str,
+    body: bytes,
+    assemble: Callable[[AsyncIterator[Json]], Awaitable[Json]],
+    *,
+    keeps_alive: bool = True,
 ) -> Json:
     """Send a body, and give the response. If that is a stream, `assemble` joins its events."""
     import httpx2
 
+    options = {} if keeps_alive else {"headers": {"Connection": "close"}}
     # stream=True lets us cut off an endless reply.
-    response = await client.post(route, content=body, cast_to=httpx2.Response, stream=True)
+    response = await client.post(route, content=body, cast_to=httpx2.Response, stream=True, options=options)
     try:
         if "event-stream" in response.headers.get("content-type", ""):
             return await assemble(_events(response))
@@ -143,7 +149,7 @@ def as_failure(error: Any, sdk: Any, address: str) -> Failure:
     if isinstance(error, sdk.APIStatusError) and error.status_code != 200:
         return classify(error.status_code, error.response.text, error.response.headers)
     if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-        return _unreachable(error.__cause__, address)
+        return unreachable(error.__cause__, address)
     if isinstance(error, sdk.APIConnectionError | httpx2.HTTPError):
         return Failure(Kind.TRANSIENT, f"The connection broke: {error.__cause__ or error!r}")
     if isinstance(error, sdk.APIError):
@@ -151,7 +157,8 @@ def as_failure(error: Any, sdk: Any, address: str) -> Failure:
     return Failure(Kind.TRANSIENT, f"The server answered 200, but not with a reply ({type(error).__name__}).")
 
 
-def _unreachable(error: BaseException, address: str) -> Failure:
+def unreachable(error: BaseException, address: str) -> Failure:
+    """Give the failure of a connection that could not be made, with its likely cause."""
     from urllib.request import getproxies, proxy_bypass
 
     cause: BaseException | None = error
