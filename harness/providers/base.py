@@ -90,6 +90,7 @@ class Server:
     window: int | None = None
     slots: int | None = None
     models: tuple[str, ...] = ()  # The names that it lists.
+    trained_window: int | None = None  # The model's own, of which the server may offer only a part.
 
 
 class Provider(Part, ABC):

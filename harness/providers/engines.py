@@ -101,7 +101,8 @@ async def _lm_studio(pages: Pages, listing: Listing) -> Account | None:
         "the variant of the server's model": model.get("selected_variant"),
     }
     facts |= setting_facts(config, _LM_STUDIO_SETTINGS)
-    return Account(number(config, "context_length"), number(config, "parallel"), facts)
+    trained_window = number(model, "max_context_length")
+    return Account(number(config, "context_length"), number(config, "parallel"), facts, trained_window)
 
 
 async def _older_lm_studio(pages: Pages, listing: Listing) -> Account | None:
@@ -127,10 +128,8 @@ async def _tgi(pages: Pages, listing: Listing) -> Account | None:
 
 
 async def _mlx_lm(pages: Pages, listing: Listing) -> Account | None:
-    """It has no page of its own. It lists the repositories in the hub's cache, and gives them no owner."""
-    are_bare = all(entry.keys() == {"id", "object", "created"} for entry in listing.entries)
-    has_a_repository = any("/" in name_of(entry) for entry in listing.entries)
-    return Account() if are_bare and has_a_repository else None
+    """It has no page of its own."""
+    return Account() if listing.is_mlx_lms else None
 
 
 # An engine comes before those whose routes it imitates: SGLang answers Ollama's, with one digest for every model.

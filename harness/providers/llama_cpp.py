@@ -19,7 +19,7 @@ from harness.providers.pages import (
 )
 from harness.providers.wire import Json
 
-_SAMPLING = ("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "presence_penalty", "frequency_penalty")
+SAMPLING = ("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "presence_penalty", "frequency_penalty")
 # Only these of a router's arguments are kept. The others hold keys, the window, and a port that is new at each load.
 _FLAGS = (
     *("--model", "--hf-repo", "--hf-file", "--model-draft", "--lora", "--lora-scaled", "--override-kv"),
@@ -64,10 +64,11 @@ async def llama_cpp(pages: Pages, listing: Listing) -> Account | None:
     facts |= version_fact("llama.cpp", (own_props | props).get("build_info"))
     facts["the size of the server's weights"] = number(entry.get("meta"), "size")
     facts["the server's chat template"] = _digest(props.get("chat_template"))
-    facts |= setting_facts(as_fields(defaults.get("params")), _SAMPLING)
+    facts |= setting_facts(as_fields(defaults.get("params")), SAMPLING)
     if props and not props.get("is_sleeping"):  # This route would wake it.
         facts["the server's adapters"] = _adapters(await pages.document(f"/lora-adapters{query}"))
-    return Account(number(defaults, "n_ctx"), number(props, "total_slots"), facts)
+    trained_window = number(entry.get("meta"), "n_ctx_train")
+    return Account(number(defaults, "n_ctx"), number(props, "total_slots"), facts, trained_window)
 
 
 async def _routers_entry(pages: Pages, listing: Listing) -> Json:

@@ -57,6 +57,12 @@ class Listing:
         return self.entries[0] if len(self.entries) == 1 else self.named
 
     @property
+    def is_mlx_lms(self) -> bool:
+        """mlx-lm lists the repositories in the hub's cache, and gives them no owner."""
+        are_bare = all(entry.keys() == {"id", "object", "created"} for entry in self.entries)
+        return are_bare and any("/" in name_of(entry) for entry in self.entries)
+
+    @property
     def owner(self) -> object:
         return self.served.get("owned_by")
 
@@ -73,6 +79,7 @@ class Account:
     A fact must outlast a restart, even with another window, other slots or less free memory. It keeps its name and
     its form for good, since stored runs are compared by them.
     """
+    trained_window: int | None = None
 
 
 def as_fields(value: object) -> Json:

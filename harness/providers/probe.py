@@ -3,10 +3,11 @@
 import asyncio
 from typing import NamedTuple
 
+from harness.core.errors import MeasurementError
 from harness.providers.base import Server
 from harness.providers.engines import ENGINES, Engine
-from harness.providers.pages import Account, Listing, Pages, as_entries, name_of, number
-from harness.providers.wire import Json, reading_the_environment, trust
+from harness.providers.pages import Account, Listing, Pages, as_entries, as_fields, name_of, number
+from harness.providers.wire import Json, reading_the_environment, trust, unreachable
 
 _DEADLINE_SECONDS = 5
 _VENDORS = ("//api.openai.com", "//api.anthropic.com")
@@ -38,8 +39,31 @@ async def probe(address: str, model: str, headers: dict[str, str], timeout: floa
     accounts = [*found.values(), as_listed]
     window = next((account.window for account in accounts if account.window), None)
     slots = next((account.slots for account in accounts if account.slots), None)
+    trained_window = next((account.trained_window for account in accounts if account.trained_window), None)
     names = () if engine and not engine.lists_what_it_serves else tuple(map(name_of, listing.entries))
-    return Probe(Server(engine.name if engine else None, window, slots, names), _facts(accounts))
+    return Probe(Server(engine.name if engine else None, window, slots, names, trained_window), _facts(accounts))
+
+
+async def list_models(base_url: str, headers: dict[str, str]) -> list[Json] | None:
+    """Give the models that a server lists, or None if it has no such page. Raises MeasurementError if it is shut."""
+    import httpx2
+
+    with reading_the_environment():
+        client = httpx2.AsyncClient(headers=headers, verify=trust(), timeout=2 * _DEADLINE_SECONDS)
+    try:
+        async with client:
+            response = await client.get(f"{base_url}/models")
+    except httpx2.HTTPError as error:
+        raise MeasurementError(unreachable(error, base_url).explanation) from None
+    if response.status_code in (401, 403):
+        raise MeasurementError(f"{base_url} wants a key that it accepts. Name its variable with --api-key-env.")
+    if response.status_code == 503:
+        raise MeasurementError(f"{base_url} is not ready. It may still be loading its model.")
+    try:
+        entries = as_fields(response.json()).get("data", False)
+    except ValueError:
+        return None
+    return None if entries is False else as_entries(entries)
 
 
 async def fetch(url: str, headers: dict[str, str], timeout: float) -> Json:
