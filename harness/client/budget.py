@@ -34,13 +34,18 @@ class BudgetError(MeasurementError):
 class Deadline:
     """The end of one command's --max-time, counted from when this is made. All its runs share it."""
 
-    def __init__(self, seconds: float | None = None) -> None:
+    def __init__(self, seconds: float | None = None, kept_back: float = 0) -> None:
+        """`kept_back` of the seconds are for what the command does after its last request."""
         self._seconds = seconds or math.inf
-        self._end = monotonic() + self._seconds
+        self._end = monotonic() + self._seconds - kept_back
+
+    @property
+    def seconds_left(self) -> float:
+        return self._end - monotonic()
 
     @property
     def has_passed(self) -> bool:
-        return monotonic() >= self._end
+        return self.seconds_left <= 0
 
     @property
     def error(self) -> BudgetError:

@@ -3,13 +3,14 @@
 import math
 from dataclasses import replace
 
-from harness.client.count_scale import CountScale
+from harness.client.count_scale import CountPair, CountScale
 from harness.client.knowledge import ServerKnowledge
 from harness.core.record import Outcome, Record
 from harness.core.trial import Reply, Trial
 from harness.providers import Failure, Kind
 
 MIN_OUTPUT_TOKENS = 16
+_LONG_SAMPLE = 3500
 _WINDOW_SETTINGS = {
     "Ollama": "OLLAMA_CONTEXT_LENGTH",
     "llama.cpp": "-c, which is divided by --parallel",
@@ -22,12 +23,16 @@ _WINDOW_SETTINGS = {
 }
 
 
+def window_setting(engine: str | None) -> str:
+    """Name the setting that decides an engine's window."""
+    return _WINDOW_SETTINGS.get(engine or "", "OLLAMA_CONTEXT_LENGTH or num_ctx, -c, --max-model-len")
+
+
 def window_advice(engine: str | None) -> str:
     """Say which setting of an engine gives it more room."""
     if engine == "mistralrs":  # It runs in this process, and has no such setting.
         return "Use shorter lengths."
-    setting = _WINDOW_SETTINGS.get(engine or "", "OLLAMA_CONTEXT_LENGTH or num_ctx, -c, --max-model-len")
-    return f"Raise the server's context length ({setting}), or use shorter lengths."
+    return f"Raise the server's context length ({window_setting(engine)}), or use shorter lengths."
 
 
 class Window:
@@ -45,11 +50,13 @@ class Window:
     def with_output_cap(self, trial: Trial) -> Trial:
         chosen = trial.max_output_tokens or self.output_cap
         cap = min(chosen, trial.prescribed_cap or chosen)
-        if self.knowledge.learned.output_needs_room and self.knowledge.server.window:
+        if self.knowledge.learned.output_needs_room and self.knowledge.server.window and not trial.tries_the_window:
             cap = min(cap, max(MIN_OUTPUT_TOKENS, self._room(trial)))
         return replace(trial, max_output_tokens=cap)
 
     def foreseen_overflow(self, trial: Trial) -> Failure | None:
+        if trial.tries_the_window:
+            return None
         window, tokens = self.knowledge.server.window, trial.prompt_tokens
         advice = window_advice(self.knowledge.server.engine)
         if window and self.scale.learned and self.scale.least(tokens) > window:
@@ -69,9 +76,13 @@ class Window:
         if result.window:
             self.knowledge.note_window(result.window)
         room = self._room(trial)
-        return replace(trial, max_output_tokens=room) if MIN_OUTPUT_TOKENS <= room < trial.max_output_tokens else None
+        may_help = MIN_OUTPUT_TOKENS <= room < trial.max_output_tokens and not trial.tries_the_window
+        return replace(trial, max_output_tokens=room) if may_help else None
 
-    def note_read(self, trial: Trial) -> None:
+    def note_read(self, trial: Trial, count: int | None) -> None:
+        """Take in a prompt that was read whole. On a climb, each long one tells more of the ratio than the controls."""
+        if count and trial.tries_the_window and trial.prompt_tokens > max(self._longest_read, _LONG_SAMPLE):
+            self.scale = self.scale.on_sample(CountPair(trial.prompt_tokens, count))
         self._longest_read = max(self._longest_read, trial.prompt_tokens)
 
     def note_failure(self, failure: Failure, record: Record) -> None:

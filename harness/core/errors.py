@@ -19,6 +19,10 @@ class ServerFaultError(MeasurementError):
     """The error of a server that has been shown to spoil its replies, whichever of its models is asked."""
 
 
+class ReplayError(ServerFaultError):
+    """The error of a server that gives one prompt the stored reply to another."""
+
+
 def from_extra(module: str, extra: str) -> Any:
     """Import an optional module, or say which extra installs it."""
     try:

@@ -120,6 +120,7 @@ class Record:
 
     haystack: Natural | None = None
     presumed_cached: Natural = 0
+    output_cap: Natural | None = None
 
     @property
     def point(self) -> Point:

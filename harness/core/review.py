@@ -139,6 +139,10 @@ class Review(Displayed):
         """Give the tables that have rows. A subclass may add some that are too slow to make beforehand."""
         return [table for table in self.tables if table.rows]
 
+    def for_strangers(self) -> "Review":
+        """Give the review as it is to be pasted where others read it."""
+        return self
+
     def staged(self, stage: Stage) -> list[tuple[str | None, list[Finding]]]:
         """Give a stage's findings, under the names of what they are about. With one subject, the title names it."""
         findings = self.findings

@@ -169,6 +169,7 @@ class Trial:
     first_reply: str | None = None  # If it is asked in two turns.
     is_dropped: bool = False  # Whether the connection is closed once the reply has begun.
     leaves_no_record: bool = False  # Whether it is sent only to put the server into some state.
+    tries_the_window: bool = False  # Whether it goes with the cap that it has, even if it seems not to fit.
 
     @property
     def origin(self) -> Point:

@@ -94,7 +94,7 @@ def export(run: StoredRun, records: Sequence[Record], folder: Path) -> Export:
         shown = run.show(record)
         if shown.trial is None:
             raise MeasurementError(f"{record.id} was not exported. {shown.problem}")
-        cap = shown.trial.prescribed_cap or run.manifest.preflight.output_cap
+        cap = record.output_cap or shown.trial.prescribed_cap or run.manifest.preflight.output_cap
         trial = replace(shown.trial, cache_marks=tuple(record.cache_marks), max_output_tokens=cap)
         trial = trial.conceding(run.manifest.learned.concessions)
         url, body = provider.request_as_sent(trial, record.sent) if provider else ("", _as_a_chat(run.manifest, trial))

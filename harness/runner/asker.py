@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 
+from pydantic import BaseModel
+
 from harness.client.client import Effort, ModelClient
 from harness.client.count_scale import CountPair, CountScale
 from harness.client.window import Window
 from harness.core.errors import InputError, MeasurementError
 from harness.core.record import Outcome, Record, now
+from harness.core.review import Table
 from harness.core.trial import AGAIN, Point, Reply, Trial
 from harness.providers import Failure
 from harness.runner import transcribing
@@ -87,6 +90,21 @@ class Asker:
             await keep_busy(lambda: next(jobs, None), self.client, at_once)
         finally:
             self.find_ceilings()
+
+    async def ask(self, trial: Trial) -> Record:
+        jobs = map(self._ask_watched, [trial])  # As a job, so that after Ctrl-C its reply has a moment to land.
+        await keep_busy(lambda: next(jobs, None), self.client, at_once=1)
+        assert self.ledger.last_record
+        return self.ledger.last_record
+
+    def records(self) -> list[Record]:
+        return list(self.ledger.folder.records().values())
+
+    def store(self, state: BaseModel) -> None:
+        self.ledger.save_state(state)
+
+    def show(self, table: Table) -> None:
+        self.ledger.observer.tabulated(table)
 
     async def recheck(self, trial: Trial, condition: str) -> Entry:
         return await self._rechecker.ask(trial, condition)
@@ -169,7 +187,7 @@ class Asker:
                 await self.ledger.conclude(self._with_effort(record, effort))
         if was_cut:
             return
-        window.note_read(trial)
+        window.note_read(trial, read)
         if read and trial.origin not in self.experiment.controls:
             self.knowledge.note_count_of_a_whole_prompt(trial, read)
         cap = min(chosen_cap, trial.prescribed_cap or chosen_cap)

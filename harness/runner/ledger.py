@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from pydantic import BaseModel
+
 from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError, log
 from harness.core.record import Outcome, Record
@@ -28,7 +30,9 @@ class Ledger:
     observer: Observer
 
     def __post_init__(self) -> None:
+        self.warns_of_failures = True
         self.last_error = ""
+        self.last_record: Record | None = None
         self.failed: set[str] = set()  # The trials that this command has left unscored, and does not ask again.
         self._being_scored: dict[str, str | None] = {}  # Each with the cause, if it has been taken back meanwhile.
         self._warned: set[Outcome] = set()
@@ -37,6 +41,11 @@ class Ledger:
     def save_manifest(self) -> None:
         self.manifest.learned = self.knowledge.to_store()
         self.folder.save(self.manifest)
+
+    def save_state(self, state: BaseModel) -> None:
+        """Store what has changed in a plan's state."""
+        self.manifest.plan.state.update(state.model_dump(mode="json", exclude_unset=True))
+        self.save_manifest()
 
     def outstanding(self, families: Round) -> Round:
         for family in families:
@@ -64,12 +73,13 @@ class Ledger:
             self.save_manifest()
         self.folder.trials.append(record)
         self.progress.add(record)
+        self.last_record = record
         self._failures_in_a_row = self._failures_in_a_row + 1 if record.outcome is Outcome.ERROR else 0
         if record.score is None:
             self.failed.add(record.id)
         if record.error:
             self.last_error = record.error
-            if record.outcome not in self._warned:
+            if self.warns_of_failures and record.outcome not in self._warned:
                 self._warned.add(record.outcome)
                 log.warning("%s was %s. %s", record.id, record.outcome, record.error)
 

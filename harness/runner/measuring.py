@@ -25,11 +25,15 @@ from harness.store import Conclusion, Progress, RunFolder, Total
 
 
 async def measure(
-    spec: Spec, observer: Observer, spent_elsewhere: Total | None = None, deadline: Deadline | None = None
+    spec: Spec,
+    observer: Observer,
+    spent_elsewhere: Total | None = None,
+    deadline: Deadline | None = None,
+    make_plan: PlanMaker | None = None,
 ) -> Run:
-    """Ask what a spec's run still lacks, and give the run. The last two are for caps that it shares with others."""
+    """Ask what a spec's run still lacks, and give the run. It may share its spending and its deadline with others."""
     deadline = deadline or Deadline(spec.max_time)
-    async with located(spec, may_contact=not spec.uses_batch_files) as (experiment, folder):
+    async with located(spec, not spec.uses_batch_files, make_plan) as (experiment, folder):
         with folder.writing():
             session = Session(experiment, folder)
             observer.starting(folder.path, make_forecast(experiment, session.progress))
@@ -38,9 +42,9 @@ async def measure(
                 return run
 
 
-async def forecast(spec: Spec) -> Forecast:
+async def forecast(spec: Spec, make_plan: PlanMaker | None = None) -> Forecast:
     """Forecast what a spec's run still lacks. Nothing is sent or written."""
-    async with located(spec, may_contact=False) as (experiment, folder):
+    async with located(spec, may_contact=False, make_plan=make_plan) as (experiment, folder):
         progress = progress_so_far(experiment, folder)
         return replace(make_forecast(experiment, progress), inputs=tuple(inputs_of(experiment)))
 

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from pydantic import BaseModel
 
+from harness.client.client import ModelClient
 from harness.core.headings import SEARCH
-from harness.core.review import Review
+from harness.core.record import Record
+from harness.core.review import Review, Table
 from harness.core.trial import REFERENCES, Point, Trial
 from harness.spec import Part, Spec
 from harness.store import Conclusion, Entry, PlanTraits, Progress
@@ -34,6 +36,7 @@ class FactsInstead:
 class Sender(Protocol):
     """What a plan may do with the model, if the way in which its trials arrive matters."""
 
+    client: ModelClient
     concurrency: int
     build: Callable[[Point], Trial]
 
@@ -46,6 +49,9 @@ class Sender(Protocol):
     async def send(self, trials: Iterable[Trial], at_once: int) -> None:
         """Send trials in the order given, so many at once."""
 
+    async def ask(self, trial: Trial) -> Record:
+        """Send one trial, while no other is in flight, and give its record."""
+
     async def reply_to(self, trial: Trial) -> str:
         """Send a request that leaves no record, and give its visible answer, which is empty if it failed."""
 
@@ -55,6 +61,15 @@ class Sender(Protocol):
     def sharing_a_prefix(self, family: list[Trial]) -> list[Trial]:
         """Mark a family for the cache, if the service needs that. The first holds the others' prefixes."""
 
+    def records(self) -> list[Record]:
+        """Give the run's records so far."""
+
+    def store(self, state: BaseModel) -> None:
+        """Store the plan's state, which has changed in the middle of a round."""
+
+    def show(self, table: Table) -> None:
+        """Pass on rows of the plan's table that have just landed."""
+
 
 class Plan(Part, ABC):
     """A way of measuring. It chooses a run's trials, and says afterwards what they show."""
@@ -63,11 +78,13 @@ class Plan(Part, ABC):
 
     name = "own plan"  # Runs whose plans have different names cannot share a folder.
     command = "run"  # The command that goes on with its runs.
+    implied_options: tuple[str, ...] = ()  # Those that the command sets itself, and has no flag for.
     reading = "harness.results.source:Reading"  # The class that says how fits and comparisons may read its trials.
     knows_its_trials = False  # Whether its forecast is a count, and not a guess.
     gives_a_verdict = False  # Whether its trials are worth nothing without one, so that a failed premise stops it.
     depends_on_the_threshold = False  # Whether --threshold decides what it asks.
     studies_the_server = False  # Whether the server is its subject, so that its misses need no rechecks.
+    seeks_failures = False  # Whether it sends what the server may refuse, so that a refusal needs no warning.
     asks_controls_alone = False  # Whether they go one at a time.
     draws_fresh_values = False  # Whether each trial has a key and a value of its own, so that a leak cannot score.
 

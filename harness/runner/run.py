@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from harness.client.consent import Consent
 from harness.core.errors import MeasurementError
 from harness.core.record import Record
-from harness.core.review import Displayed, Premise
+from harness.core.review import Displayed, Premise, Table
 from harness.core.trial import REFERENCES, Point, is_covered
 from harness.runner.forecast import Forecast, total_of_forecasts
 from harness.store import Entry, Progress
@@ -36,6 +36,9 @@ class Observer:
 
     def recorded(self, record: Record) -> None:
         """Hear of a record that has just been stored."""
+
+    def tabulated(self, table: Table) -> None:
+        """Hear of new rows of a check's table, as they land."""
 
     def consent(self) -> Consent:
         """Give what the command may spend before the user is asked again."""

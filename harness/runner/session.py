@@ -82,6 +82,7 @@ class Session:
         scoring = ScoringRun(connect, folder, manifest, keys, shared_rulings=shared_rulings)
         self.scorers = Scorers(self.experiment.scorer, scoring)
         self._ledger = Ledger(folder, manifest, self.progress, self._knowledge, self.spending, self.scorers, observer)
+        self._ledger.warns_of_failures = not self.experiment.plan.seeks_failures
         try:
             await self._adopt_scorer()
             yield
@@ -145,8 +146,9 @@ class Session:
         if may_change and (cells := plan.cells()):
             self._manifest.planned = PlannedCell.listed(cells)
             if plan.state:
-                self._manifest.plan.state.update(plan.state.model_dump(mode="json", exclude_unset=True))
-            self._ledger.save_manifest()
+                self._ledger.save_state(plan.state)
+            else:
+                self._ledger.save_manifest()
 
     def forecast(self) -> Forecast:
         """Forecast what is left, in the server's tokens once the controls have shown how it counts."""
@@ -262,7 +264,7 @@ class Session:
             await asker.ask_all([[point]])
         await asker.ask_all([point] for point in controls)
         entries = [self.progress.entries[point.id] for point in self.experiment.controls]
-        were_answered = any(self.progress.is_settled(entry.point) or entry.input_tokens for entry in entries)
+        were_answered = any(self.progress.is_settled(e.point) or e.input_tokens or e.cut_off for e in entries)
         if not were_answered:
             raise MeasurementError(f"Not even the short control prompts were answered. {self._ledger.last_error}")
         if any(entry.awaits_scorer for entry in entries) and not any(entry.score for entry in entries):

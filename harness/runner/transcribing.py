@@ -111,4 +111,5 @@ def _blank(trial: Trial) -> Record:
         first_reply=trial.first_reply,
         haystack=trial.haystack,
         presumed_cached=trial.presumed_cached,
+        output_cap=trial.max_output_tokens if trial.tries_the_window else None,
     )

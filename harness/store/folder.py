@@ -51,6 +51,7 @@ class RunFolder:
         self.awaiting = LineFile(self.path / "awaiting.jsonl", Record)  # Replies that a slow scorer was handed.
         self.charges = LineFile(self.path / "spending.jsonl", Charge)
         self.verdicts = LineFile(self.path / "verdicts.jsonl", Ruling)
+        self.failing_requests = self.path / "failing-requests"  # A check exports them there.
         self.submitting = self.path / "submitting.json"
         """It exists from just before a batch is submitted until the batch's id is stored."""
         self._manifest = self.path / "run.json"
@@ -152,7 +153,7 @@ class RunFolder:
             shutil.copy2(self._manifest, sibling)
             # Whenever this is interrupted, no trials are left without the run.json that says whose they are.
             line_files = (self.awaiting, self.trials, self.charges, self.verdicts)
-            for file in (*(lines.path for lines in line_files), self.submitting, *report_files):
+            for file in (*(lines.path for lines in line_files), self.submitting, self.failing_requests, *report_files):
                 if file.exists():
                     file.rename(sibling / file.name)
             self._manifest.unlink()

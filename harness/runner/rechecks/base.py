@@ -75,9 +75,11 @@ class Rechecker:
         self.count(entry)
         return entry
 
-    def blame_the_server(self, cause: str, spoiled: Iterable[Entry]) -> NoReturn:
+    def blame_the_server(
+        self, cause: str, spoiled: Iterable[Entry], kind: type[ServerFaultError] = ServerFaultError
+    ) -> NoReturn:
         """Take back the scores that a fault has spoiled, and stop the run."""
-        error = ServerFaultError(cause)
+        error = kind(cause)
         self.fault = cause
         self.client.stop(error)
         controls: set[Point] = set(self.experiment.controls)

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from harness.client.count_scale import CountScale
+from harness.core.errors import ReplayError
 from harness.core.trial import COLD, RECHECKS, WARM, Reply, Trial, new_tag
 from harness.runner.rechecks.base import Rechecker
 
@@ -37,7 +38,8 @@ class ReplayCheck:
     async def examine(self, trial: Trial, reply: Reply, scale: CountScale) -> None:
         """Stop the run if the reply is a replay."""
         if await self._has_anothers_id(trial, reply) or await self._has_anothers_count(trial, reply, scale):
-            self._rechecker.blame_the_server(_REPLAYS.format(trial=trial.point.id), self._rechecker.unchecked())
+            cause = _REPLAYS.format(trial=trial.point.id)
+            self._rechecker.blame_the_server(cause, self._rechecker.unchecked(), ReplayError)
 
     async def _has_anothers_id(self, trial: Trial, reply: Reply) -> bool:
         """Some servers make ids of the time, or of nothing. A stored one stays with its prompt, and with no other."""
