@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.cli.time_left import TimeLeft, in_minutes
+from harness.cli.time_left import TimeLeft
 from harness.core.record import Record
 from harness.providers import speed
+from harness.results.phrases import in_minutes
 from harness.runner.forecast import Forecast
 from tests import reader
 from tests.conftest import measure, trials

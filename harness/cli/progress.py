@@ -13,10 +13,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from harness.cli.asking import AskedConsent
 from harness.cli.forecasts import describe_forecast, with_facts
 from harness.cli.output import side_console, tell
-from harness.cli.time_left import TimeLeft, in_minutes
+from harness.cli.time_left import TimeLeft
 from harness.client.consent import Consent
 from harness.core.record import Record
 from harness.core.trial import RECHECKS, REFERENCES
+from harness.results.phrases import in_minutes
 from harness.runner.forecast import Forecast
 from harness.runner.run import Observer
 
@@ -52,14 +53,17 @@ class ProgressBar(Observer):
     def starting(self, path: Path, forecast: Forecast) -> None:
         self._total = forecast.trials + forecast.controls
         self._time_left = TimeLeft(forecast)
-        needs = describe_forecast(forecast) if forecast.input_tokens else "nothing is left to ask from the plan so far."
-        tell(f"{path}: {needs}")
+        self.announce(path, forecast)
         self._ask_if_dear(forecast, "Nothing was sent.")
         self._first_forecast = forecast
         self._started = time.monotonic()
         self.path = path
         self._job = self._bar.add_task("", total=None if forecast.rough else self._total)
         self._show_bar()
+
+    def announce(self, path: Path, forecast: Forecast) -> None:
+        needs = describe_forecast(forecast) if forecast.input_tokens else "nothing is left to ask from the plan so far."
+        tell(f"{path}: {needs}")
 
     def turning_to(self, name: str) -> None:
         if name not in self._credit:

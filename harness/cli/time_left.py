@@ -4,7 +4,6 @@ from statistics import fmean, linear_regression
 
 from harness.core.record import Record
 from harness.core.trial import RECHECKS
-from harness.results.phrases import count
 from harness.runner.forecast import Forecast
 
 
@@ -43,11 +42,3 @@ class TimeLeft:
             a_token, a_request = sum(seconds) / sum(tokens), 0
         at_the_server = a_request * self.requests + a_token * max(0, self._tokens)
         return at_the_server + max(0, elapsed - sum(seconds)) / len(seconds) * self.requests
-
-
-def in_minutes(seconds: float) -> str:
-    """Write a time that is only roughly known."""
-    minutes = round(seconds / 60)
-    if seconds < 45:
-        return "under a minute"
-    return f"about {count(minutes, 'minute')}" + (f" ({minutes / 60:.1f} hours)" if minutes >= 120 else "")

@@ -12,6 +12,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|@#!&~$]")
 
 def as_markdown(review: Review) -> str:
     """Give a review as Markdown, with the user's and the model's text escaped."""
+    review = review.for_strangers()
     notices = filter(None, [review.simulation_notice, review.date_notice])
     blocks = [f"## ucurve: {_plain(review.verdict or review.title)}", *map(_plain, notices)]
     blocks += [*_stage(review, Stage.SPOILER), *_stage(review, Stage.ANSWER)]

@@ -1,7 +1,5 @@
 """report.html, with its PNG plots and cells.csv, and the simulator's own page."""
 
-import json
-import shlex
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict
 from itertools import chain
@@ -9,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from pydantic_core import to_jsonable_python
 
 from harness.core.errors import InputError
 from harness.core.finding import Stage
@@ -18,6 +15,7 @@ from harness.report.console import inert
 from harness.report.gallery import Section, overview_of, png_files, sections_of
 from harness.report.heat_map import colour_scale
 from harness.results import phrases
+from harness.results.commands import command_line
 from harness.results.fit.fit import Fit
 from harness.results.fit.tables import depthless_tables, detail_tables, small_print, unanswered_table
 from harness.results.formats.cells import cells_csv
@@ -25,8 +23,7 @@ from harness.results.rank.models import RankedModel
 from harness.results.rank.ranking import Ranking
 from harness.results.source import origins_of
 from harness.results.speed import speed_table
-from harness.spec import flag, known_options
-from harness.store import Manifest, RunFolder, released
+from harness.store import RunFolder, released
 from harness.store.folder import REPORT_LISTING
 
 TEMPLATES = jinja2.Environment(
@@ -95,7 +92,7 @@ def _run(fit: Fit) -> dict[str, Any]:
     tables = [*depthless_tables(fit), speed_table({"": fit.speeds})]
     if fit.questions:
         tables.append(unanswered_table(fit.questions, most=200, characters=4000))
-    command = fit.source.manifest and _command_line(fit.source.manifest)
+    command = fit.source.manifest and command_line(fit.source.manifest)
     return {"name": fit.source.name, "tables": [*tables, small_print(fit)], "command": command}
 
 
@@ -139,29 +136,3 @@ def _replace_simulator(path: Path, page: bytes) -> None:
             raise InputError(f"{path} exists, and is not the simulator's page. Give another --out.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(page)
-
-
-def _command_line(manifest: Manifest) -> str:
-    defaults = {name: to_jsonable_python(option.default) for name, option in known_options({}).items()}
-    parts = ["ucurve", manifest.plan.command]
-    for name, value in manifest.spec.items():
-        is_set = value != defaults.get(name) or (name in manifest.given and bool(value))
-        if value is not None and is_set:
-            parts += _as_flags(name, value)
-    return shlex.join(parts)
-
-
-def _as_flags(name: str, value: Any) -> list[str]:
-    if isinstance(value, bool):
-        return [flag(name if value else f"no_{name}")]
-    if name == "param":
-        return [f"--param={key}={json.dumps(setting)}" for key, setting in value.items()]
-    if isinstance(value, dict):
-        return [f"{flag(name)}={key}={text}" for key, text in value.items()]
-    if name == "shard":
-        return [flag(name), "/".join(map(str, value))]
-    if isinstance(value, list):
-        sign = "%" if name == "depths" and value[-1] <= 1 else ""
-        entries = (f"{entry:.10g}" if isinstance(entry, float) else str(entry) for entry in value)
-        return [flag(name), ",".join(entry + sign for entry in entries)]
-    return [flag(name), str(value)]

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from harness.core.finding import Stage
+from harness.core.finding import Finding, Stage
 from harness.core.review import Review, Table
 from harness.report.console import inert, say
 
@@ -29,6 +29,13 @@ def print_review(console: Console, review: Review) -> None:
         print_table(console, table)
     _print_stage(console, review, Stage.NOTE)
     _print_stage(console, review, Stage.NEXT_STEP)
+
+
+def print_findings(console: Console, review: Review) -> None:
+    """Print a review's findings alone, with no line to spare."""
+    say(console, review.simulation_notice, "bold magenta")
+    for found in review.findings:
+        _print_finding(console, found)
 
 
 def print_table(console: Console, table: Table) -> None:
@@ -69,5 +76,9 @@ def _print_stage(console: Console, review: Review, stage: Stage) -> None:
     for subject, findings in review.staged(stage):
         say(console, f"\n{subject}" if subject else "", "underline")
         for found in findings:
-            style = _STYLE_OF_VERDICT.get(found.evidence.get("verdict", ""), _STYLE_OF_STAGE[stage])
-            say(console, _OPENINGS.get(stage, "") + found.text, style)
+            _print_finding(console, found)
+
+
+def _print_finding(console: Console, found: Finding) -> None:
+    style = _STYLE_OF_VERDICT.get(found.evidence.get("verdict", ""), _STYLE_OF_STAGE[found.stage])
+    say(console, _OPENINGS.get(found.stage, "") + found.text, style)

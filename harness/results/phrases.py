@@ -1,6 +1,7 @@
 """Numbers and lists as they appear in a sentence or a table."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -44,6 +45,13 @@ def out_of_a_hundred(value: Estimate) -> str:
 def number(value: Estimate) -> str:
     """Write a number with its interval: 0.12 (0.08–0.19)."""
     return _with_interval(value, ",.0f" if (value.estimate or 0) > 5 else ".2f")
+
+
+def figure(value: float | None, unit: str = "") -> str:
+    """Write a measurement to at least three digits, or nothing if there is none."""
+    if value is None:
+        return ""
+    return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + unit
 
 
 def points(value: Estimate) -> str:
@@ -141,6 +149,20 @@ def shortened(text: str, characters: int) -> str:
 def in_brief(text: str, characters: int) -> str:
     """Cut a text to so many characters, on one line."""
     return shortened(" ".join(text.split()), characters)
+
+
+def without_json(error: str) -> str:
+    """Give an error with only the message of the JSON body that it quotes."""
+    message = re.search(r'"(?:message|error|detail)": ?"((?:[^"\\]|\\.)+)"', error)
+    return f"{error.partition('{')[0]}{message[1]}" if message else error
+
+
+def in_minutes(seconds: float) -> str:
+    """Write a time that is only roughly known."""
+    minutes = round(seconds / 60)
+    if seconds < 45:
+        return "under a minute"
+    return f"about {count(minutes, 'minute')}" + (f" ({minutes / 60:.1f} hours)" if minutes >= 120 else "")
 
 
 def dollars(amount: float | None) -> str:

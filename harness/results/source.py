@@ -26,6 +26,7 @@ from harness.store import Entry, Manifest, TaskTraits, Total, released
 from harness.store.lines import describe
 
 CELL = [*GROUP, "length", "unit", "depth"]
+_PLANS_OF_TABLES = ("search",)  # The others write no columns, so one such as check_id is the user's own.
 State = TypeVar("State", bound=BaseModel)
 
 
@@ -118,7 +119,7 @@ class Source:
         """The name of the plan that chose the trials. In a table, its columns begin with that."""
         if self.manifest:
             return self.manifest.plan.name
-        return next((name for name in catalogue.PLANS if self._stated_by(name)), "grid")
+        return next((name for name in _PLANS_OF_TABLES if self._stated_by(name)), "grid")
 
     @cached_property
     def plan(self) -> Any:
@@ -175,7 +176,7 @@ class Source:
     @cached_property
     def trials(self) -> pd.DataFrame:
         """The rows of the trials, without the controls and baselines."""
-        return haystacks.with_their_worth(self.frame[~self.frame["condition"].isin(REFERENCES)])
+        return haystacks.with_their_worth(self.reading.rows_of_trials())
 
     @cached_property
     def scored(self) -> pd.DataFrame:
@@ -237,6 +238,7 @@ class Reading:
 
     picks_its_lengths = False  # Whether the lengths are many, with too few trials each to be judged one by one.
     is_about_the_server = False
+    is_told_by_its_plan = False  # Whether the plan's review says all, and gets none of the usual caveats and tables.
     why_unpaired: str | None = None  # Why its trials cannot be paired with another run's, if they cannot.
     stopping_test: Any = None  # If the plan stopped on a comparison's scores, the PairedTest that allows for that.
     margins: tuple[float, float] | None = None
@@ -247,6 +249,11 @@ class Reading:
 
     def __init__(self, source: Source) -> None:
         self.source = source
+
+    def rows_of_trials(self) -> pd.DataFrame:
+        """Give the rows that the figures go by."""
+        frame = self.source.frame
+        return frame[~frame["condition"].isin(REFERENCES)]
 
     def caveats(self, threshold: float | None) -> Iterable[Finding]:
         """Give what a reader should know of how the trials were chosen."""

@@ -75,15 +75,9 @@ def _row(name: str, speed: Speed) -> list[str]:
     return [
         phrases.size(speed.length, speed.unit),
         name,
-        _figure(speed.first_token_seconds, " s"),
-        _figure(speed.cold_first_token_seconds, " s"),
-        _figure(speed.prefill_rate),
-        _figure(speed.decode_rate),
+        phrases.figure(speed.first_token_seconds, " s"),
+        phrases.figure(speed.cold_first_token_seconds, " s"),
+        phrases.figure(speed.prefill_rate),
+        phrases.figure(speed.decode_rate),
         f"with up to {speed.in_flight} in flight" if speed.in_flight > 1 else "alone",
     ]
-
-
-def _figure(value: float | None, unit: str = "") -> str:
-    if value is None:
-        return ""
-    return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + unit

@@ -41,6 +41,7 @@ class Audit(Plan):
     options: Options
     state: AuditState
     name = command = "audit"
+    implied_options = ("plan",)
     reading = "harness.plans.audit.review:AuditReading"
     usual_heading = AUDIT
     studies_the_server = asks_controls_alone = draws_fresh_values = gives_a_verdict = True

@@ -37,14 +37,17 @@ class Fit(Figures, Displayed):
             named = [found.of(found.about or part.source.subject) for part in self.parts for found in part.findings]
             return Review(title=source.subject, observations=named, **origins)
         own: Review = source.plan.review(self)
-        found = [*self.caveats, *own.observations, *cost_of_the_cure(source)]
-        if own.verdict not in DECISIVE:
-            found += to_finish(self)
-        found += to_read_the_failures(source)
+        found = list(own.observations) if source.reading.is_told_by_its_plan else self._with_the_usual_findings(own)
         subjects = {each.about for each in found if each.about}
         title = subjects.pop() if len(subjects) == 1 else source.subject
         premises = naming_the_reader([*self.premises, *own.premises], "fit", source.place)
         return replace(own, title=title, premises=premises, observations=found, **origins)
+
+    def _with_the_usual_findings(self, own: Review) -> list[Finding]:
+        found = [*self.caveats, *own.observations, *cost_of_the_cure(self.source)]
+        if own.verdict not in DECISIVE:
+            found += to_finish(self)
+        return [*found, *to_read_the_failures(self.source)]
 
     @property
     def premises(self) -> list[Premise]:
@@ -67,6 +70,8 @@ class Fit(Figures, Displayed):
 
     def as_text(self, *, details: bool = False) -> Review:
         """Give the review with the tables that stand in for the page's plots."""
+        if self.source.reading.is_told_by_its_plan and not details:
+            return self.review
         parts = self.by_model()
         tables = [table for part in parts for table in tables_of(part, details, is_alone=len(parts) == 1)]
         return replace(self.review, tables=[*self.review.tables, *tables, small_print(self)])

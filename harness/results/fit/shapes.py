@@ -90,10 +90,14 @@ def _by_zone(recall: dict[str, Estimate]) -> str:
     return ", ".join(f"{percent(v)} {_ZONES[zone]}" for zone, v in recall.items() if v.estimate is not None)
 
 
+def curve_for_tau(curve: Curve) -> str:
+    """Name the model that gives τ. Free ends stand in where the trials rule out a curve that is perfect at both."""
+    return "simulator" if _may_be_perfect_at_the_ends(curve) else "free_ends"
+
+
 def _tau_finding(curve: Curve, unit: str) -> Iterator[Finding]:
-    """Free ends stand in where the trials rule out a curve that is perfect at both ends."""
-    has_free_ends = not _may_be_perfect_at_the_ends(curve)
-    fitted = curve.models["free_ends" if has_free_ends else "simulator"]
+    name = curve_for_tau(curve)
+    fitted, has_free_ends = curve.models[name], name == "free_ends"
     is_determined = "tau" not in fitted.undetermined
     if curve.shape == "flat":
         yield _too_flat_for_tau(curve.length)
