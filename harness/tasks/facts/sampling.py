@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from harness.core.trial import FEWEST_HAYSTACKS
 
-USUAL_SPACING = 100
+USUAL_SPACING, LEAST_SPACING = 100, 30
 MOST_PICKS = 24
 HAYSTACKS_OF_A_PASS = 15  # Far fewer could all escape a fault that spoils one haystack in five.
 TOKENS_OF_A_QUESTION = 30  # What a server reads anew for one, with its chat template.

@@ -15,7 +15,7 @@ from harness.spec import Spec, option, setting, values
 from harness.store import Progress
 from harness.tasks.facts.kinds import KINDS
 from harness.tasks.facts.opening import Opening
-from harness.tasks.facts.sampling import USUAL_SPACING, Sampling
+from harness.tasks.facts.sampling import LEAST_SPACING, USUAL_SPACING, Sampling
 from harness.tasks.facts.sizes import ForTau, OfHaystacks, OfTrials, Size
 from harness.tasks.facts.text import Fact, FactText, words_like_a_facts
 from harness.tasks.filler import FillerTask
@@ -34,7 +34,7 @@ class Facts(FillerTask):
 
     class Options(FillerTask.Options):
         fact_spacing: values.Size = option(
-            USUAL_SPACING, "For facts: the tokens from one fact to the next", metavar="N", ge=30
+            USUAL_SPACING, "For facts: the tokens from one fact to the next", metavar="N", ge=LEAST_SPACING
         )
         fact_kinds: int = option(
             len(KINDS), "For facts: how many kinds. Fewer make more look-alikes", metavar="N", ge=1, le=len(KINDS)
@@ -61,10 +61,14 @@ class Facts(FillerTask):
         self._widest_frame = self._frame_with_room()
         self._words_in = cache(words_like_a_facts)
         self._text = lru_cache(maxsize=2)(self._new_text)
-        self._opening = lru_cache(maxsize=4)(self._new_opening)
+        self.opening = lru_cache(maxsize=4)(self._new_opening)
 
     def depths(self, length: int) -> list[float]:
         return list(map(float, _DEPTHS_FOR_TAU)) if self._aims_at_tau else super().depths(length)
+
+    def spacing_at(self, length: int) -> int:
+        """Give the tokens from one fact to the next, in a trial of this length."""
+        return self.options.fact_spacing
 
     @property
     def asked_items(self) -> Sequence[int]:
@@ -133,7 +137,7 @@ class Facts(FillerTask):
             return self._left_out(point)
         assert point.depth is not None
         haystack, pick = divmod(point.item, ITEMS_A_HAYSTACK)
-        opening = self._opening(haystack, self.target_tokens(point.length))
+        opening = self.opening(haystack, self.target_tokens(point.length))
         fact = opening.nearest(point.depth, pick)
         of_its_kind = opening.facts / len(self._kinds)
         truth = Truth(
@@ -181,13 +185,14 @@ class Facts(FillerTask):
     def _draw(self, *purpose: object) -> Draw:
         return Draw(self.random(*purpose).getrandbits(64))
 
-    def _new_text(self, haystack: int, *purpose: str) -> tuple[FactText, Filler]:
+    def _new_text(self, haystack: int, spacing: int, *purpose: str) -> tuple[FactText, Filler]:
         draw = self._draw("haystack", haystack, *purpose)
-        text = FactText(self.filler, haystack, draw, self.options.fact_spacing, self._kinds)
+        text = FactText(self.filler, haystack, draw, spacing, self._kinds)
         return text, Filler(text, self.tokenizer)
 
     def _new_opening(self, haystack: int, length: int, *purpose: str) -> Opening:
-        text, filler = self._text(haystack, *purpose)
+        spacing = self.options.fact_spacing if purpose else self.spacing_at(length)
+        text, filler = self._text(haystack, spacing, *purpose)
         return Opening(text, filler, length - _ROOM_FOR_A_LONGER_NAME, self._widest_frame, self._words_in)
 
     def _fact_of_a_control(self, item: int) -> Fact:
@@ -203,7 +208,7 @@ class Facts(FillerTask):
         """Its text has other facts, so that the server counts it as it does a trial's."""
         fact = self._fact_of_a_control(point.item)
         length = point.length + sum(map(self.tokenizer.count, self._widest_frame))
-        opening = self._opening(point.item, length, _FOR_CONTROLS)
+        opening = self.opening(point.item, length, _FOR_CONTROLS)
         tail = self.frame(self.ask(fact.question)).tail
         truth = Truth((fact.value,), question=fact.question)
         return Trial(point, self.messages(opening.text + tail), truth, opening.tokens_with(tail))
