@@ -12,7 +12,7 @@ from harness.core.errors import InputError, MeasurementError
 from harness.core.review import Review
 from harness.core.trial import Reply
 from harness.plans.audit.plan import as_an_audit
-from harness.results.show import show
+from harness.results.show import StoredRun, export, show
 from harness.runner import measuring, rescoring
 from harness.runner import study as studies
 from harness.runner.forecast import Forecast
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from harness.plans.audit.review import AuditReview
+    from harness.plans.check.review import CheckReview
     from harness.plans.gate.running import GateForecast, GateResult, GateTerms
     from harness.results.compare.comparison import Comparison
     from harness.results.fit.fit import Fit
@@ -40,7 +41,18 @@ if TYPE_CHECKING:
     from harness.stats.intervals import Estimate
 
 __all__ = ["InputError", "MeasurementError", "Observer", "Reply", "Run", "Spec", "edges_first"]
-__all__ += ["audit", "forecast", "gate", "gate_forecast", "like", "run", "run_async", "study"]
+__all__ += [
+    "audit",
+    "check",
+    "check_forecast",
+    "forecast",
+    "gate",
+    "gate_forecast",
+    "like",
+    "run",
+    "run_async",
+    "study",
+]
 __all__ += ["compare", "effective_length", "fit", "load", "merge", "rank", "rescore", "show", "write_report"]
 
 T = TypeVar("T")
@@ -161,6 +173,29 @@ def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = 
     It takes a model's name, or what `run` takes.
     """
     return cast("AuditReview", fit(run(as_an_audit(_spec_of(spec, changes)), observer=observer)).review)
+
+
+def check(
+    address: str | None = None, *, model: Any = None, observer: Observer | None = None, **options: Any
+) -> "CheckReview":
+    """Find whether a server's long context works, up to where, how fast, and if not, why.
+
+    It needs only the address. `model` picks one of several there, or names a hosted model in its place.
+    """
+    from harness.plans.check import running as checking
+
+    run = _wait_for(checking.measure(address, model, options, observer or Observer()))
+    review = cast("CheckReview", fit(run).review)
+    stored = StoredRun(run)
+    export(stored, review.failing_requests, stored.folder.failing_requests)
+    return review
+
+
+def check_forecast(address: str | None = None, *, model: Any = None, **options: Any) -> Forecast:
+    """Give what `check` would take if the server is sound. No prompt is sent."""
+    from harness.plans.check import running as checking
+
+    return _wait_for(checking.forecast(address, model, options))
 
 
 def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":

@@ -19,7 +19,7 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-NEEDS_MORE_THAN_THE_CLONE = re.compile(r"ucurve (demo|liu)|--model (?!sim|python:)|# your own")
+NEEDS_MORE_THAN_THE_CLONE = re.compile(r"ucurve (demo|liu|check http)|--model (?!sim|python:)|# your own")
 NEEDS_TORCH = "inside.md"
 
 
@@ -70,6 +70,7 @@ def test_the_python_reference_names_only_attributes_that_exist():
     study = harness.study(["sim", "sim:quality=0.1"], lengths=500, trials=2)
     results = [run, study, harness.forecast(harness.like(run)), harness.fit(run), harness.rank(study)]
     results += [harness.compare(run, run), harness.gate(run, "sim:quality=0.1"), harness.audit("sim", trials=1)]
+    results.append(harness.check(model="sim", window=1000))
     table = text_of("docs/python.md").partition("## What is returned")[2]
     for result in results:
         [attributes] = re.findall(rf"^\| `{type(result).__name__}` \|(.*)", table, re.MULTILINE)

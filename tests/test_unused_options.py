@@ -79,7 +79,7 @@ def test_every_option_of_a_task_has_a_value_to_try():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", catalogue.TASKS)
+@pytest.mark.parametrize("task", sorted(catalogue.TASKS.keys() - {"check"}))  # No other command takes that one.
 def test_an_option_changes_a_tasks_prompts_or_is_refused(task):
     c97adb2_cases.lay_out_inputs()
     published_rows.write("mrcr.jsonl", [published_rows.mrcr_row(0, needles=needles) for needles in (2, 4)])
@@ -137,6 +137,7 @@ def test_no_part_takes_the_options_of_another(kind):
             continue
         chosen = {"model": "sim", kind.noun: f"{key}:m" if kind is catalogue.PROVIDER else key}
         chosen |= {"max_length": 2000} if key == "search" else {}
+        chosen |= {"task": "check"} if key == "check" else {}
         for name in of_any - part.declared_options().keys() - {"max_length"}:
             cause = unused_options(harness.Spec(**chosen, **{name: SETTINGS[name]}))[name]
             assert cause.startswith(f"{flag(name)} does not apply")

@@ -30,6 +30,7 @@ TASKS = {
     "mrcr": "harness.tasks.published.mrcr:Mrcr",
     "graphwalks": "harness.tasks.published.graphwalks:GraphWalks",
     "ruler": "harness.tasks.published.ruler:Ruler",
+    "check": "harness.tasks.facts.check:CheckFacts",
 }
 PROVIDERS = {
     "openai": "harness.providers.openai_chat:OpenAIChat",
@@ -62,6 +63,7 @@ PLANS = {
     "search": "harness.plans.search.plan:Search",
     "audit": "harness.plans.audit.plan:Audit",
     "gate": "harness.plans.gate.plan:Gate",
+    "check": "harness.plans.check.plan:Check",
     "grid": "harness.plans.grid:Grid",
 }
 
