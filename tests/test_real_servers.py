@@ -102,6 +102,19 @@ def test_a_sound_run_and_then_one_past_the_window(command, cli):
     assert re.search(rf"{named}.*(OLLAMA_CONTEXT_LENGTH|-c, which)", page)
 
 
+@pytest.mark.parametrize("engine", ["llama.cpp", "Ollama"])
+def test_a_check_learns_the_server_from_its_address(engine, request, cli):
+    """The mark is low, since this model misses many facts at any length."""
+    url = request.getfixturevalue("ollama")[0] if engine == "Ollama" else request.getfixturevalue("llama_cpp")
+    result = cli(f"check {url.removesuffix('/v1')} --threshold 0.2 --json --no-report")
+    assert (result.code, result.json["window"]) == (0, WINDOW), result.text
+    assert result.json["works_up_to"] > 0.75 * WINDOW
+    assert all(at["prefill_rate"] and at["decode_rate"] for at in result.json["lengths"] if at["facts"])
+    kinds = {found["kind"] for found in result.json["findings"]}
+    assert ("cuts_past_the_window" if engine == "Ollama" else "small_window") in kinds
+    assert "attempts_failed" not in kinds
+
+
 def test_llama_cpp_reads_a_haystack_once_and_gives_its_speed(llama_cpp, cli):
     options = "--lengths 400,800 --depths 0,50,100 --trials 2 --max-output-tokens 24 --out run --json"
     result = cli(f"run --model openai:smol --base-url {llama_cpp} --task facts {options}")

@@ -17,12 +17,22 @@ from harness.cli.switches import WithOptions
 from harness.core.errors import InputError, MeasurementError
 from harness.inputs.secrets import Redactor, keys_in_environment
 
-MEASURING = (measure.demo, measure.run, measure.limit, measure.gate, measure.audit, measure.liu, measure.rag)
+MEASURING = (
+    measure.check,
+    measure.demo,
+    measure.run,
+    measure.limit,
+    measure.gate,
+    measure.audit,
+    measure.liu,
+    measure.rag,
+)
 READING = (results.fit, results.compare, results.report, results.show, results.rescore, results.merge)
 PANELS: dict[str, Sequence[Any]] = {"Measure": MEASURING, "Read the results": READING, "Explore": (results.simulate,)}
 _OF_THE_MODEL = ("model", "base_url")
 _OF_THE_RUN = ("dry_run", "max_cost", "out")
 MOST_NEEDED = {
+    "check": ("model", "api_key_env", "max_time", "window"),
     "demo": ("model", "out"),
     "run": (*_OF_THE_MODEL, "task", "lengths", "trials", *_OF_THE_RUN),
     "limit": (*_OF_THE_MODEL, "max_length", "task", "questions", "corpus", *_OF_THE_RUN),
@@ -40,7 +50,8 @@ def make_app(arguments: list[str]) -> typer.Typer:
         cls=_CommandGroup,
         help="How much of its context does this language model really use?",
         epilog=(
-            "Start with `ucurve demo`. `ucurve COMMAND --help` lists a command's options.\n\n"
+            "Start with `ucurve check URL`, or with `ucurve demo` if you have no server. "
+            "`ucurve COMMAND --help` lists a command's options.\n\n"
             "Exit codes: 0 done or pass, 1 regression or fault, 2 bad input, 3 incomplete or inconclusive."
         ),
         no_args_is_help=True,

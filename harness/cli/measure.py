@@ -19,11 +19,24 @@ _OF_QUESTIONS = ("questions", "question_order", "corpus", "documents", "min_orac
 _OF_ARRANGEMENTS = ("reranker", "keep", "compress", "keep_tokens", "compressor")
 _OF_A_SEARCH = ("task", "depths", "trials", "seed", "questions", "question_order", "corpus", "min_oracle")
 _OF_THE_PAPER = ("data", "data_url", "documents", "pairs", "positions", "question_at", "shuffle_distractors")
+_OF_ANY_SERVER = (
+    "model",
+    "label",
+    "base_url",
+    "api_key_env",
+    "header",
+    "param",
+    "max_output_tokens",
+    "window",
+    "stream",
+)
+_OF_A_CHECK = (*_OF_ANY_SERVER, "threshold", "seed", "timeout", "rpm", "tpm", "out")
 _RUN_ELSEWHERE = ("batch_requests", "batch_results", "shard")
 _NOT_OF_AN_AUDIT = ("plan", "pack", "pairs", "positions", "min_accuracy", "batch", *_RUN_ELSEWHERE)
 
 _GATE_SOURCE = "The run to measure against, or a spec for two models"
 _MAX_TRIALS = "The most trials at a length and depth. By default the base's, or three times --trials"
+Address = Annotated[str | None, typer.Argument(metavar="[URL]", help="The server's address, with or without /v1")]
 GateSource = Annotated[Path | None, typer.Argument(metavar="[BASE_RUN|SPEC.toml]", help=_GATE_SOURCE)]
 MaxTrials = Annotated[str | None, typer.Option(metavar="N", help=_MAX_TRIALS)]
 
@@ -67,6 +80,21 @@ def demo(options: Options, switches: Switches) -> None:
     is_local = all(model.startswith("local:") for model in options.get("model", []))
     preset = DEMO if is_local else DEMO | {"max_output_tokens": None}
     _carry_out(_specs(options if switches.like else preset | options, switches), switches)
+
+
+@with_options(headings.BUDGET, also=_OF_A_CHECK, without=("like", "details", "min_accuracy"))
+def check(options: Options, switches: Switches, address: Address = None, markdown: AsMarkdown = False) -> None:
+    """Does this server's long context work, up to where, how fast, and if not, why?
+
+    It needs only the address, and takes ten minutes at most, unless --max-time says otherwise.
+
+    Every length must reach a recall of 85%, or of --threshold. Exit 0 is a pass, 1 a fault and 3 inconclusive.
+
+    Example: ucurve check --model sim:floor=1 --window 32k
+    """
+    from harness.cli.checking import carry_out_a_check
+
+    carry_out_a_check(address, options, switches, markdown)
 
 
 @with_options(*EVERY_RUN, *_OF_A_GRID, also=("threshold",))

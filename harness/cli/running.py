@@ -31,7 +31,7 @@ def carry_out(specs: list[Spec], switches: Switches) -> NoReturn:
     """Run or forecast a spec, or a study of several. Print the results, and exit by their verdict."""
     least_accuracy = values.parse(values.Share, switches.min_accuracy, "--min-accuracy")
     if switches.dry_run:
-        _print_forecast(harness.forecast(specs[0] if len(specs) == 1 else specs), switches)
+        print_forecast(harness.forecast(specs[0] if len(specs) == 1 else specs), switches)
         sys.exit(Exit.DONE)
     if len(specs) > 1:
         _carry_out_a_study(specs, switches, least_accuracy)
@@ -118,7 +118,8 @@ def _exit_code(run: Run, deciding: Review) -> Exit:
     return EXIT_OF_VERDICT[deciding.verdict] if deciding.verdict or run.complete else Exit.INCOMPLETE
 
 
-def _print_forecast(forecast: Forecast, switches: Switches) -> None:
+def print_forecast(forecast: Forecast, switches: Switches) -> None:
+    """Print what a dry run has to say."""
     if switches.as_json:
         print_json(asdict(forecast))
         return
@@ -148,12 +149,19 @@ def _some_of(names: list[str]) -> str:
 def progress_bar(switches: Switches, fresh: bool) -> Iterator[ProgressBar]:
     """Show a bar while the block runs, and turn Ctrl-C into advice on how to resume."""
     bar = ProgressBar(may_ask=not switches.yes)
-    try:
+    again = "the same command without --fresh" if fresh else "the same command again"
+    with stopping_on_ctrl_c(bar, f"Run {again} to resume."):
         yield bar
+
+
+@contextmanager
+def stopping_on_ctrl_c(bar: ProgressBar, advice: str) -> Iterator[None]:
+    """Take the bar down when the block ends, and turn Ctrl-C into advice."""
+    try:
+        yield
     except (KeyboardInterrupt, asyncio.CancelledError):
         kept = f" Finished trials are kept in {bar.path}." if bar.path else ""
-        again = "the same command without --fresh" if fresh else "the same command again"
-        complain(f"Interrupted.{kept} Run {again} to resume.", Exit.INTERRUPTED)
+        complain(f"Interrupted.{kept} {advice}", Exit.INTERRUPTED)
     finally:
         bar.stop()
 
