@@ -45,6 +45,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.cache
+	$(BIN)/python -m benchmarks.check
 	$(BIN)/python -m benchmarks.facts
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.gate
