@@ -176,7 +176,7 @@ def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = 
 
 
 def check(
-    address: str | None = None, *, model: Any = None, observer: Observer | None = None, **options: Any
+    url: str | None = None, *, model: Any = None, observer: Observer | None = None, **options: Any
 ) -> "CheckReview":
     """Find whether a server's long context works, up to where, how fast, and if not, why.
 
@@ -184,18 +184,18 @@ def check(
     """
     from harness.plans.check import running as checking
 
-    run = _wait_for(checking.measure(address, model, options, observer or Observer()))
+    run = _wait_for(checking.measure(url, model, options, observer or Observer()))
     review = cast("CheckReview", fit(run).review)
     stored = StoredRun(run)
     export(stored, review.failing_requests, stored.folder.failing_requests)
     return review
 
 
-def check_forecast(address: str | None = None, *, model: Any = None, **options: Any) -> Forecast:
+def check_forecast(url: str | None = None, *, model: Any = None, **options: Any) -> Forecast:
     """Give what `check` would take if the server is sound. No prompt is sent."""
     from harness.plans.check import running as checking
 
-    return _wait_for(checking.forecast(address, model, options))
+    return _wait_for(checking.forecast(url, model, options))
 
 
 def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":

@@ -197,6 +197,18 @@ def test_a_recall_at_the_mark_is_no_pass_and_no_fault(server):
     assert "neither shown to reach the mark of 85% nor to miss it" in result.reason
 
 
+def test_a_length_in_doubt_is_not_said_to_work_or_to_fail(server):
+    def misses_every_sixth_and_then_all(call, deployment):
+        say = deployment(call)
+        is_missed = "Questions:" in call.prompt or len(call.prompt) > 9000 or next(turns) % 6 == 5
+        return replace(say, text="?") if is_missed else say
+
+    turns = itertools.count()
+    result, _ = check(server, misses_every_sixth_and_then_all, window=4096)
+    assert (result.verdict, result.works_up_to) == ("fault", None)
+    assert "no shorter length is shown to work" in result.reason
+
+
 def test_the_mark_can_be_lowered(server):
     result, _ = check(server, options={"threshold": 0.3}, window=8192, recall=recall_above(0, 0.65))
     assert result.verdict == "pass"

@@ -10,10 +10,12 @@ from harness.results.phrases import count, in_minutes, number, percent, share
 from harness.stats.intervals import Estimate
 
 
-def reach(works_up_to: int | None, fails_from: int) -> str:
+def reach(works_up_to: int | None, fails_from: int, is_the_shortest: bool) -> str:
     """Say up to where it works, and from where it fails."""
-    if works_up_to is None:
+    if is_the_shortest:
         return f"It fails even at {fails_from:,} tokens."
+    if works_up_to is None:
+        return f"It fails from {fails_from:,} tokens, and no shorter length is shown to work."
     return f"It works up to {works_up_to:,} tokens, and fails from {fails_from:,}."
 
 

@@ -86,7 +86,8 @@ class Sweeper:
     async def _sweep(self) -> None:
         if asks_together(self._questioner):
             ratio = self._questioner.ladder.ratio
-            if may_be_cut(await self._ask_together(), ratio):
+            record = await self._ask_together()
+            if may_be_cut(record, ratio):
                 await self._questioner.ask(self._text, FOR_ITS_COUNT, 1.0)
             if self.rung.trouble:
                 return
@@ -108,9 +109,8 @@ class Sweeper:
         return True
 
     def _turn_to_a_new_text(self) -> bool:
-        if not self._has_time(
-            is_cold=True, is_together=asks_together(self._questioner), share=_SHARE_OF_THE_TIME_FOR_A_READING
-        ):
+        is_together = asks_together(self._questioner)
+        if not self._has_time(is_cold=True, is_together=is_together, share=_SHARE_OF_THE_TIME_FOR_A_READING):
             return False
         self._text, self._sweeps_asked_singly = self._questioner.new_text(self._size), 0
         return True
