@@ -282,6 +282,14 @@ def test_a_hosted_model_gets_its_forecast_and_stays_under_its_ceiling(server, cl
     assert books("capped").cost <= 0.02
 
 
+def test_a_sound_service_costs_what_was_forecast(server, cli):
+    Deployment(window=65_536).serve(server)
+    command = f"check {server.root} --price 2,8 --no-report --out run"
+    forecast = cli(f"{command} --dry-run --json").json
+    assert cli(command).code == 0
+    assert 0.85 * forecast["cost"] < books().cost < 1.15 * forecast["cost"]
+
+
 @pytest.mark.parametrize("protocol", ["anthropic", "responses"])
 def test_another_protocol_can_be_named(server, cli, protocol):
     Deployment(window=4096).serve(server)

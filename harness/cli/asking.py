@@ -36,7 +36,7 @@ class AskedConsent(Consent):
         spent, agreed = dollars(self.spent), dollars(self.limit)
         news = f"This command has spent {spent}, and what it sends next could take it past {agreed}. "
         limit = max(2 * self.limit, self.spent + cost)
-        self._ask_for(limit, news, f"Stopped at {spent}, since no more was agreed to. The same command goes on.")
+        self._ask_for(limit, news, f"Stopped at {spent}, since no more was agreed to.")
 
     def _ask_for(self, limit: float, news: str, on_a_no: str) -> None:
         if not self._refusal:

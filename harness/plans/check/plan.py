@@ -77,7 +77,7 @@ class Check(Plan):
         return [point for point in super().points(progress) if progress.entries[point.id].score is not None]
 
     def forecast(self, progress: Progress) -> Iterable[Point]:
-        """Give the climb of a sound server. A warm sweep is billed at about a tenth."""
+        """Give the climb of a sound server. The short texts, which are sent again warm, add about a tenth."""
         from harness.plans.check.heights import usual_sizes
 
         sizes = usual_sizes(self._window)

@@ -126,7 +126,7 @@ def _why_it_ended(ladder: Ladder, manifest: Manifest) -> str:
     is_too_small = manifest.plan.has_its_answer and not ladder.rungs
     if is_too_small:
         return f"The window leaves no room for {LEAST_SIZE} tokens of text and the model's reply."
-    return "The top of the window was not reached."
+    return "The climb to the top of the window was not finished."
 
 
 def _where_that_is(ladder: Ladder) -> str:

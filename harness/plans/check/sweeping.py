@@ -77,7 +77,7 @@ class Sweeper:
     async def sweep_singly_again(self) -> bool:
         """Ask one more sweep singly, if that can be afforded. Say whether it could."""
         is_used_up = self._sweeps_asked_singly >= self._task.sweeps_of_a_text(self._size)
-        may_take_the_time = self._is_last and self._singles_cost_only_time and self.rung.standing == "unsure"
+        may_take_the_time = self._is_last and self._warm_costs_only_time and self.rung.standing == "unsure"
         if not (may_take_the_time or self._singles_are_cheap()) or (is_used_up and not self._turn_to_a_new_text()):
             return False
         await self._ask_singly()
@@ -125,7 +125,7 @@ class Sweeper:
         is_due = not any(rung.warm for rung in self._questioner.ladder.rungs) and self._size <= FIRST_SIZE
         is_due |= bool(missed(self.rung.warm))
         for number in range(1 if self._questioner.is_billed else _WARM_SWEEPS):
-            is_cheap = self._pace.has_a_cache or number < self._tries_for_a_cache
+            is_cheap = self._warm_costs_only_time or number < self._tries_for_a_cache
             has_time = self._has_time(is_cold=False, is_together=True, share=_SHARE_OF_THE_TIME_FOR_THE_CACHE)
             if self.rung.trouble or not ((is_cheap and has_time) or (is_due and number == 0)):
                 return
@@ -174,17 +174,17 @@ class Sweeper:
         leaves_time = self._has_time(is_cold=True, share=_SHARE_OF_THE_TIME_FOR_A_READING)
         can_settle_it = rung.fails_together or not rung.together or not missed(rung.singly)
         are_few = can_settle_it and len(rung.singly) < _MOST_DEAR_SINGLES
-        may_go_on = are_few or (self._singles_cost_only_time and leaves_time)
+        may_go_on = are_few or (self._warm_costs_only_time and leaves_time)
         return rung.standing == "unsure" and may_go_on
 
     @property
-    def _singles_cost_only_time(self) -> bool:
+    def _warm_costs_only_time(self) -> bool:
         """A service bills a tenth even for what it has cached."""
         return self._pace.has_a_cache and (self._is_short or not self._questioner.is_billed)
 
     def _singles_are_cheap(self, singles: int = FACTS_A_SWEEP) -> bool:
         share = _SHARE_OF_THE_TIME_FOR_SINGLES / singles
-        return self._singles_cost_only_time and self._has_time(is_cold=False, share=share)
+        return self._warm_costs_only_time and self._has_time(is_cold=False, share=share)
 
     async def _look_at_the_start(self) -> None:
         """Two dozen depths would hardly notice that the first few per cent are not seen."""
