@@ -186,8 +186,9 @@ def check(
 
     run = _wait_for(checking.measure(url, model, options, observer or Observer()))
     review = cast("CheckReview", fit(run).review)
-    stored = StoredRun(run)
-    export(stored, review.failing_requests, stored.folder.failing_requests)
+    if review.failing_requests:
+        stored = StoredRun(run)
+        export(stored, review.failing_requests, stored.folder.failing_requests)
     return review
 
 

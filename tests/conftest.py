@@ -15,6 +15,7 @@ from scipy.special import ndtr
 import harness
 from harness.cli import main
 from harness.client import client
+from harness.plans.check import questioner
 from harness.store.folder import RunFolder
 from harness.store.spending import total_of
 from tests.processes import listen_to
@@ -70,6 +71,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(client, "FIRST_PAUSE_SECONDS", 0.01)
     monkeypatch.setattr(client, "OUTAGE_SECONDS", 0.3)
+    monkeypatch.setattr(questioner, "SECONDS_FOR_A_RESTART", 0.1)
     yield
     for name in [file.stem for file in tmp_path.glob("*.py")]:
         sys.modules.pop(name, None)

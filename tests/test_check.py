@@ -8,17 +8,9 @@ from random import Random
 import pytest
 
 import harness
-from harness.plans.check import questioner
 from harness.stats.curves import simulator
 from tests.deployment import Deployment, recall_above
 from tests.replies import Raw, Say, error, render
-
-pytestmark = pytest.mark.usefixtures("no_long_waits")
-
-
-@pytest.fixture
-def no_long_waits(monkeypatch):
-    monkeypatch.setattr(questioner, "SECONDS_FOR_A_RESTART", 0.1)
 
 
 def check(server, wrap=None, options=(), **settings):

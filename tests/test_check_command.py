@@ -15,7 +15,6 @@ import pytest
 
 import harness
 from harness.client import budget
-from harness.plans.check import questioner
 from harness.providers import speed
 from tests.conftest import UCURVE, books
 from tests.deployment import NAME, Deployment, recall_above
@@ -32,11 +31,6 @@ FAULTS = {
     "cache": {"recall_when_warm": 0},
     "recall": {"recall": recall_above(5000, 0.4)},
 }
-
-
-@pytest.fixture(autouse=True)
-def no_long_waits(monkeypatch):
-    monkeypatch.setattr(questioner, "SECONDS_FOR_A_RESTART", 0.1)
 
 
 @pytest.mark.parametrize("form", ["{root}", "{root}/", "{root}/v1", "{root}/v1/chat/completions", "127.0.0.1:{port}"])

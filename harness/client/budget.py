@@ -19,7 +19,7 @@ from harness.spec import Spec
 from harness.store import Charge, Spending, Total
 from harness.store.manifest import Cap
 
-_CHARACTERS_A_TOKEN = 3
+CHARACTERS_A_TOKEN = 3
 _MOST_GRACE_SECONDS = 5
 
 
@@ -179,7 +179,7 @@ class Account:
             reserve,
             state="billed",
             input_tokens=counted or max(trial.prompt_tokens, reply.input_tokens or 0),
-            output_tokens=reply.output_tokens or (len(reply.text) + len(reply.reasoning)) // _CHARACTERS_A_TOKEN,
+            output_tokens=reply.output_tokens or (len(reply.text) + len(reply.reasoning)) // CHARACTERS_A_TOKEN,
             cached_tokens=reply.cached_tokens,
             cache_write_tokens=reply.cache_write_tokens,
         )

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from harness.core.trial import Point, Unit
+from harness.core.trial import FIRST_TOKEN, Point, Unit
 
 
 def _whole(count: object) -> object:
@@ -139,6 +139,11 @@ class Record:
     def whole_reply(self) -> str:
         """The text as it came. `raw_reply` is stored only where it differs from `reply`."""
         return self.raw_reply or self.reply or ""
+
+    @property
+    def waited(self) -> float:
+        """The seconds to its first token or, if those are not known, to its end."""
+        return self.measures.get(FIRST_TOKEN, self.latency or 0)
 
     @property
     def is_scorable(self) -> bool:

@@ -1,7 +1,7 @@
 """Asking a server what it is, what it has loaded and how much it can read, by routes that cost nothing."""
 
 import asyncio
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.core.errors import MeasurementError
 from harness.providers.base import Server
@@ -23,12 +23,8 @@ class Probe(NamedTuple):
 
 async def probe(address: str, model: str, headers: dict[str, str], timeout: float) -> Probe:
     """Ask a server about itself. Every route is optional, and the two vendors are asked only for their models."""
-    import httpx2
-
     root = address.removesuffix("/v1")
-    with reading_the_environment():
-        client = httpx2.AsyncClient(headers=headers, verify=trust())
-    async with client:
+    async with _new_client(headers) as client:
         pages = Pages(client, root, min(timeout, _DEADLINE_SECONDS))
         models = await pages.fields("/v1/models")
         listing = Listing(model, as_entries(models.get("data")))
@@ -48,11 +44,9 @@ async def list_models(base_url: str, headers: dict[str, str]) -> list[Json] | No
     """Give the models that a server lists, or None if it has no such page. Raises MeasurementError if it is shut."""
     import httpx2
 
-    with reading_the_environment():
-        client = httpx2.AsyncClient(headers=headers, verify=trust(), timeout=2 * _DEADLINE_SECONDS)
     try:
-        async with client:
-            response = await client.get(f"{base_url}/models")
+        async with _new_client(headers) as client:
+            response = await client.get(f"{base_url}/models", timeout=2 * _DEADLINE_SECONDS)
     except httpx2.HTTPError as error:
         raise MeasurementError(unreachable(error, base_url).explanation) from None
     if response.status_code in (401, 403):
@@ -68,12 +62,15 @@ async def list_models(base_url: str, headers: dict[str, str]) -> list[Json] | No
 
 async def fetch(url: str, headers: dict[str, str], timeout: float) -> Json:
     """Give one optional page, or nothing."""
+    async with _new_client(headers) as client:
+        return await Pages(client, url, min(timeout, _DEADLINE_SECONDS)).fields("")
+
+
+def _new_client(headers: dict[str, str]) -> Any:
     import httpx2
 
     with reading_the_environment():
-        client = httpx2.AsyncClient(headers=headers, verify=trust())
-    async with client:
-        return await Pages(client, url, min(timeout, _DEADLINE_SECONDS)).fields("")
+        return httpx2.AsyncClient(headers=headers, verify=trust())
 
 
 async def _ask_the_engines(suspects: tuple[Engine, ...], pages: Pages, listing: Listing) -> dict[Engine, Account]:

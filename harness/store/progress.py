@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from harness.core.record import CutOff, Outcome, Record
-from harness.core.trial import FIRST_TOKEN, RECHECKS, REFERENCES, Point
+from harness.core.trial import RECHECKS, REFERENCES, Point
 from harness.store.learned import Learned
 
 
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
     first_reply: str | None = None
     haystack: int | None = None
     presumed_cached: int = 0
-    waited: float = 0.0  # The seconds to its first token or, if those are not known, to its end.
+    waited: float = 0.0
 
     @property
     def origin(self) -> Point:
@@ -62,7 +62,6 @@ class Entry(NamedTuple):
             "served_model": record.served_model and sys.intern(record.served_model),
             "error": record.error and sys.intern(record.error),
             "answered_at": record.answered_at or "",
-            "waited": record.measures.get(FIRST_TOKEN, record.latency or 0),
         }
         return cls._make(derived[name] if name in derived else getattr(record, name) for name in cls._fields)
 

@@ -93,6 +93,11 @@ def is_clearly_better(these: Sequence[Answer], those: Sequence[Answer]) -> bool:
     return minus(first, second).low > 0
 
 
+def is_reported_as_cached(record: Record) -> bool:
+    """Say whether the server reports that at least half of a warm text came from its cache."""
+    return 2 * record.cached_tokens >= record.presumed_cached
+
+
 def trouble_in(record: Record) -> Trouble | None:
     """Say what the server did with a request, if it did not let the model answer."""
     if record.outcome is Outcome.TRUNCATED:

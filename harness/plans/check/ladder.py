@@ -68,6 +68,14 @@ class Ladder:
         below = [rung for rung in self.rungs if not failure or rung.size < failure.size]
         return next((rung for rung in reversed(below) if rung.standing == "works"), None)
 
+    @property
+    def works_up_to(self) -> int | None:
+        return self.length_of(self.last_success) if self.last_success else None
+
+    @property
+    def fails_from(self) -> int | None:
+        return self.length_of(self.first_failure) if self.first_failure else None
+
     @cached_property
     def fault(self) -> Rung | None:
         """The shortest rung that points to the server."""
@@ -77,11 +85,11 @@ class Ladder:
     def cause(self) -> Cause | None:
         if self.state.replays:
             return "cache"
-        if self.state.aftermath == "broken" and self.first_failure:
-            return self.fault.cause if self.fault else "crash"
         if self.fault:
             return self.fault.cause
-        return "recall" if self.first_failure else None
+        if not self.first_failure:
+            return None
+        return "crash" if self.state.aftermath == "broken" else "recall"
 
     def _points_to_the_server(self, rung: Rung) -> bool:
         if rung.cause in (None, "recall"):

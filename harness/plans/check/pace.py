@@ -3,14 +3,15 @@
 from statistics import median
 
 from harness.core.record import Outcome, Record
-from harness.core.trial import FIRST_TOKEN, REFERENCES
+from harness.core.trial import REFERENCES
 from harness.plans.check import TINY_SIZE
+from harness.plans.check.answers import is_reported_as_cached
 from harness.store.learned import PrefixCache
 from harness.tasks.facts.check import TOGETHER
+from harness.tasks.facts.sampling import TOKENS_OF_A_QUESTION
 
 _SHARE_OF_THE_WAIT_THAT_SHOWS_A_CACHE = 0.4
 _LEAST_SECONDS_SAVED = 0.015
-_TOKENS_OF_A_QUESTION = 30
 
 
 class Pace:
@@ -37,16 +38,16 @@ class Pace:
             shown = self._cache_shown_by(record)
             is_forgiven = shown == "none" and self.has_a_cache and record.length < TINY_SIZE
             self.cache = self.cache if is_forgiven else shown
-            self._warm_wait = _wait_for(record)
+            self._warm_wait = record.waited
         elif record.condition not in REFERENCES and record.outcome is not Outcome.TRUNCATED:
-            self._cold_waits[record.length] = self._last_cold_wait = _wait_for(record)
+            self._cold_waits[record.length] = self._last_cold_wait = record.waited
         spared = record.presumed_cached if self.has_a_cache else 0
-        self.tokens_read += max(_TOKENS_OF_A_QUESTION, record.prompt_tokens - spared)
+        self.tokens_read += max(TOKENS_OF_A_QUESTION, record.prompt_tokens - spared)
 
     def _cache_shown_by(self, record: Record) -> PrefixCache:
-        if 2 * record.cached_tokens >= record.presumed_cached:
+        if is_reported_as_cached(record):
             return "reported"
-        cold, warm = self._last_cold_wait, _wait_for(record)
+        cold, warm = self._last_cold_wait, record.waited
         is_fast = warm < _SHARE_OF_THE_WAIT_THAT_SHOWS_A_CACHE * cold and cold - warm > _LEAST_SECONDS_SAVED
         return "timed" if is_fast and not self._is_billed else "none"
 
@@ -54,7 +55,7 @@ class Pace:
         """Give the seconds that one request would take."""
         wait = self._warm_wait if self.has_a_cache and not is_cold else self._seconds_to_read(size)
         alike = self._replies[is_together] or self._replies[False]
-        writing = [(record.latency or 0) - _wait_for(record) for record in alike[-5:]]
+        writing = [(record.latency or 0) - record.waited for record in alike[-5:]]
         return wait + median(writing or [0])
 
     def _seconds_to_read(self, size: int) -> float:
@@ -68,7 +69,3 @@ class Pace:
             slope = (a_token - self._cold_waits[shorter] / shorter) / (nearest - shorter)
             a_token += max(0, slope) * (size - nearest)
         return a_token * size
-
-
-def _wait_for(record: Record) -> float:
-    return record.measures.get(FIRST_TOKEN, record.latency or 0)

@@ -52,12 +52,9 @@ class Questioner:
         self._records: dict[str, Record] = {}
         self._haystacks, self._controls = count(), count(_FIRST_ITEM_OF_A_CONTROL)
         self._sound_control: Point | None = None
+        self.ladder = Ladder((), state)  # It is made anew whenever the records or the state change.
         for record in sender.records():
             self._keep(record)
-
-    @property
-    def ladder(self) -> Ladder:
-        return Ladder(self._records.values(), self.state)
 
     @property
     def seconds_left(self) -> float:
@@ -73,6 +70,7 @@ class Questioner:
         """Put facts into the state, and store it."""
         for name, fact in facts.items():
             setattr(self.state, name, fact)
+        self.ladder = Ladder(self._records.values(), self.state)
         self.sender.store(self.state)
 
     def new_text(self, size: int) -> Text:
@@ -166,6 +164,7 @@ class Questioner:
 
     def _keep(self, record: Record) -> None:
         self._records[record.id] = record
+        self.ladder = Ladder(self._records.values(), self.state)
         self.pace.note(record)
         self.room.note(record)
         if self.pace.cache and self.pace.has_a_cache:

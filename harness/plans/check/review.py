@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from harness.core.record import Record
 from harness.core.review import Claim, Premise, Review, Table
@@ -49,13 +50,12 @@ def review_check(fit: Figures) -> CheckReview:
     assert manifest and isinstance(reading, CheckReading)
     ladder = reading.ladder
     server = Server(manifest.preflight.engine, slots=manifest.preflight.slots)
-    success, failure = ladder.last_success, ladder.first_failure
-    sagging = curve_that_sags(fit, ladder)
-    figures = {
+    window, sagging = _window(ladder), curve_that_sags(fit, ladder)
+    figures: dict[str, Any] = {
         "model": manifest.spec["model"],
-        "window": _window(ladder),
-        "works_up_to": success and ladder.length_of(success),
-        "fails_from": failure and ladder.length_of(failure),
+        "window": window,
+        "works_up_to": ladder.works_up_to,
+        "fails_from": ladder.fails_from,
         "cause": ladder.cause,
         "lengths": [figures_at(ladder, rung) for rung in ladder.all_rungs],
     }
@@ -69,7 +69,7 @@ def review_check(fit: Figures) -> CheckReview:
         data=figures,
         path=source.folder,
         failing_requests=_failing_requests(ladder),
-        set_up=set_up_of(manifest, ladder.state, _window(ladder)),
+        set_up=set_up_of(manifest, ladder.state, window),
         scrubber=Scrubber(manifest, [quoted(record) for record in ladder.records if record.error]),
         **figures,
     )
@@ -93,7 +93,7 @@ def _window(ladder: Ladder) -> int | None:
 
 def _claim(ladder: Ladder, manifest: Manifest) -> Claim:
     state, success, failure = ladder.state, ladder.last_success, ladder.first_failure
-    works_up_to = ladder.length_of(success) if success else None
+    works_up_to = ladder.works_up_to
     if failure:
         is_the_shortest = failure is ladder.rungs[0]
         return Claim("fault", sentences.reach(works_up_to, ladder.length_of(failure), is_the_shortest))

@@ -1,5 +1,6 @@
 """How many tokens a reply is allowed. It begins low, since a broken server writes garbage up to any cap."""
 
+from harness.client.budget import CHARACTERS_A_TOKEN
 from harness.client.knowledge import ServerKnowledge
 from harness.core.record import Outcome, Record
 from harness.tasks.facts.check import TOGETHER
@@ -8,7 +9,6 @@ FEWEST_REPLY_TOKENS = 48
 _FIRST_CAP, _CAP_FOR_A_PREAMBLE, _CAP_FOR_THINKING, _HIGHEST_CAP = 96, 768, 4096, 65_536
 _LEAST_AN_ANSWER, _USUAL_AN_ANSWER = 12, 20
 _OVER_THE_LONGEST = 1.5
-_CHARACTERS_A_TOKEN = 3
 _SHARE_THAT_SHOWS_A_GOOD_START = 0.3
 
 
@@ -25,7 +25,7 @@ class Room:
         """Take in the tokens that a reply needed. A ramble or a loop needs none."""
         if (record.score and not record.cut_off) or record.outcome is Outcome.OUTPUT_LIMIT:
             characters = len(record.whole_reply) + len(record.reasoning or "")
-            written = record.output_tokens or characters // _CHARACTERS_A_TOKEN
+            written = record.output_tokens or characters // CHARACTERS_A_TOKEN
             is_together = record.condition == TOGETHER
             self._longest[is_together] = max(self._longest[is_together], written)
 

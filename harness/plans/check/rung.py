@@ -17,6 +17,7 @@ from harness.plans.check.answers import (
     answers_in,
     found,
     is_clearly_better,
+    is_reported_as_cached,
     missed,
     share_found,
     standing_of,
@@ -65,7 +66,7 @@ class Rung:
     def warm(self) -> list[Answer]:
         """The answers of whole sweeps on texts that it had just read. If it reports any as cached, only of those."""
         sweeps = [record for record in self.asked(TOGETHER) if record.presumed_cached]
-        return answers_in([record for record in sweeps if 2 * record.cached_tokens >= record.presumed_cached] or sweeps)
+        return answers_in([record for record in sweeps if is_reported_as_cached(record)] or sweeps)
 
     @cached_property
     def singly(self) -> list[Answer]:
