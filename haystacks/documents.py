@@ -18,6 +18,7 @@ from haystacks.folders import HIDDEN, IGNORED, OURS, Skipped, list_files
 from haystacks.text import NotTextError, check_limit, check_size, json_lines, kind_of, read_text, reading, well_formed
 
 _BINARY = "binary"
+NOT_JSON = "non-JSON"
 _TEXT_FIELDS = ("text", "content", "body")
 _BLANK_LINES = re.compile(r"\n(?:[^\S\n]*\n)+")
 _SAMPLE_CHARACTERS = 20_000
@@ -50,6 +51,8 @@ class Inventory:
 
     files: list[FileRead] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    contents: dict[str, int] = field(default_factory=dict)
+    left_out: dict[str, int] = field(default_factory=dict)  # The two count what transcripts hold, by its kind.
 
     @property
     def was_once_read_differently(self) -> bool:
@@ -83,7 +86,7 @@ def read_collection(
         inventory.files.append(FileRead.of(file, texts))
         size += inventory.files[-1].characters
         check_limit(size, file)
-    _note_skipped(skipped, path)
+    note_skipped(skipped, path)
     if not documents:
         raise InputError(f"{path} is empty: it holds no text. Give a document, or a folder of them.")
     return documents, inventory
@@ -100,11 +103,12 @@ def _texts_in(file: Path, encoding: str | None) -> list[str]:
     return [_BLANK_LINES.sub("\n\n", part).strip() for part in parts if part.strip()]
 
 
-def _note_skipped(skipped: list[Skipped], folder: Path) -> None:
+def note_skipped(skipped: list[Skipped], folder: Path) -> None:
+    """Warn of what was skipped in a folder, by its reason."""
     for reason in dict.fromkeys(entry.reason for entry in skipped):
         names = [str(entry.path.relative_to(folder)) for entry in skipped if entry.reason == reason]
         shown = ", ".join(names[:_NAMES_IN_A_NOTE] + (["…"] if len(names) > _NAMES_IN_A_NOTE else []))
-        if reason in (HIDDEN, IGNORED, _BINARY):
+        if reason in (HIDDEN, IGNORED, _BINARY, NOT_JSON):
             log.warning("Skipped %d %s file(s) or folder(s) in %s: %s", len(names), reason, folder, shown)
         elif reason != OURS:
             log.warning("Skipped %s in %s: %s.", ", ".join(names), folder, reason)
