@@ -1,6 +1,5 @@
 """The Spec: it holds the common options, and routes each other one to the part that owns it."""
 
-import difflib
 import pkgutil
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -12,11 +11,13 @@ from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
 from pydantic_core import to_jsonable_python
 
 from harness.core.errors import InputError
+from harness.core.keywords import naming_keywords
 from harness.inputs import plugins
 from harness.spec import catalogue, values
 from harness.spec.common import CommonOptions
 from harness.spec.options import Option, Part, flag, options_of
 from harness.spec.parties import given_for_another
+from harness.spec.suggestions import probably_meant
 from haystacks.text import read_text
 
 OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
@@ -43,11 +44,12 @@ class Spec(CommonOptions):
         function = options["model"] if callable(options.get("model")) else None
         if function:
             options["model"] = plugins.reference_to(function)
-        with _explained(Spec):
-            super().__init__(**options)
-        self._function = function
-        self._route_to_parts()
-        self.plan_class().check_spec(self)
+        with naming_keywords(lambda: {*options, *known_options({})}):
+            with _explained(Spec):
+                super().__init__(**options)
+            self._function = function
+            self._route_to_parts()
+            self.plan_class().check_spec(self)
 
     if TYPE_CHECKING:
 
@@ -219,8 +221,8 @@ def _as_typed(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unknown_option(name: str, known: list[str]) -> InputError:
-    close = difflib.get_close_matches(name, known, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else "See `ucurve run --help`."
+    meant = probably_meant(name, known)
+    hint = f"Did you mean {meant!r}?" if meant else "`ucurve run --help-all` lists the options."
     return InputError(f"Unknown option {name!r}. {hint}")
 
 
