@@ -56,6 +56,8 @@ class OneReading:
             if haystack != self._haystack:
                 await self._breakdowns.check_if_due()  # A control would have pushed the last haystack out of a cache.
                 self._turn_to(haystack)
+            if not self._experiment.tasks[family[0].task].lengths_share_a_text:
+                self._ends, self._tokens_read = [], 0
             await self._ask_a_length(deque(family))
 
     def _turn_to(self, haystack: int) -> None:

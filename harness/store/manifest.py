@@ -72,6 +72,9 @@ class TaskTraits(Stored):
     harder: str | None = None
     published_set: PublishedSet | None = None
     part: str = "tenth"
+    wants_calls: bool = False
+    tool_tokens: Natural = 0
+    for_more_items: str = ""
 
 
 class Conclusion(Stored):

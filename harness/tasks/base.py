@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Self
 
 from harness.core.errors import InputError
 from harness.core.headings import DOCUMENTS, GRID, PROMPT, TASKS
-from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Message, Point, Span, Trial, Unit
+from harness.core.messages import Message
+from harness.core.trial import NEEDLE_ONLY, NO_NEEDLE, AnswerKey, Point, Span, Trial, Unit
 from harness.inputs.tokens import Tokenizer
 from harness.spec import Part, Role, Spec, catalogue, option, setting, values
 from harness.store import Progress, TaskTraits
@@ -21,6 +22,7 @@ from haystacks.documents import Inventory
 DEFAULT_ITEMS = 10
 _ITEMS_SAMPLED = 20
 ROOM_FOR_A_TAG = 16
+_FAR_FROM_ITS_DEPTH = 0.15
 
 # Three different sizes, so that a server that cuts even these shows itself when its count fails to grow.
 CONTROL_FILLER_TOKENS = (400, 600, 800)
@@ -40,10 +42,13 @@ class Task(Part, ABC):
     part = "tenth"  # What `parts_of` divides a prompt into.
     repeats_items = False  # Whether its items are few, so that more trials ask them again and count as no more.
     has_endless_items = False  # Whether it draws its items, so that there is always another.
+    for_more_items = ""  # A sentence on another way to have them, if it does not.
     shares_haystacks = False
     """Whether many items ask about one text, which a prefix cache reads once. Its `asked_items` are then haystacks."""
     possible_values: float | None = None
     """Set if its answers are drawn at random, from so many. One in another request's reply is then a leak."""
+    wants_calls = False  # Whether it is answered by calling a tool.
+    tool_tokens = 0  # What the declarations of its tools take of each prompt.
     scorer = "match"
     max_output_tokens: int | None = None
     runs_alone = False
@@ -66,11 +71,18 @@ class Task(Part, ABC):
         self.options: Any = spec.options_for(self.Options)
         self.lengths: Sequence[int] = spec.plan_class().lengths(spec)
         self.items = spec.trials or DEFAULT_ITEMS
-        self.counts_on_a_cache = self.shares_haystacks  # Until the server shows that it has none.
+        self.counts_on_a_cache = self.shares_haystacks and not spec.plan_class().draws_fresh_values
+        """It does until the server shows that it has none."""
+        self.lengths_share_a_text = True  # Whether a shared haystack's short prompts begin its longer ones.
         self.digests: dict[str, str] = {}  # A hash of each input to the prompts, by a name that the user will know.
         self.inventories: dict[str, Inventory] = {}  # What was read for each option that names documents.
         self.target_tokens: Callable[[int], int] = lambda length: length
         """From a length to our tokens. The two differ when lengths are in the server's tokens."""
+
+    @classmethod
+    def make(cls, spec: Spec, tokenizer: Tokenizer) -> "Task":
+        """Make the task, or another that the spec's options call for."""
+        return cls(spec, tokenizer)
 
     @abstractmethod
     def build(self, point: Point) -> Trial:
@@ -227,6 +239,24 @@ class Task(Part, ABC):
 
     def turns(self, text: str) -> list[Message]:
         return [Message("user", text)]
+
+    @property
+    def may_choose_its_lengths(self) -> bool:
+        """Whether the lengths, or a search's shortest, are only the usual ones."""
+        return not self.spec.is_given("min_length" if self.spec.max_length else "lengths")
+
+    def remarks_on_depths(self, cause: str) -> list[str]:
+        """Say if some answers of the first item lie far from their depths."""
+        misplaced = {}
+        for family in self.families(0):
+            points = (point for point in family if not point.item)
+            gaps = (abs((self.build(point).actual_depth or 0) - (point.depth or 0)) for point in points)
+            if (gap := max(gaps)) > _FAR_FROM_ITS_DEPTH:
+                misplaced[family[0].length] = gap
+        if not misplaced:
+            return []
+        longest = max(misplaced)
+        return [f"At {longest:,} tokens, an answer lies {misplaced[longest]:.0%} of the text from its depth. {cause}"]
 
     def refuse_below(self, least: int) -> None:
         if self.target_tokens(self.lengths[0]) < least:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from harness.core.errors import InputError
 from harness.core.headings import PROMPT
 from harness.inputs.tokens import Tokenizer
 from harness.spec import Role, Spec, option, values
@@ -11,7 +12,16 @@ from haystacks.base import Haystack, Noise
 from haystacks.documents import Files
 from haystacks.prose import Prose
 
-_GENERATED = {"prose": Prose, "noise": Noise}
+_USUAL = "prose"
+_GENERATED = {_USUAL: Prose, "noise": Noise}
+
+
+def own_haystack(task: Task, wanted: str) -> Path | None:
+    """Give the path in --haystack, for a task that can use no generated filler. None if the option is not set."""
+    name = task.options.haystack
+    if name != _USUAL and name in _GENERATED:
+        raise InputError(f"For {task.name}, --haystack is a file or folder of {wanted}, and cannot be {name}.")
+    return None if name == _USUAL else Path(name)
 
 
 class FillerTask(Task):
@@ -19,8 +29,8 @@ class FillerTask(Task):
 
     class Options(Task.Options):
         haystack: values.NameOrPath = option(
-            "prose",
-            "The filler",
+            _USUAL,
+            "The filler. For agent and chat, your transcripts. For cloze, your documents or code",
             role=Role.FILE,
             heading=PROMPT,
             metavar="prose|noise|PATH",

@@ -7,11 +7,11 @@ from harness.core.trial import ITEMS_A_HAYSTACK, NEEDLE_ONLY, NO_NEEDLE, Point, 
 from harness.inputs.tokens import Tokenizer
 from harness.spec import Spec
 from harness.tasks.facts.opening import Opening
-from harness.tasks.facts.sampling import LEAST_SPACING
 from harness.tasks.facts.task import Facts
 from harness.tasks.facts.text import Fact
 from harness.tasks.placement import Plant, tolerance
 from harness.tasks.planted import join
+from harness.tasks.shared.sampling import LEAST_SPACING
 
 FACTS_A_SWEEP = 24
 DEPTHS = tuple(round(place / (FACTS_A_SWEEP - 1), 2) for place in range(FACTS_A_SWEEP))
@@ -91,7 +91,7 @@ class CheckFacts(Facts):
         assert point.depth is not None
         haystack, pick = divmod(point.item, ITEMS_A_HAYSTACK)
         length = round(point.length * _A_LITTLE_SHORTER**pick)
-        fact = Fact.drawn(self._kinds[haystack % len(self._kinds)], self._draw(LONE, haystack))
+        fact = Fact.drawn(self._kinds[haystack % len(self._kinds)], self.draw(LONE, haystack))
         frame, needle = self.frame(self.ask(fact.question)), Plant(fact.statement, point.depth)
         layout, tokens = self.filler.fit(haystack, length, frame, [], needle, tolerance(length))
         truth = Truth((fact.value,), fact.statement, question=fact.question)

@@ -1,49 +1,37 @@
-"""The first so many tokens of a haystack, which all the prompts of one length have in common."""
+"""The facts that a prompt of one length can be asked about."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
 from harness.core.errors import InputError
 from harness.scoring.text import normalise
 from harness.tasks.facts.text import Fact, FactText, words_like_a_facts
 from harness.tasks.placement import Filler, Frame
+from harness.tasks.shared.beginning import Beginning
 
-_SLACK = 4
 _UNFAIR_FACTS_PASSED = 8  # How many near one depth may have to be left out.
 
 
-class Opening:
+class Opening(Beginning):
     """A haystack cut to a length, with room for the frame, and the facts that lie whole in it."""
 
     def __init__(
         self, text: FactText, filler: Filler, length: int, frame: Frame, words_in: Callable[[str], frozenset[str]]
     ) -> None:
         """`filler` has the text for its haystack. `words_in` gives a block's words that could be a fact's."""
-        self._text, self._length = text, length
-        self._tokenizer = filler.tokenizer
-        layout, self._tokens_in_the_frame = filler.fit(0, length, frame, [], None, _SLACK)
-        self._stretch = filler.stretch(0, length)
-        self.text = frame.head + "".join(piece.text for piece in layout.pieces)
-
-        last_block, self._last_text = len(layout.pieces) - 1, layout.pieces[-1].text
-        self._frame = frame
+        super().__init__(filler, length, frame)
+        self._text = text
         self._depths: dict[Fact, float] = {}  # Each pick weighs the same facts again.
-        self._haystack_tokens = self._stretch.tokens_before(last_block, len(self._last_text))
-        end = last_block, len(self._last_text) + 1
-        self.facts = bisect_left(text.facts, end, key=lambda fact: (fact.block, fact.offset + len(fact.statement)))
+        self.facts = bisect_right(
+            text.facts, self.end, key=lambda fact: (fact.block, fact.offset + len(fact.statement))
+        )
+        last_block, _ = self.end
         plain_blocks = text.plain_blocks[: last_block + 1]
         self._taken = words_like_a_facts("".join(frame)).union(*map(words_in, plain_blocks))
 
-    def tokens_with(self, tail: str) -> int:
-        """Count the prompt that has this after the haystack."""
-        count = self._tokenizer.count_again
-        return self._tokens_in_the_frame - count(self._last_text + self._frame.tail) + count(self._last_text + tail)
-
     def depth_of(self, fact: Fact) -> float:
         if fact not in self._depths:
-            before = self._stretch.tokens_before(fact.block, fact.offset)
-            others = self._haystack_tokens - self._tokenizer.count_again(fact.statement)
-            self._depths[fact] = min(1.0, before / max(1, others))
+            self._depths[fact] = self.depth_at(fact.block, fact.offset, fact.statement)
         return self._depths[fact]
 
     def nearest(self, depth: float, pick: int) -> Fact:
@@ -54,7 +42,7 @@ class Opening:
         around = facts[max(0, middle - reach) : min(self.facts, middle + reach)]
         fair = sorted(filter(self._is_fair, around), key=lambda fact: abs(self.depth_of(fact) - depth))
         if not fair:
-            raise InputError(f"A length of {self._length:,} holds no fact that can be asked. Give a greater one.")
+            raise InputError(f"A length of {self.length:,} holds no fact that can be asked. Give a greater one.")
         return fair[pick % len(fair)]
 
     def decoys_in(self, reply: str, asked: Fact) -> dict[str, float | None]:

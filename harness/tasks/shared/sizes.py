@@ -1,10 +1,10 @@
-"""The three ways in which a grid on facts gets its size: by its trials, by its haystacks, or by what τ needs."""
+"""How a grid on shared haystacks gets its size: by its trials, by its haystacks, or by what τ needs."""
 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
-from harness.tasks.facts.sampling import Sampling
+from harness.tasks.shared.sampling import Sampling
 
 _TRIALS_FOR_TAU = 60
 _FEWEST_FOR_TAU = 5  # With no cache it asks one pick of these, which makes fewer prompts than needle's 50.

@@ -1,0 +1,1 @@
+"""What the tasks have in common that read a haystack once, and ask it many questions."""
