@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.inputs.tokens import load_tokenizer
+from tests.tool_rules import tools_in, turns_in
 
 count = load_tokenizer("o200k_base").count
 
@@ -36,6 +37,8 @@ class Call:
     def prompt(self):
         if "prompt" in self.body:
             return self.body["prompt"]
+        if self.has_its_own_tools:
+            return "".join(json.dumps(tool) + "\n" for tool in self.tools) + "\n".join(turn.text for turn in self.turns)
         if "input" in self.body:
             return "\n".join(map(text_of_an_item, self.body["input"]))
         texts = [text_of(self.body["system"])] if "system" in self.body else []
@@ -45,6 +48,19 @@ class Call:
                 json.loads(calls[0]["function"]["arguments"])["query"] if calls else text_of(message["content"])
             )
         return "\n".join(texts)
+
+    @cached_property
+    def tools(self):
+        return tools_in(self.body)
+
+    @cached_property
+    def turns(self):
+        return turns_in(self.body)
+
+    @property
+    def has_its_own_tools(self):
+        """The built-in chat has one tool, whose queries stand in its prompt as plain lines."""
+        return [tool["name"] for tool in self.tools] not in ([], ["search_records"])
 
     @cached_property
     def tokens(self):

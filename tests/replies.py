@@ -48,6 +48,8 @@ class Say:
     written: int | None = None
     usage: dict = field(default_factory=dict)
     """Further fields of the usage."""
+    calls: tuple = ()
+    """The name of each tool that it calls, with the arguments as text."""
 
 
 def perfect(call):
@@ -67,6 +69,7 @@ def render(call, say):
         thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": say.reasoning}]}
         message = {"type": "message", "content": [{"type": "output_text", "text": say.text}]}
         document["output"] = [thought] * (say.reasoning is not None) + [message] * (say.text is not None)
+        document["output"] += [{"type": "function_call", "name": name, "arguments": text} for name, text in say.calls]
         usual = "max_output_tokens" if say.capped else "stop"
         reason = usual if say.reason == "usual" else say.reason
         document["status"] = {"stop": "completed", None: None}.get(reason, "incomplete")
@@ -75,7 +78,8 @@ def render(call, say):
     elif call.speaks_messages:
         blocks = [{"type": "thinking", "thinking": say.reasoning, "signature": ""}] * (say.reasoning is not None)
         blocks += [{"type": "text", "text": say.text}] * (say.text is not None)
-        usual = "max_tokens" if say.capped else "end_turn"
+        blocks += [{"type": "tool_use", "name": name, "input": json.loads(text)} for name, text in say.calls]
+        usual = "max_tokens" if say.capped else "tool_use" if say.calls else "end_turn"
         document |= {
             "type": "message",
             "content": blocks,
@@ -88,8 +92,10 @@ def render(call, say):
         }
     else:
         message = {"role": "assistant", "content": say.text, "reasoning_content": say.reasoning}
+        if say.calls:
+            message["tool_calls"] = [{"function": {"name": name, "arguments": text}} for name, text in say.calls]
         choice = {"text": say.text} if "prompt" in call.body else {"message": message}
-        usual = "length" if say.capped else "stop"
+        usual = "length" if say.capped else "tool_calls" if say.calls else "stop"
         document["choices"] = [choice | {"finish_reason": usual if say.reason == "usual" else say.reason}]
         usage = {
             "prompt_tokens": read,
@@ -114,6 +120,10 @@ def events(document):
             {"content": text[:3]},
             {"content": text[3:]},
         ]
+        for index, call in enumerate(choice["message"].get("tool_calls", [])):
+            name, arguments = call["function"].values()
+            pieces = [{"name": name, "arguments": ""}, {"arguments": arguments[:5]}, {"arguments": arguments[5:]}]
+            deltas += [{"tool_calls": [{"index": index, "function": piece}]} for piece in pieces]
         chunks = [{"model": document["model"], "choices": [{"delta": delta}]} for delta in deltas]
         chunks.append({"choices": [{"delta": {}, "finish_reason": choice["finish_reason"]}]})
         chunks.append({"choices": [], "usage": document.get("usage")})
@@ -121,6 +131,14 @@ def events(document):
     chunks = [{"type": "message_start", "message": document | {"content": [], "stop_reason": None}}]
     for block in document["content"]:
         kind = block["type"]
+        if kind == "tool_use":
+            arguments = json.dumps(block["input"])
+            chunks.append({"type": "content_block_start", "content_block": block | {"input": {}}})
+            for part in ("", arguments[:5], arguments[5:]):
+                chunks.append(
+                    {"type": "content_block_delta", "delta": {"type": "input_json_delta", "partial_json": part}}
+                )
+            continue
         chunks.append({"type": "content_block_start", "content_block": {"type": kind, kind: ""}})
         for part in (block[kind][:3], block[kind][3:]):
             chunks.append({"type": "content_block_delta", "delta": {"type": f"{kind}_delta", kind: part}})

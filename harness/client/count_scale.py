@@ -1,7 +1,12 @@
 """How the server's token count relates to ours, so that a cut prompt can be told from a different tokenizer."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
+
+from harness.core.messages import Call, Message, Tool
+from harness.core.trial import text_of
 
 # How far below the expected count a prompt may fall and still be taken as whole.
 EXACT_TOLERANCE = 0.02
@@ -63,6 +68,11 @@ class CountScale:
         ratio = max(0, sample.theirs - self.overhead) / sample.ours
         return CountScale(ratio, self.overhead, learned=True, mixed=self.learned and ratio < 0.9 * self.ratio)
 
+    def through(self, bare: CountPair, sample: CountPair) -> "CountScale":
+        """Give the scale for a history, by its tools and system prompt alone, and by those with a sample of it."""
+        ratio = max(0, sample.theirs - bare.theirs) / max(1, sample.ours - bare.ours)
+        return CountScale(ratio, bare.theirs - ratio * bare.ours, learned=True, mixed=ratio < 0.9 * self.ratio)
+
     def expected(self, ours: int) -> int:
         return round(self.overhead + self.ratio * ours)
 
@@ -104,3 +114,21 @@ def sample_of(text: str, tokens: int) -> str:
     step = max(1, len(text) // _SLICES)
     width = max(1, round(step * min(0.5, _SAMPLE_TOKENS / tokens)))
     return "".join(text[start : start + width] for start in range(0, len(text), step))
+
+
+def sample_of_a_history(history: Sequence[Message], tool: Tool, count: Callable[[str], int]) -> list[Message]:
+    """Give a sample of a history's text, in its share of calls and turns. A chat template adds tokens to each."""
+    whole = text_of(history)
+    tokens = count(whole)
+    text = sample_of(whole, tokens)
+    call, turn = Message("assistant", "", calls=(Call.of(tool.name, {}),)), Message("assistant", "Yes.")
+    calls = sum(message.tool for message in history)
+    turns = sum(message.role == "assistant" and not message.calls for message in history)
+    # The sample's own calls and turns are text too.
+    share = count(text) / max(tokens / 2, tokens - calls * count(call.text) - turns * count(turn.text))
+    openers = [call] * int(share * calls) + [turn] * max(1, round(share * turns))
+    edges = [len(text) * part // len(openers) for part in range(len(openers) + 1)]
+    messages = []
+    for opener, (start, end) in zip(openers, pairwise(edges), strict=True):
+        messages += [opener, Message("user", text[start:end].strip() or "Go on.", tool=opener is call)]
+    return messages

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import InputError, MeasurementError
+from harness.core.messages import Call, with_calls
 from harness.core.trial import Reply, Trial
 from harness.inputs.secrets import Redactor, keys_in_environment
 from harness.providers import Failure, Kind, Provider
@@ -68,14 +69,14 @@ class Guard:
         text = result.text if isinstance(result, Reply) else result
         if not isinstance(result, Reply) or not isinstance(text, str):
             return Failure(Kind.UNUSABLE, f"{self._provider.name} returned a {type(text).__name__}, not a string.")
-        if len(result.text.encode(errors="replace")) > MAX_REPLY_BYTES:
+        if len(with_calls(result.text, result.calls).encode(errors="replace")) > MAX_REPLY_BYTES:
             failure = Failure.oversized()
-            failure.reply = self._cleaned(replace(result, text="", reasoning=""))
+            failure.reply = self._cleaned(replace(result, text="", reasoning="", calls=()))
             return failure
         reply = self._cleaned(result)
         if failure_as_text := error_in_the_text(reply, trial, bool(self._knowledge.learned.counted_prompts)):
             return self.redacted(failure_as_text)
-        return self._unfinished(reply) or reply
+        return self._unfinished(reply, may_call=trial.truth.wanted_call is not None) or reply
 
     def redacted(self, failure: Failure) -> Failure:
         failure.args = (self.redactor.error(well_formed(str(failure))),)
@@ -103,21 +104,29 @@ class Guard:
             served_by=self._text(reply.served_by)[:200] or None,
             cost=reply.cost if reply.cost is not None and _is_a_number(reply.cost) and reply.cost >= 0 else None,
             other_passes=reply.other_passes,
+            calls=tuple(Call(self._text(name), self._text(arguments)) for name, arguments in reply.calls),
         )
 
     def _text(self, value: object) -> str:
         return self.redactor.reply(well_formed(str(value))) if value else ""
 
-    def _unfinished(self, reply: Reply) -> Failure | None:
+    def _unfinished(self, reply: Reply, may_call: bool) -> Failure | None:
         match ending_of(reply):
+            case _ if reply.calls and not may_call and not reply.text.strip():
+                kind, cause = Kind.UNUSABLE, "The reply is a tool call, though the request allowed none."
             case Ending.FINISHED:
+                self._knowledge.note_stop_reason()
+                return None
+            case Ending.CALLED if may_call and not reply.calls:
+                kind, cause = Kind.UNUSABLE, "The reply ended in a tool call, and holds none. Check the tool parser."
+            case Ending.CALLED | Ending.MISCALLED if may_call:
                 self._knowledge.note_stop_reason()
                 return None
             case Ending.FILTERED:
                 kind, cause = Kind.FILTERED, f"A content filter withheld the reply ({reply.stop_reason})."
             case Ending.BROKEN:
                 kind, cause = Kind.TRANSIENT, f"The server gave up in mid-reply ({reply.stop_reason})."
-            case Ending.UNKNOWN:
+            case Ending.UNKNOWN | Ending.CALLED | Ending.MISCALLED:
                 kind, cause = Kind.UNUSABLE, f"The reply ended with {reply.stop_reason!r}, which may not mean finished."
             case Ending.UNSTATED if self._knowledge.learned.gives_stop_reasons:
                 kind, cause = Kind.TRANSIENT, "The reply has no stop reason, though this server's other replies do."

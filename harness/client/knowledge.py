@@ -50,7 +50,9 @@ class ServerKnowledge:
         return self._has_had_a_reply or self._has_stored_replies
 
     def note_window(self, window: int) -> None:
+        """Take in the window that a refusal has named."""
         self.server = replace(self.server, window=window)
+        self._learn(refusals_window=window)
 
     def note_concessions(self, concessions: Concessions) -> None:
         self._learn(concessions=concessions)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from harness.core.messages import Call, WantedCall
 from harness.core.trial import FIRST_TOKEN, Point, Unit
 
 
@@ -44,6 +45,16 @@ class Outcome(StrEnum):
     OUTPUT_LIMIT = "output_limit"
     FILTERED = "filtered"
     ERROR = "error"
+
+
+class Miss(StrEnum):
+    """What was wrong with a reply that had to call a tool."""
+
+    NO_CALL = "no_call"
+    CALL_IN_TEXT = "call_in_text"
+    WRONG_TOOL = "wrong_tool"
+    WRONG_ARGUMENTS = "wrong_arguments"
+    MALFORMED_ARGUMENTS = "malformed_arguments"
 
 
 FAILED_ANSWERS = (Outcome.MISS, Outcome.DECOY, Outcome.REFUSED, Outcome.EMPTY, Outcome.DEGENERATE)
@@ -122,6 +133,10 @@ class Record:
     presumed_cached: Natural = 0
     output_cap: Natural | None = None
 
+    wanted_call: WantedCall | None = None
+    calls: list[Call] = field(default_factory=list)
+    miss: Miss | None = None
+
     @property
     def point(self) -> Point:
         return Point(self.task, self.condition, self.length, self.unit, self.depth, self.item)
@@ -138,7 +153,7 @@ class Record:
     @property
     def whole_reply(self) -> str:
         """The text as it came. `raw_reply` is stored only where it differs from `reply`."""
-        return self.raw_reply or self.reply or ""
+        return (self.reply or "") if self.raw_reply is None else self.raw_reply
 
     @property
     def waited(self) -> float:

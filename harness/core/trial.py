@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from harness.core.messages import Call, Message, Tool, WantedCall, declarations
+
 Unit = Literal["tokens", "documents", "pairs"]
 
 NEEDLE_ONLY = "control-needle-only"
@@ -55,6 +57,11 @@ def _tag_line(tag: str | None) -> str:
     return f"{tag}\n" if tag else ""
 
 
+def text_of(messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
+    """Give a prompt as one text, which is what is counted and hashed."""
+    return declarations(tools) + "\n".join(message.text for message in messages)
+
+
 class Point(NamedTuple):
     """The coordinates of a trial. With the spec, they determine its prompt."""
 
@@ -69,14 +76,6 @@ class Point(NamedTuple):
     def id(self) -> str:
         depth = None if self.depth is None else f"d{self.depth * 100:.8g}"
         return "-".join(part for part in (self.task, self.condition, str(self.length), depth, str(self.item)) if part)
-
-
-class Message(NamedTuple):
-    """One turn of a prompt."""
-
-    role: Literal["system", "user", "assistant"]
-    content: str
-    tool: bool = False  # From the assistant, a tool call; from the user, its result.
 
 
 class Span(NamedTuple):
@@ -115,6 +114,7 @@ class Truth:
     chance: float = 0.0  # The score of a reader who picks among the candidates at random.
     question: str = ""  # What was asked, without the haystack, for a scorer that needs to know.
     perfect_reply: str = ""  # Set if the answer alone would not earn the full score.
+    wanted_call: WantedCall | None = None  # Set if the answer must come as the argument of a call.
     look_up_decoys: Callable[[str], Mapping[str, float | None]] | None = field(default=None, compare=False)
     """In place of `decoys`, where they are too many to list. It gives those that a reply may hold."""
 
@@ -135,6 +135,7 @@ class Concessions:
     output_ceiling: int | None = None
     no_cache_marks: bool = False
     turn_after_tool: bool = False
+    system_comes_first: bool = False
     needs_cache_marks: bool = False
     only_provider: str | None = None
 
@@ -154,6 +155,7 @@ class Trial:
     prompt_of: Point | None = None  # The point from which its prompt was built, if that is not its own.
 
     haystack: int | None = None  # Set if it shares one with the trials of other items.
+    tools: tuple[Tool, ...] = ()  # Their declarations open `text`.
 
     # The runner sets these.
     max_output_tokens: int = 0
@@ -209,12 +211,12 @@ class Trial:
         opening = (*earlier, Message("user", f"{text}\n\n{_WAIT_FOR_THE_QUESTION}"))
         messages = (*opening, Message("assistant", first_reply), Message("user", question))
         tokens = self.prompt_tokens + count_tokens(f"{_WAIT_FOR_THE_QUESTION}\n{first_reply}\n")
-        shared = len("\n".join(message.content for message in opening))
+        shared = len(text_of(opening, self.tools))
         return replace(self, messages=messages, prompt_tokens=tokens, shared_prefix=shared, first_reply=first_reply)
 
     @cached_property
     def text(self) -> str:
-        return "\n".join(message.content for message in self.messages)
+        return text_of(self.messages, self.tools)
 
     @cached_property
     def sha256(self) -> str:
@@ -309,3 +311,4 @@ class Reply:
     served_by: str | None = None  # A router's provider, or the fingerprint of an engine's settings.
     cost: float | None = None  # In USD, if the service says.
     other_passes: tuple[Usage, ...] = ()  # What is billed beside the counts above, such as a compaction.
+    calls: tuple[Call, ...] = ()

@@ -1,13 +1,16 @@
 """Anthropic's Messages protocol."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import Any, ClassVar
 
+from harness.core.messages import Call
 from harness.core.trial import Reply, Trial, Usage
 from harness.providers.base import Failure, Server, as_count
 from harness.providers.pages import as_entries, as_fields
-from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
+from harness.providers.remote import Remote, tokens_at
+from harness.providers.turns import Turn, tools_of, turns_of
 from harness.providers.wire import Json
 from harness.spec import Spec
 
@@ -55,22 +58,20 @@ class AnthropicMessages(Remote):
     def prompt(self, trial: Trial) -> Json:
         fields: Json = {}
         messages: list[Json] = []
-        for message, content in marked_messages(trial, _CACHE_MARK):
-            if message.role == "system":
-                fields["system"] = content
-                continue
-            if message.tool:
-                if message.role == "assistant":
-                    call = {"id": f"call{len(messages)}", "name": TOOL_NAME, "input": {"query": message.content}}
-                    block = {"type": "tool_use", **call}
-                else:
-                    result = {"tool_use_id": f"call{len(messages) - 1}", "content": message.content}
-                    block = {"type": "tool_result", **result}
-                # The service takes a mark on such a block, and not inside it.
-                content = [block if isinstance(content, str) else block | _CACHE_MARK]
-            messages.append({"role": message.role, "content": content})
-        if any(message.tool for message in trial.messages):
-            fields |= {"tools": [{"name": TOOL_NAME, "input_schema": TOOL_SCHEMA}], "tool_choice": {"type": "none"}}
+        previous: Turn | None = None
+        for turn in turns_of(trial, _CACHE_MARK):
+            role = "assistant" if turn.message.role == "assistant" else "user"  # A later system message too.
+            if turn.message.role == "system" and previous is None:
+                fields["system"] = turn.content
+            elif turn.answers and previous and previous.answers:  # The results of one message's calls go in one.
+                messages[-1]["content"] += _content_of(turn)
+            else:
+                messages.append({"role": role, "content": _content_of(turn)})
+            previous = turn
+        if tools := tools_of(trial):
+            fields["tools"] = [tool.declared("input_schema") for tool in tools]
+            if not trial.truth.wanted_call:
+                fields["tool_choice"] = {"type": "none"}
         return fields | {"messages": messages}
 
     def read(self, response: Json) -> Reply:
@@ -88,12 +89,14 @@ class AnthropicMessages(Remote):
             other_passes=other_passes,
             served_model=response.get("model"),
             reasoning="".join(block.get("thinking") or "" for block in blocks),
+            calls=tuple(Call.of(use.get("name"), use.get("input")) for use in blocks if use["type"] == "tool_use"),
         )
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json:
         response: Json = {}
         usage: Json = {}
         blocks, texts, thoughts = [], [], []
+        arguments: dict[int, str] = defaultdict(str)  # By the place of their block.
         is_closed = False
         async for event in events:
             match event["type"]:
@@ -106,6 +109,7 @@ class AnthropicMessages(Remote):
                 case "content_block_delta":
                     texts.append(event["delta"].get("text", ""))
                     thoughts.append(event["delta"].get("thinking", ""))
+                    arguments[event.get("index", len(blocks) - 1)] += event["delta"].get("partial_json", "")
                 case "message_delta":
                     response |= event["delta"]
                     usage |= {name: value for name, value in (event.get("usage") or {}).items() if value}
@@ -113,9 +117,28 @@ class AnthropicMessages(Remote):
                     is_closed = bool(response)
         if not (is_closed or response.get("stop_reason")):
             raise Failure.unfinished_stream()
+        for place, block in enumerate(blocks):
+            if arguments[place]:
+                block["input"] = arguments[place]
         others = [block for block in blocks if block["type"] != "text"]
         whole = {"type": "text", "text": "".join(texts), "thinking": "".join(thoughts)}
         return response | {"usage": usage, "content": [*others, whole]}
+
+
+def _content_of(turn: Turn) -> str | list[Json]:
+    message = turn.message
+    if turn.answers:
+        result: Json = {"type": "tool_result", "tool_use_id": turn.answers, "content": message.content}
+        if message.failed and message.content.strip():  # The service refuses an error that says nothing.
+            result["is_error"] = True
+        # It takes a mark on such a block, and not inside it.
+        return [result if isinstance(turn.content, str) else result | _CACHE_MARK]
+    if not turn.calls:
+        return turn.content
+    blocks: list[Json] = [{"type": "text", "text": message.content}] if message.content else []
+    for name, call in turn.calls.items():
+        blocks.append({"type": "tool_use", "id": name, "name": call.name, "input": call.parsed()})
+    return blocks
 
 
 def _passes_in(usage: object) -> tuple[Usage, tuple[Usage, ...]]:

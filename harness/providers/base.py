@@ -1,16 +1,14 @@
-"""What the runner asks of a provider, and the one that stands for a user's plain function."""
+"""What the runner asks of a provider."""
 
-import inspect
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, cast
+from typing import Any
 
 from harness.core.headings import MODEL
 from harness.core.trial import Concessions, Reply, Trial
-from harness.inputs.plugins import PREFIX, call_sync_or_async, load_callable, revision_of
-from harness.inputs.source_files import function_digest
+from harness.inputs.plugins import PREFIX, revision_of
 from harness.inputs.tokens import SHIPPED_TOKENIZER
 from harness.spec import Part, Role, Spec
 
@@ -112,6 +110,7 @@ class Provider(Part, ABC):
     most_passes = 1  # How many times the service may run the model, and bill it, for one request.
     address: str | None = None
     batch_protocol: str | None = None
+    takes_tools = True  # Whether it can declare tools to the model, and give back its calls.
     marks_cache = False  # Whether it wants to be told where the prefixes end that other requests share.
     reads_parts = False  # Whether it wants to be told where each document, pair or tenth of the prompt lies.
     needs_whole_parts = False  # Whether it moves or replaces them, so that tenths will not do.
@@ -171,23 +170,3 @@ def as_count(value: Any) -> int:
     except (TypeError, ValueError, OverflowError):
         return 0
     return round(number) if math.isfinite(number) and 0 < number <= _MAX_COUNT else 0
-
-
-class Function(Provider):
-    """The provider of a user's function. It gets the prompt's text, or the `messages` if it asks for those."""
-
-    def __init__(self, name: str, spec: Spec) -> None:
-        super().__init__(name, spec)
-        self._function = spec.function or load_callable(name)
-        self._wants_messages = list(inspect.signature(self._function).parameters)[:1] == ["messages"]
-
-    async def identify(self) -> dict[str, str]:
-        if self.spec.function:
-            return {"the function's source": function_digest(self._function)}
-        return await super().identify()
-
-    async def ask(self, trial: Trial) -> Reply:
-        messages = [{"role": message.role, "content": message.content} for message in trial.messages]
-        prompt = messages if self._wants_messages else trial.text
-        result = await call_sync_or_async(lambda: self._function(prompt, **self.spec.param))
-        return Reply(result) if isinstance(result, str) else cast(Reply, result)

@@ -19,7 +19,7 @@ class BodyEncoder:
         self._encoded_opening = b""
 
     def encode(self, body: dict[str, Any], trial: Trial) -> bytes:
-        if trial.haystack is None:
+        if trial.haystack is None or trial.tools:  # A history is many short texts.
             return to_json(body)
         self._remember_the_opening(max((message.content for message in trial.messages), key=len))
         encoded = to_json(self._with_placeholders(body))

@@ -28,6 +28,7 @@ class Checkpoint(Provider, ABC):
     max_output_tokens = 256  # Decoding on a CPU is slow.
     max_concurrency = 1
     is_in_plain_sight = True
+    takes_tools = False
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)
@@ -65,7 +66,7 @@ def _files_in(folder: Path, patterns: list[str]) -> list[Path]:
 def alternating_turns(trial: Trial) -> list[dict[str, str]]:
     """Give the messages with neighbours of one role joined, since chat templates want the roles to alternate."""
     turns = groupby(trial.messages, key=lambda message: message.role)
-    return [{"role": role, "content": "\n".join(part.content for part in parts)} for role, parts in turns]
+    return [{"role": role, "content": "\n".join(part.text for part in parts)} for role, parts in turns]
 
 
 class Local(Checkpoint):

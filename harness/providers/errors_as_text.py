@@ -30,7 +30,7 @@ _STATUS = re.compile(r"(?:error|http|status|code)\W{1,4}([45]\d\d)\b", re.IGNORE
 def error_in_the_text(reply: Reply, trial: Trial, is_usually_counted: bool) -> Failure | None:
     """Give the failure that a reply's text reports, unless the trial is about such an error itself."""
     text = reply.text.strip()
-    if len(text) > _LONGEST_ERROR or not _reads_as_an_error(reply, trial, is_usually_counted):
+    if reply.calls or len(text) > _LONGEST_ERROR or not _reads_as_an_error(reply, trial, is_usually_counted):
         return None
     if text in trial.text or any(_has_the_word(text, answer) for answer in trial.truth.answers):
         return None

@@ -33,7 +33,7 @@ class Rule(NamedTuple):
 
 _RAISE_THE_CAP = "Raise --max-output-tokens above the thinking budget."
 _RESPONSES = "This needs OpenAI's Responses API. Give the model as responses:NAME."
-_LONGER_TURNS = "The service takes no more messages than that. For the chat task, --turn-sentences 8 makes far fewer."
+_LONGER_TURNS = "The service takes no more messages. For the built-in chat, --turn-sentences 8 makes far fewer."
 _BODY_LIMIT = (
     "The request has more bytes than the server, or a proxy before it, accepts. "
     "Raise that limit (in nginx, client_max_body_size), or use shorter lengths."
@@ -197,6 +197,7 @@ HABITS: list[tuple[str, Callable[[Refusal], dict[str, Any]]]] = [
     (_CAP, _lower_or_rename_the_cap),
     (r"cache|content.{0,60}(string|array|list)", lambda _: {"no_cache_marks": True}),
     (r"role\W+user\W+after role\W+tool", lambda _: {"turn_after_tool": True}),  # Mistral
+    (r"system message must be|role\W+system\W+after role|roles must alternate", lambda _: {"system_comes_first": True}),
 ]
 
 
@@ -213,6 +214,8 @@ class Ending(Enum):
     """How a reply ended."""
 
     FINISHED = auto()
+    CALLED = auto()
+    MISCALLED = auto()
     CAPPED = auto()
     WINDOW_FULL = auto()
     LOOPED = auto()
@@ -226,6 +229,8 @@ class Ending(Enum):
 REASONS = [
     (Ending.FINISHED, r"stop|end_turn|stop_sequence|refusal"),  # OpenAI, Anthropic
     (Ending.FINISHED, r"eos|eos_token|eosfound|stopstringfound|complete|completed|finished"),  # TGI, LM Studio, Cohere
+    (Ending.CALLED, r"tool_calls?|tool_use|function_call"),
+    (Ending.MISCALLED, r"(function_call_filter: )?malformed_function_call"),  # Gemini
     (Ending.CAPPED, r"length|max_tokens|max_output_tokens|maxpredictedtokensreached"),
     (Ending.WINDOW_FULL, r"model_context_window_exceeded|model_length|contextlengthreached"),  # Anthropic, Mistral
     (Ending.LOOPED, r"repetition"),  # vLLM
@@ -239,7 +244,7 @@ REASONS = [
 def ending_of(reply: Reply) -> Ending:
     """Tell how a reply ended, from its stop reason."""
     stated = _by_reason(reply.stop_reason) if reply.stop_reason else Ending.UNSTATED
-    if reply.hit_output_cap and stated in (Ending.FINISHED, Ending.UNSTATED, Ending.UNKNOWN):
+    if reply.hit_output_cap and stated in (Ending.FINISHED, Ending.CALLED, Ending.UNSTATED, Ending.UNKNOWN):
         return Ending.CAPPED
     return stated
 

@@ -1,6 +1,5 @@
 """OpenAI's Chat Completions protocol, which most other servers speak too, and the routes that differ a little."""
 
-import json
 import re
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -9,13 +8,12 @@ from typing import Any, ClassVar
 from harness.core.trial import Concessions, Reply, Trial
 from harness.providers import openrouter
 from harness.providers.base import Failure, Server
+from harness.providers.chat_form import calls_in, chat_prompt, joined_calls
 from harness.providers.failures import classify_embedded
 from harness.providers.probe import fetch
-from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
+from harness.providers.remote import Remote, tokens_at
 from harness.providers.wire import END_OF_STREAM, Json
 from harness.spec import Spec
-
-CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 _BILLS_CACHE_WRITES = re.compile(r"(?<![a-z])gpt-(5\.[6-9]|[6-9])")
 _KEPT_FROM_A_STREAM = [
@@ -28,7 +26,6 @@ _KEPT_FROM_A_STREAM = [
     "provider",
     "openrouter_metadata",
 ]
-_TURN_AFTER_TOOL = {"role": "assistant", "content": "Noted."}
 
 
 class OpenAIChat(Remote):
@@ -94,24 +91,7 @@ class OpenAIChat(Remote):
         return self.sdk.AsyncOpenAI(base_url=self.address, **self.client_options())
 
     def prompt(self, trial: Trial) -> Json:
-        messages: list[Json] = []
-        for message, content in marked_messages(trial, CACHE_MARK):
-            if message.tool and message.role == "assistant":
-                function = {"name": TOOL_NAME, "arguments": json.dumps({"query": message.content})}
-                call = {"id": f"call{len(messages):05}", "type": "function", "function": function}
-                messages.append({"role": "assistant", "tool_calls": [call]})
-            elif message.tool:
-                messages.append({"role": "tool", "tool_call_id": f"call{len(messages) - 1:05}", "content": content})
-            else:
-                follows_tool = message.role == "user" and bool(messages) and messages[-1]["role"] == "tool"
-                if follows_tool and trial.concessions.turn_after_tool:
-                    messages.append(_TURN_AFTER_TOOL)
-                messages.append({"role": message.role, "content": content})
-        fields: Json = {"messages": messages}
-        if any(message.tool for message in trial.messages):
-            fields["tools"] = [{"type": "function", "function": {"name": TOOL_NAME, "parameters": TOOL_SCHEMA}}]
-            fields["tool_choice"] = "none"
-        return fields | self.cache_options(trial.concessions)
+        return chat_prompt(trial) | self.cache_options(trial.concessions)
 
     def cache_options(self, concessions: Concessions) -> Json:
         """Give the fields without which every prompt is written to the cache, at a quarter more."""
@@ -142,15 +122,18 @@ class OpenAIChat(Remote):
             served_model=response.get("model"),
             reasoning=reasoning,
             evicted_tokens=tokens_at(usage, "prompt_tokens_details", "evicted_tokens"),
+            calls=calls_in(message),
         )
 
     def carries_output(self, event: Json) -> bool:
-        return any(any(_texts(_delta(update))) for update in event.get("choices") or [])
+        deltas = map(_delta, event.get("choices") or [])
+        return any(any(_texts(delta)) or delta.get("tool_calls") for delta in deltas)
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json:
         response: Json = {}
         ending: Json = {}
         pieces: dict[str, list[str]] = {"content": [], "reasoning": [], "refusal": []}
+        pieces_of_calls: list[Json] = []
         is_closed = False
         async for event in events:
             is_closed = is_closed or event["type"] == END_OF_STREAM
@@ -164,9 +147,11 @@ class OpenAIChat(Remote):
                 pieces["content"].append(text)
                 pieces["reasoning"].append(reasoning)
                 pieces["refusal"].append(delta.get("refusal") or "")
+                pieces_of_calls += delta.get("tool_calls") or []
         if not ending and not (is_closed and pieces["content"]):
             raise Failure.unfinished_stream()
-        message = {name: "".join(texts) for name, texts in pieces.items()}
+        message: Json = {name: "".join(texts) for name, texts in pieces.items()}
+        message["tool_calls"] = joined_calls(pieces_of_calls)
         return response | {"choices": [ending | {"message": message}]}
 
 
@@ -200,6 +185,7 @@ class Completions(OpenAIChat):
     unused_options = ("cache_marks",)
     route = "/completions"
     max_output_tokens = 64
+    takes_tools = False
 
     def __init__(self, name: str, spec: Spec) -> None:
         super().__init__(name, spec)

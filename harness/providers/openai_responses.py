@@ -1,13 +1,15 @@
 """OpenAI's Responses protocol, which some models need, and which the newest need for a history of tool calls."""
 
-import json
 from collections.abc import AsyncIterator
 
+from harness.core.messages import Call
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure
+from harness.providers.chat_form import CACHE_MARK
 from harness.providers.failures import classify_embedded
-from harness.providers.openai_chat import CACHE_MARK, OpenAIChat
-from harness.providers.remote import TOOL_NAME, TOOL_SCHEMA, Remote, marked_messages, tokens_at
+from harness.providers.openai_chat import OpenAIChat
+from harness.providers.remote import Remote, tokens_at
+from harness.providers.turns import tools_of, turns_of
 from harness.providers.wire import Json
 from harness.spec import Spec
 
@@ -32,25 +34,24 @@ class OpenAIResponses(OpenAIChat):
 
     def prompt(self, trial: Trial) -> Json:
         items: list[Json] = []
-        for message, content in marked_messages(trial, CACHE_MARK):
+        for message, content, calls, answers in turns_of(trial, CACHE_MARK):
             parts = content if isinstance(content, str) else [part | {"type": "input_text"} for part in content]
-            if message.tool and message.role == "assistant":
-                call = {"name": TOOL_NAME, "arguments": json.dumps({"query": message.content})}
-                items.append({"type": "function_call", "call_id": f"call{len(items):05}", **call})
-            elif message.tool:
-                items.append({"type": "function_call_output", "call_id": f"call{len(items) - 1:05}", "output": parts})
-            elif message.role == "assistant":  # It cannot carry a cache mark, and llama.cpp needs its type.
-                items.append({"type": "message", "role": message.role, "content": message.content})
-            else:
+            if answers:
+                items.append({"type": "function_call_output", "call_id": answers, "output": parts})
+            elif message.role != "assistant":
                 items.append({"role": message.role, "content": parts})
+            elif message.content or not calls:  # It cannot carry a cache mark, and llama.cpp needs its type.
+                items.append({"type": "message", "role": message.role, "content": message.content})
+            items += ({"type": "function_call", "call_id": name, **call._asdict()} for name, call in calls.items())
         fields: Json = {"input": items, "store": False}
-        if any(message.tool for message in trial.messages):
-            fields["tools"] = [{"type": "function", "name": TOOL_NAME, "parameters": TOOL_SCHEMA, "strict": False}]
-            fields["tool_choice"] = "none"
+        if tools := tools_of(trial):
+            fields["tools"] = [{"type": "function", **tool.declared(), "strict": False} for tool in tools]
+            if not trial.truth.wanted_call:
+                fields["tool_choice"] = "none"
         return fields | self.cache_options(trial.concessions)
 
     def read(self, response: Json) -> Reply:
-        texts, refusals, thoughts = [], [], []
+        texts, refusals, thoughts, calls = [], [], [], []
         for item in response["output"]:
             parts = [*(item.get("summary") or []), *(item.get("content") or [])]
             if item["type"] == "reasoning" or item.get("phase") == "commentary":
@@ -58,6 +59,8 @@ class OpenAIResponses(OpenAIChat):
             elif item["type"] == "message":
                 texts += [part["text"] for part in parts if part["type"] == "output_text"]
                 refusals += [part["refusal"] for part in parts if part["type"] == "refusal"]
+            elif item["type"] == "function_call":
+                calls.append(Call.of(item.get("name"), item.get("arguments", "")))
         usage = response.get("usage")
         return Reply(
             "".join(texts or refusals),
@@ -70,19 +73,23 @@ class OpenAIResponses(OpenAIChat):
             output_tokens=tokens_at(usage, "output_tokens"),
             served_model=response.get("model"),
             reasoning="".join(thoughts),
+            calls=tuple(calls),
         )
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json:
-        """Give the whole response, which the stream's last event holds."""
+        """Give the whole response, which the stream's last event holds. Some servers leave its items out of that."""
         response: Json = {}
+        items = []
         async for event in events:
             if event["type"] in _LAST_EVENTS:
                 response = event["response"]
+            elif event["type"] == "response.output_item.done":
+                items.append(event["item"])
             elif event["type"] == "error":
                 raise classify_embedded(event, may_be_billed=True)
         if not response:
             raise Failure.unfinished_stream()
-        return response
+        return response if response.get("output") or not items else response | {"output": items}
 
 
 def _why_it_ended(response: Json) -> str | None:

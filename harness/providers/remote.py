@@ -9,12 +9,11 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from harness.core.errors import InputError
-from harness.core.trial import FIRST_TOKEN, Concessions, Message, Reply, Trial
+from harness.core.trial import FIRST_TOKEN, Concessions, Reply, Trial
 from harness.inputs import secrets
 from harness.providers import wire
 from harness.providers.base import Failure, Kind, Provider, Server, as_count
@@ -31,8 +30,6 @@ _NO_KEY = "unused"  # The SDKs insist on one.
 # A --param by one of these names makes a server write several replies, or a longer one than the cap.
 _REPLY_COUNTS = ("n", "best_of")
 _OTHER_CAPS = ("max_output_tokens", "max_new_tokens", "n_predict")
-TOOL_NAME = "search_records"
-TOOL_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 
 
 class Remote(Provider):
@@ -310,25 +307,6 @@ class Remote(Provider):
             if self.carries_output(event):
                 raise Failure.dropped()
         raise Failure(Kind.UNUSABLE, "The stream ended before the reply began, so it could not be dropped.")
-
-
-def marked_messages(trial: Trial, mark: Json) -> Iterator[tuple[Message, str | list[Json]]]:
-    """Give each message with its content: plain text or, where a shared prefix ends in it, parts with `mark`."""
-    start = 0
-    for message in trial.messages:
-        text = message.content
-        # A mark just past a message belongs to it.
-        cuts = sorted({min(at - start, len(text)) for at in trial.cache_marks if 0 < at - start <= len(text) + 1})
-        yield message, _marked_parts(text, cuts, mark) if cuts else text
-        start += len(text) + 1
-
-
-def _marked_parts(text: str, cuts: list[int], mark: Json) -> str | list[Json]:
-    pieces = [text[start:end] for start, end in pairwise([0, *cuts, len(text)]) if start < end]
-    if not all(map(str.strip, pieces)):  # Services refuse a part that is only white space.
-        return text
-    parts = [{"type": "text", "text": piece} for piece in pieces]
-    return [part | mark for part in parts[: len(cuts)]] + parts[len(cuts) :]
 
 
 def tokens_at(usage: object, *path: str) -> int:

@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 from harness.core.errors import InputError
 from harness.core.headings import GRID
+from harness.core.messages import Call
 from harness.core.trial import Reply, Trial
 from harness.providers.base import Failure, Provider
 from harness.spec import Spec, catalogue, option, values
@@ -55,9 +56,13 @@ class Simulator(Provider):
                 depth = 0.5
             found = [answer] if truth.evidence and self._recalls(trial, depth) else []
         text = ", ".join(found) or "Unfindable."
+        calls: tuple[Call, ...] = ()
+        if truth.wanted_call and (values := found or list(truth.decoys)):
+            text, calls = "", (truth.wanted_call.giving(values[0]),)
         return Reply(
             text,
             "stop",
+            calls=calls,
             input_tokens=trial.prompt_tokens,
             cached_tokens=cached,
             output_tokens=min(4, trial.max_output_tokens - 1),

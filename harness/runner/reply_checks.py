@@ -6,10 +6,11 @@ from collections import defaultdict, deque
 from itertools import islice
 
 from harness.client.client import ModelClient
-from harness.client.count_scale import CountPair, CountScale, sample_of
+from harness.client.count_scale import CountPair, CountScale, sample_of, sample_of_a_history
 from harness.client.window import MIN_OUTPUT_TOKENS, Window, window_advice
+from harness.core.messages import Message
 from harness.core.record import Record
-from harness.core.trial import Message, Reply, Trial, Truth
+from harness.core.trial import Reply, Trial, Truth, text_of
 from harness.tasks import Task
 
 _FEWEST_REQUESTS = 64
@@ -43,6 +44,9 @@ class CutCheck:
             return True
         if read >= scale.least(ours):
             return False
+        # Histories are much alike, and a sample would push this one out of a server's only slot.
+        if trial.tools and any(read >= sampled.least(ours) for sampled in self._sampled.values()):
+            return False
         if read >= (await self._second_opinion(trial)).least(ours):
             return False
         self._counts_of_cut_prompts.add(read)
@@ -59,15 +63,32 @@ class CutCheck:
         """This text may only be cheaper in the server's tokens than the controls' was. A sample of it will tell."""
         key = (trial.point.item if trial.haystack is None else trial.haystack, trial.point.length)
         async with self._sampling[key]:
-            if key not in self._sampled and self._client:
-                text = sample_of(trial.text, trial.prompt_tokens)
-                tokens = self._task.tokenizer.count(text)
-                messages = (Message("user", text),)
-                sample = Trial(trial.point, messages, Truth(("",)), tokens, max_output_tokens=MIN_OUTPUT_TOKENS)
-                reply = await self._client.ask(sample)
-                if isinstance(reply, Reply) and reply.input_tokens:
-                    self._sampled[key] = self._window.scale.on_sample(CountPair(tokens, reply.input_tokens))
+            if key not in self._sampled and (scale := await self._scale_by_a_sample(trial)):
+                self._sampled[key] = scale
         return self._sampled.get(key, self._window.scale)
+
+    async def _scale_by_a_sample(self, trial: Trial) -> CountScale | None:
+        scale = self._window.scale
+        if not trial.tools:
+            sample = await self._counted(trial, [Message("user", sample_of(trial.text, trial.prompt_tokens))])
+            return sample and scale.on_sample(sample)
+        system = [message for message in trial.messages[:1] if message.role == "system"]
+        opening = [*system, Message("user", "Hello.")]
+        bare = await self._counted(trial, opening)
+        steps = sample_of_a_history(trial.messages[len(system) :], trial.tools[0], self._task.tokenizer.count)
+        sample = await self._counted(trial, opening + steps)
+        return bare and sample and scale.through(bare, sample)
+
+    async def _counted(self, trial: Trial, messages: list[Message]) -> CountPair | None:
+        if self._client is None:
+            return None
+        tokens = self._task.tokenizer.count(text_of(messages, trial.tools))
+        truth = Truth(("",), wanted_call=trial.truth.wanted_call)
+        asked = Trial(
+            trial.point, tuple(messages), truth, tokens, tools=trial.tools, max_output_tokens=MIN_OUTPUT_TOKENS
+        )
+        reply = await self._client.ask(asked)
+        return CountPair(tokens, reply.input_tokens) if isinstance(reply, Reply) and reply.input_tokens else None
 
 
 class LeakWatch:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from harness.client.count_scale import could_be_a_count
 from harness.client.knowledge import ServerKnowledge
+from harness.core.messages import with_calls
 from harness.core.record import CutOff, Outcome, Record, now
 from harness.core.trial import ORACLE, Reply, Trial
 from harness.providers import Failure, Kind
@@ -51,7 +52,7 @@ def answered(trial: Trial, reply: Reply, chosen_cap: int, knowledge: ServerKnowl
         record.error = "The reply was empty, with no token count to show that it was read."
         return record
     record.cut_off = cut_off
-    record.echoed = copies_prompt(answer, trial.text, trial.truth.evidence)
+    record.echoed = not record.calls and copies_prompt(answer, trial.text, trial.truth.evidence)
     record.decoys = decoys_in(answer, trial.truth.decoys_for(answer))
     record.awaits_scorer = True
     record.error = _NOT_YET_SCORED
@@ -72,7 +73,8 @@ def _cut_off(trial: Trial, reply: Reply, chosen_cap: int, may_think: bool) -> Cu
 
 def _with_reply(trial: Trial, reply: Reply, began_in_thought: bool = False) -> Record:
     record = _blank(trial)
-    record.reply = thinking.split(reply.text, began_in_thought).answer
+    record.calls = list(reply.calls) if record.wanted_call else []
+    record.reply = with_calls(thinking.split(reply.text, began_in_thought).answer, record.calls)
     record.raw_reply = reply.text if reply.text != record.reply else None
     record.reasoning = reply.reasoning if reply.thought else None
     record.began_in_thought = began_in_thought
@@ -112,4 +114,5 @@ def _blank(trial: Trial) -> Record:
         haystack=trial.haystack,
         presumed_cached=trial.presumed_cached,
         output_cap=trial.max_output_tokens if trial.tries_the_window else None,
+        wanted_call=trial.truth.wanted_call,
     )

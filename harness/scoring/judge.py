@@ -10,7 +10,8 @@ from typing import Any
 
 from harness.client.pricing import Prices
 from harness.core.errors import InputError
-from harness.core.trial import AnswerKey, Message, Point, Reply, Trial, Truth, new_tag
+from harness.core.messages import Message
+from harness.core.trial import AnswerKey, Point, Reply, Trial, Truth, new_tag
 from harness.inputs.plugins import PREFIX, revision_of
 from harness.inputs.tokens import SHIPPED_TOKENIZER, load_tokenizer
 from harness.providers import Failure, make_provider

@@ -8,12 +8,14 @@ from dataclasses import replace
 from statistics import fmean
 
 from harness.core.errors import MeasurementError
-from harness.core.record import Outcome, Record
+from harness.core.messages import with_calls
+from harness.core.record import Miss, Outcome, Record
 from harness.core.trial import Reply
 from harness.inputs.secrets import Redactor, keys_in_environment
 from harness.providers.failures import Ending, ending_of
 from harness.scoring import thinking
 from harness.scoring.base import Scorer, ScorerError
+from harness.scoring.calls import values_given
 from harness.scoring.degenerate import is_degenerate
 from harness.scoring.matchers import Match
 from harness.scoring.text import decoys_in, normalise
@@ -42,11 +44,15 @@ async def score(record: Record, scorer: Scorer) -> Record:
     has_thought = parts.has_thinking or record.reasoning is not None
     # A reasoning parser leaves behind the line breaks that followed the closing tag.
     answer = parts.answer.lstrip() if has_thought else parts.answer
+    answer = with_calls(answer, record.calls)
+    # Beside a call, the text may well tell of the values that are stale.
+    given = " ".join(call.arguments for call in record.calls) if record.wanted_call else answer
     record = replace(
         record,
+        miss=None,
         reply=answer,
         raw_reply=record.whole_reply if answer != record.whole_reply else None,
-        decoys=decoys_in(answer, record.decoys),
+        decoys=decoys_in(given, record.decoys),
         error=None,
         awaits_scorer=False,
     )
@@ -65,6 +71,8 @@ async def score(record: Record, scorer: Scorer) -> Record:
         return _awaiting(record, f"The scorer {scorer.name} failed with {cause}. {advice}")
     # An answer that thinking or a full window cut short says nothing about recall. One that rambled on does.
     if record.cut_off in ("thinking", "window") and record.outcome is Outcome.MISS:
+        return _ran_out(record)
+    if record.cut_off and record.miss is Miss.MALFORMED_ARGUMENTS:
         return _ran_out(record)
     if record.outcome is Outcome.EMPTY:
         record.error = "The reply had no visible text."
@@ -96,11 +104,14 @@ def _ran_out(record: Record) -> Record:
 def unscored(record: Record, outcome: Outcome, cause: str) -> Record:
     """Give a record with no score, and with the cause of that."""
     needles = [{"depth": needle.get("depth")} for needle in record.needles]
-    return replace(record, outcome=outcome, score=None, match_score=None, needles=needles, error=cause)
+    return replace(record, outcome=outcome, score=None, match_score=None, needles=needles, error=cause, miss=None)
 
 
 async def _mark(record: Record, scorer: Scorer) -> None:
     score = scorer.score if scorer.is_instant or scorer.has_own_deadline else _with_deadline(scorer)
+    if record.wanted_call:
+        await _mark_the_calls(record, score)
+        return
     credits = await _credits(record, score, scorer.is_guarded)
     record.score, record.match_score = fmean(credits), None
     if scorer.is_shown_beside_ours:
@@ -108,6 +119,19 @@ async def _mark(record: Record, scorer: Scorer) -> None:
         record.match_score = fmean(await _credits(record, ours.score, is_guarded=True))
     record.needles = [needle | {"found": earned == 1} for needle, earned in zip(record.needles, credits, strict=False)]
     record.outcome = _outcome(record, record.score, scorer.is_guarded)
+
+
+async def _mark_the_calls(record: Record, score: Score) -> None:
+    """The scorer sees only the value that was given to the right tool."""
+    given = values_given(record)
+    record.score, record.match_score = 0.0, None
+    if not isinstance(given, Miss) and not record.decoys:
+        record.score = min([_as_credit(await score(record.question or "", record.answers, value)) for value in given])
+    miss = given if isinstance(given, Miss) else Miss.WRONG_ARGUMENTS
+    record.outcome = _outcome(record, record.score, is_guarded=True)
+    if record.outcome is Outcome.EMPTY and miss is not Miss.NO_CALL:
+        record.outcome = Outcome.MISS
+    record.miss = miss if record.outcome is Outcome.MISS else None
 
 
 async def _credits(record: Record, score: Score, is_guarded: bool) -> list[float]:

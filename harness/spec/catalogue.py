@@ -6,6 +6,7 @@ A new provider or scorer also goes into the help texts in common.py.
 import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
@@ -22,7 +23,9 @@ TASKS = {
     "paraphrase": "harness.tasks.synthetic.paraphrase:Paraphrase",
     "chain": "harness.tasks.synthetic.chain:Chain",
     "aggregate": "harness.tasks.synthetic.aggregate:Aggregate",
-    "chat": "harness.tasks.synthetic.chat:Chat",
+    "chat": "harness.tasks.histories.chat:ChatOnTranscripts",
+    "agent": "harness.tasks.histories.agent:Agent",
+    "cloze": "harness.tasks.cloze.task:Cloze",
     "qa": "harness.tasks.documents.packed:PackableQuestions",
     "rag": "harness.tasks.documents.rag:Retrieval",
     "liu-qa": "harness.tasks.published.liu:LiuQuestionAnswering",
@@ -85,7 +88,8 @@ class PartKind:
             return self._plug_in(name)
         if name not in self.built_in:
             choices = ", ".join(self.built_in)
-            raise InputError(f"Unknown {self.noun} {name!r}. Use {choices} or python:MODULE:NAME.")
+            hint = "".join(f"Did you mean {close}? " for close in get_close_matches(name, self.built_in, n=1))
+            raise InputError(f"Unknown {self.noun} {name!r}. {hint}Use {choices} or python:MODULE:NAME.")
         return _resolve(self.built_in[name])
 
     def built_in_parts(self) -> Iterator[Any]:
@@ -104,7 +108,7 @@ class PartKind:
 
 
 TASK = PartKind("task", TASKS, "harness.tasks:Task")
-PROVIDER = PartKind("model", PROVIDERS, "harness.providers:Provider", "harness.providers.base:Function")
+PROVIDER = PartKind("model", PROVIDERS, "harness.providers:Provider", "harness.providers.function:Function")
 SCORER = PartKind("scorer", SCORERS, "harness.scoring:Scorer", "harness.scoring.base:Function")
 PLAN = PartKind("plan", PLANS, "harness.plans:Plan")
 KINDS = (PROVIDER, TASK, SCORER, PLAN)

@@ -39,7 +39,7 @@ class CommonOptions(OptionSet):
 
     task: values.Names = option(
         "needle",
-        "What to ask: needle, facts, kv, chain, qa, ruler, … Put commas between several",
+        "What to ask: needle, facts, agent, cloze, kv, qa, ruler, … Put commas between several",
         role=Role.PROMPT,
         heading=GRID,
         metavar="NAMES",

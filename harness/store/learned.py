@@ -61,6 +61,7 @@ class Learned(BaseModel):
     price_margin: float = 1.0
     served_by: str | None = None
     prefix_cache: PrefixCache | None = None
+    refusals_window: int | None = None
     no_cache_at: int | None = None
 
     attempts: dict[str, Attempts] = {}

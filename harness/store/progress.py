@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from harness.core.record import CutOff, Outcome, Record
+from harness.core.record import CutOff, Miss, Outcome, Record
 from harness.core.trial import RECHECKS, REFERENCES, Point
 from harness.store.learned import Learned
 
@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     haystack: int | None = None
     presumed_cached: int = 0
     waited: float = 0.0
+    miss: Miss | None = None
 
     @property
     def origin(self) -> Point:

@@ -61,6 +61,8 @@ def upgraded(document: dict[str, Any]) -> Manifest:
     manifest = Manifest.model_validate(document)
     if manifest.spec.get("questions"):
         manifest.spec.setdefault("question_order", "file")
+    if "chat" in manifest.spec["task"].split(",") and not any(name.startswith("haystack") for name in manifest.digests):
+        _forget_a_haystack_that_was_not_read(manifest)
     if "roles" in document:
         return manifest
     spec = manifest.spec
@@ -84,6 +86,13 @@ def upgraded(document: dict[str, Any]) -> Manifest:
     batches = document.get("batches", {})
     manifest.submissions = [_submission(batch_id, ids, manifest) for batch_id, ids in batches.items()]
     return manifest
+
+
+def _forget_a_haystack_that_was_not_read(manifest: Manifest) -> None:
+    """chat once passed over --haystack, and would now look for transcripts there."""
+    is_for_another_task = set(manifest.spec["task"].split(",")) - {"chat", "aggregate", "kv"}
+    if not is_for_another_task:
+        manifest.spec["haystack"] = "prose"
 
 
 def _submission(batch_id: str, trial_ids: list[str], manifest: Manifest) -> Submission:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from harness.client.count_scale import CountScale
 from harness.core.errors import InputError
+from harness.core.messages import Message
 from harness.core.record import Record
-from harness.core.trial import REFERENCES, Message, Point, Trial, Truth
+from harness.core.trial import REFERENCES, Point, Trial, Truth
 from harness.inputs.tokens import Tokenizer, load_tokenizer
 from harness.spec import Spec, catalogue, known_options
 from harness.store import Entry, Manifest, StoredScale
@@ -23,11 +24,12 @@ def _make_tasks(spec: Spec, tokenizer: Tokenizer) -> dict[str, Task]:
     unpacked = [kind.name for kind in kinds if "pack" not in kind.declared_options()]
     if spec.pack and unpacked:
         raise InputError(f"--pack must apply to every task of a run, and it does not apply to {unpacked[0]}.")
-    if len(kinds) > 1 and any(kind.shares_haystacks for kind in kinds):
-        raise InputError("facts is asked in an order of its own, for the cache. Give it a run of its own.")
+    sharing = [kind.name for kind in kinds if kind.shares_haystacks]
+    if len(kinds) > 1 and sharing:
+        raise InputError(f"{sharing[0]} is asked in an order of its own, for the cache. Give it a run of its own.")
     if len(kinds) > 1 and any(kind.runs_alone for kind in kinds):
         raise InputError("Tasks on questions and documents run one at a time. Give each a run of its own.")
-    tasks = {kind.name: kind(spec, tokenizer) for kind in kinds}
+    tasks = {kind.name: kind.make(spec, tokenizer) for kind in kinds}
     total = sum(task.size for task in tasks.values())
     if total > MAX_TRIALS:
         raise InputError(f"This grid has {total:,} trials, and the limit is {MAX_TRIALS:,} (10M). Make it smaller.")

@@ -8,7 +8,7 @@ from harness.plans.check import TINY_SIZE
 from harness.plans.check.answers import is_reported_as_cached
 from harness.store.learned import PrefixCache
 from harness.tasks.facts.check import TOGETHER
-from harness.tasks.facts.sampling import TOKENS_OF_A_QUESTION
+from harness.tasks.shared.sampling import TOKENS_OF_A_QUESTION
 
 _SHARE_OF_THE_WAIT_THAT_SHOWS_A_CACHE = 0.4
 _LEAST_SECONDS_SAVED = 0.015

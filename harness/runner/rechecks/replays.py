@@ -48,7 +48,7 @@ class ReplayCheck:
             return False
         if not self._ids_may_be_unique or not reply.id or len(reply.id) < _SHORTEST_UNIQUE_ID:
             return False
-        this = _Seen(trial.sha256, hash((reply.text, reply.input_tokens)))
+        this = _Seen(trial.sha256, hash((reply.text, reply.calls, reply.input_tokens)))
         first = self._seen_by_id.setdefault(reply.id, this)
         if len(self._seen_by_id) > _IDS_KEPT:
             self._seen_by_id.popitem(last=False)
@@ -82,7 +82,9 @@ class ReplayCheck:
             if count in self._cleared_counts:
                 return False
             anew = await self._rechecker.ask(trial.with_tag(new_tag()), COLD)
-            if abs((anew.input_tokens or count) - count) > _TOKENS_THAT_A_TAG_MAY_ADD:
+            counted_anew = anew.input_tokens or count
+            drops_whole_turns = len(trial.messages) > 2 and counted_anew < scale.least(ours)
+            if abs(counted_anew - count) > _TOKENS_THAT_A_TAG_MAY_ADD and not drops_whole_turns:
                 return True
             self._cleared_counts.add(count)
             return False

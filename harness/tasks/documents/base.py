@@ -15,6 +15,8 @@ from harness.tasks.base import InDocuments, Task
 from harness.tasks.documents.questions import Passage, Question
 from harness.tasks.placement import Frame
 
+CLOZE_INSTEAD = "--task cloze --haystack PATH makes its own questions from your documents, though only of lookup."
+
 
 class DocumentTask(Task):
     """A task on numbered documents. Each question is an item, and two baselines take the place of the controls."""
@@ -37,7 +39,8 @@ class DocumentTask(Task):
         self.questions = questions
         self.items = min(len(questions), self.spec.trials or len(questions))
         if self.items < (self.spec.trials or 0):
-            log.warning("There are only %d questions, so each cell has that many trials.", self.items)
+            few = f"There are only {self.items} questions, so each cell has that many trials."
+            log.warning("%s", f"{few} {self.for_more_items}".strip())
 
     def question(self, item: int) -> Question:
         """Give an item's question, even beyond --trials, since an earlier command may have asked it."""

@@ -16,7 +16,7 @@ from harness.spec import Role, Spec, catalogue, option, setting, values
 from harness.spec.common import DEFAULT_LENGTHS
 from harness.store import Progress
 from harness.tasks.documents import sizing
-from harness.tasks.documents.base import DocumentTask
+from harness.tasks.documents.base import CLOZE_INSTEAD, DocumentTask
 from harness.tasks.documents.copies import Copies
 from harness.tasks.documents.evidence import Corpus, Index, count_words
 from harness.tasks.documents.questions import Passage, Question, QuestionFile, read_question_file, without_source_names
@@ -51,12 +51,14 @@ class QuestionAnswering(DocumentTask):
     options: Options
     name = "qa"
     usual_heading = DOCUMENTS
+    for_more_items = CLOZE_INSTEAD
     default_documents: ClassVar[tuple[int, ...]] = (10, 20)
 
     def __init__(self, spec: Spec, tokenizer: Tokenizer) -> None:
         super().__init__(spec, tokenizer)
         if not self.options.questions:
-            raise InputError(f"{self.name} needs --questions: an Excel, CSV or JSON file with questions and answers.")
+            needed = f"{self.name} needs --questions: an Excel, CSV or JSON file with questions and answers."
+            raise InputError(f"{needed} {CLOZE_INSTEAD}")
         sheet = read_question_file(self.options.questions, spec.encoding)
         questions = sheet.questions
         if self._is_sized_in_tokens():

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from harness.core.errors import InputError
-from harness.core.trial import Message, Truth
+from harness.core.messages import Message
+from harness.core.trial import Truth
 from harness.inputs.delimited import Row
 from harness.inputs.downloads import data_files
 from harness.inputs.rows import as_a_list, whole_number

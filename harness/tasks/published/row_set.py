@@ -13,7 +13,8 @@ from pathlib import Path
 from statistics import fmean
 
 from harness.core.errors import InputError, log
-from harness.core.trial import COUNT_ONLY, AnswerKey, Message, Point, Trial, Truth
+from harness.core.messages import Message
+from harness.core.trial import COUNT_ONLY, AnswerKey, Point, Trial, Truth
 from harness.inputs.delimited import Row
 from harness.inputs.rows import LARGE_FILE_KINDS
 from harness.inputs.source_files import files_digest

@@ -8,18 +8,20 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import PlainSerializer, TypeAdapter
 
 from harness.core.errors import InputError, log
-from harness.core.trial import Message
+from harness.core.messages import Message
 from harness.inputs.delimited import Row
 from harness.inputs.downloads import cache_path
 from harness.inputs.rows import stream_rows
 from harness.store.lines import writing_to
 
 _LARGE_BYTES = 50_000_000
+# A row's digest is of its JSON and orders the rows, so these fields must never change.
+_StoredMessage = Annotated[Message, PlainSerializer(lambda message: (message.role, message.content, message.tool))]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Example:
     subset: str
     length: int  # That of its bin.
     tokens: int  # Of its messages, in o200k_base.
-    messages: tuple[Message, ...]
+    messages: tuple[_StoredMessage, ...]
     answers: tuple[str, ...]
     question: str = ""
     depth: float | None = None

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from harness.core.errors import InputError
-from harness.core.trial import Message, Truth
+from harness.core.messages import Message
+from harness.core.trial import Truth
 from harness.inputs import ruler
 from harness.inputs.delimited import Row
 from harness.inputs.rows import as_a_list, stream_rows, whole_number

@@ -5,7 +5,7 @@ from itertools import groupby
 from random import Random
 from typing import Literal
 
-from harness.core.trial import Message
+from harness.core.messages import Message
 from harness.spec import option
 from harness.tasks.planted import NUMBERS, Decoy, Draw, PlantedTask, Puzzle
 from haystacks.base import Generated, Haystack
@@ -28,6 +28,11 @@ FACTS = {
 _MOST_TOKENS_A_SENTENCE = 40
 
 
+def booking_question(hotel: str) -> str:
+    """Ask for a hotel's number."""
+    return f"Under what number is the hotel {hotel} booked?"
+
+
 class _Exchanges(Generated):
     boundaries = (re.compile(r"\.\n"),)
     gap = "\n"
@@ -48,7 +53,7 @@ class _Exchanges(Generated):
 
 
 class Chat(PlantedTask):
-    """The task `chat`, whose filler is sent as many messages."""
+    """The task `chat` with its built-in history, which is filler that is sent as many messages."""
 
     class Options(PlantedTask.Options):
         history: Literal["talk", "tools"] = option("talk", "chat: a conversation, or tool results")
@@ -74,8 +79,7 @@ class Chat(PlantedTask):
         fact = FACTS[self.options.history]
         (hotel, number), *others = [(draw.name(), draw.number()) for _ in range(1 + self.decoys)]
         decoys = [Decoy(fact.format(*other), other[1]) for other in others]
-        question = f"Under what number is the hotel {hotel} booked?"
-        return Puzzle(question, fact.format(hotel, number), [number], decoys=decoys)
+        return Puzzle(booking_question(hotel), fact.format(hotel, number), [number], decoys=decoys)
 
     def turns(self, text: str) -> list[Message]:
         # Blank lines occur only in the frame, so the exchanges are the one paragraph that has several lines.

@@ -1,0 +1,1 @@
+"""The tasks whose prompt is a history of messages: ucurve's own, or the user's transcripts."""
