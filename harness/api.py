@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from harness.core.errors import InputError, MeasurementError
+from harness.core.keywords import naming_keywords
 from harness.core.review import Review
 from harness.core.trial import Reply
 from harness.plans.audit.plan import as_an_audit
@@ -19,12 +21,11 @@ from harness.runner.forecast import Forecast
 from harness.runner.resuming import spec_to_carry_over, with_the_stored_order
 from harness.runner.run import Observer, Run
 from harness.runner.study import Study
-from harness.spec import Spec, unused_options, values
+from harness.spec import Spec, known_options, unused_options, values
 from harness.spec.catalogue import options_left_behind
 from harness.spec.study import as_a_study, specs_in_file, specs_of
 from harness.stats.effective import RULER_THRESHOLD
-from harness.store import RunFolder, runs_in
-from harness.store.merging import merge
+from harness.store import RunFolder, merging, runs_in
 from harness.tasks.documents.retrieval import edges_first
 
 # Analysis needs pandas and scipy, which a run without a report should not wait for.
@@ -33,7 +34,9 @@ if TYPE_CHECKING:
 
     from harness.plans.audit.review import AuditReview
     from harness.plans.check.review import CheckReview
-    from harness.plans.gate.running import GateForecast, GateResult, GateTerms
+    from harness.plans.gate.bases import BaseSize
+    from harness.plans.gate.running import GateForecast, GateResult
+    from harness.plans.gate.terms import GateTerms
     from harness.results.compare.comparison import Comparison
     from harness.results.fit.fit import Fit
     from harness.results.rank.ranking import Ranking
@@ -51,17 +54,19 @@ __all__ += [
     "like",
     "run",
     "run_async",
+    "size_as_a_base",
     "study",
+    "window_of",
 ]
 __all__ += ["compare", "effective_length", "fit", "load", "merge", "rank", "rescore", "show", "write_report"]
 
 T = TypeVar("T")
-# How a base was paid for says nothing of how its gate should be.
-_NOT_INHERITED = {"max_cost": None, "max_input_tokens": None, "batch": False}
 Location: TypeAlias = str | PathLike[str]
 Results: TypeAlias = "Location | pd.DataFrame"
+_naming_keywords = partial(naming_keywords, lambda: known_options({}))
 
 
+@_naming_keywords()
 def run(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> Run:
     """Measure, or go on measuring. Keywords override the spec, as in `run(spec, out="runs/a")`.
 
@@ -72,9 +77,11 @@ def run(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **
 
 async def run_async(spec: Spec | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> Run:
     """Do what `run` does, inside the caller's own event loop."""
-    return await measuring.measure(_spec_of(spec, changes), observer or Observer())
+    with _naming_keywords():
+        return await measuring.measure(_spec_of(spec, changes), observer or Observer())
 
 
+@_naming_keywords()
 def study(models: Location | Sequence[Any], *, observer: Observer | None = None, **options: Any) -> Study:
     """Ask several models the same prompts, under one budget. `out` gets an ordinary run for each.
 
@@ -85,6 +92,7 @@ def study(models: Location | Sequence[Any], *, observer: Observer | None = None,
     return _wait_for(studies.measure(as_a_study(specs, RULER_THRESHOLD), observer or Observer()))
 
 
+@_naming_keywords()
 def forecast(spec: Spec | Sequence[Spec]) -> Forecast:
     """Give the trials, tokens and cost that `run`, or a `study` of several specs, still needs. Nothing is sent."""
     if isinstance(spec, Spec):
@@ -92,6 +100,13 @@ def forecast(spec: Spec | Sequence[Spec]) -> Forecast:
     return _wait_for(studies.forecast(as_a_study(spec, RULER_THRESHOLD)))
 
 
+@_naming_keywords()
+def window_of(spec: Spec) -> int | None:
+    """Give the context window of a spec's model, if its server or the price list states one. No prompt is sent."""
+    return _wait_for(measuring.window_of(spec))
+
+
+@_naming_keywords()
 def like(run: Location, /, **changes: Any) -> Spec:
     """Give the spec of a stored run. Keywords override it, and stored options that then have no effect are dropped.
 
@@ -107,6 +122,13 @@ def like(run: Location, /, **changes: Any) -> Spec:
     return spec.without(*unused_options(spec).keys() - changes.keys())
 
 
+@_naming_keywords()
+def merge(*runs: Location, out: Location) -> int:
+    """Join the shards of a run or of a study in `out`, and give the number of records there."""
+    return merging.merge(*runs, out=out)
+
+
+@_naming_keywords()
 def rescore(run: Location, scorer: str | None = None, *, observer: Observer | None = None, **options: Any) -> int:
     """Score the stored replies again, all or none, and give the number whose score changed.
 
@@ -120,6 +142,7 @@ def load(source: Location) -> "pd.DataFrame":
     return _open(source).frame
 
 
+@_naming_keywords()
 def fit(
     source: Results, *, threshold: float | str | None = None, pass_mark: float = 7, encoding: str | None = None
 ) -> "Fit":
@@ -133,6 +156,7 @@ def fit(
     return fit_source(_open(source, pass_mark, encoding), level)
 
 
+@_naming_keywords()
 def compare(
     base: Results,
     new: Results,
@@ -149,6 +173,7 @@ def compare(
     return compare_sources(_open(base), _open(new), *margins, unpaired=unpaired, vary_prompt=vary_prompt)
 
 
+@_naming_keywords()
 def gate(base: Any, new: Any, *, observer: Observer | None = None, **options: Any) -> "GateResult":
     """Ask `new` until it is known whether it is worse than `base`.
 
@@ -160,6 +185,7 @@ def gate(base: Any, new: Any, *, observer: Observer | None = None, **options: An
     return _wait_for(gating.measure(_gate_terms(base, new, **options), observer or Observer()))
 
 
+@_naming_keywords()
 def gate_forecast(base: Any, new: Any, **options: Any) -> "GateForecast":
     """Give what `gate` would likely still need, for an equal model and for a worse one. Nothing is sent."""
     from harness.plans.gate import running as gating
@@ -167,6 +193,16 @@ def gate_forecast(base: Any, new: Any, **options: Any) -> "GateForecast":
     return _wait_for(gating.forecast(_gate_terms(base, new, **options)))
 
 
+@_naming_keywords()
+def size_as_a_base(run: Location, *, margin: float | None = None, slice_margin: float | None = None) -> "BaseSize":
+    """Say whether a run has the trials that the base of a `gate` needs, with these margins. Nothing is sent."""
+    from harness.plans.gate import running as gating
+
+    terms = _gate_terms(Path(run), {"model": "sim", "label": "a model to come"}, margin, slice_margin)
+    return _wait_for(gating.size_of_a_base(terms))
+
+
+@_naming_keywords()
 def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = None, **changes: Any) -> "AuditReview":
     """Ask the same items alone, on a warm cache, under load, among cancellations and in a second turn.
 
@@ -175,6 +211,7 @@ def audit(spec: Spec | str | Callable[..., Any], *, observer: Observer | None = 
     return cast("AuditReview", fit(run(as_an_audit(_spec_of(spec, changes)), observer=observer)).review)
 
 
+@_naming_keywords()
 def check(
     url: str | None = None, *, model: Any = None, observer: Observer | None = None, **options: Any
 ) -> "CheckReview":
@@ -192,6 +229,7 @@ def check(
     return review
 
 
+@_naming_keywords()
 def check_forecast(url: str | None = None, *, model: Any = None, **options: Any) -> Forecast:
     """Give what `check` would take if the server is sound. No prompt is sent."""
     from harness.plans.check import running as checking
@@ -199,6 +237,7 @@ def check_forecast(url: str | None = None, *, model: Any = None, **options: Any)
     return _wait_for(checking.forecast(url, model, options))
 
 
+@_naming_keywords()
 def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":
     """Rank the models of runs, tables or studies. The keywords are those of `fit`."""
     from harness.results.rank.ranking import rank_fits
@@ -208,13 +247,14 @@ def rank(*sources: "Results | Study", **reading: Any) -> "Ranking":
     return rank_fits(fits, failures)
 
 
+@_naming_keywords()
 def write_report(*fits: "Fit | Ranking | Comparison", out: Location) -> Path:
     """Write report.html, the PNG plots and cells.csv into a folder, and give the page's path.
 
     It takes fits, or one ranking or comparison. The page of several fits opens with their ranking.
     """
     from harness.report.page import write_page
-    from harness.results.rank.ranking import Ranking, rank_fits
+    from harness.results.rank.ranking import Ranking, by_one_rule, rank_fits
 
     folder = values.parse(values.Location, out, "--out")
     reviews = [given for given in fits if isinstance(given, Review)]
@@ -224,7 +264,9 @@ def write_report(*fits: "Fit | Ranking | Comparison", out: Location) -> Path:
     ranking = whole if isinstance(whole, Ranking) else rank_fits(whole.fits)
     if not ranking.models:
         raise InputError("There are no results to report.")
-    return write_page(ranking, folder, opening=None if whole is ranking else whole)
+    if whole is not ranking:
+        return write_page(ranking, folder, opening=whole)
+    return write_page(by_one_rule(ranking) if ranking.has_rivals else ranking, folder)
 
 
 def effective_length(source: Results, *, threshold: float | str | None = None) -> "Estimate":
@@ -257,7 +299,7 @@ def _gate_terms(
     max_trials: int | str | None = None,
     **options: Any,
 ) -> "GateTerms":
-    from harness.plans.gate.running import GateTerms
+    from harness.plans.gate.terms import NOT_INHERITED, GateTerms
     from harness.results.compare.slices import Margins
 
     if margin is None and isinstance(new, Spec) and new.is_given("margin"):  # As a spec file may have it.
@@ -275,7 +317,7 @@ def _gate_terms(
     manifest = folder.manifest()
     if not isinstance(new, Spec):
         own = new if isinstance(new, dict) else {"model": new}
-        new, options = like(base, **_NOT_INHERITED | options | own), {}
+        new, options = like(base, **NOT_INHERITED | options | own), {}
     # The base's lengths were counted in its own model's tokenizer, whatever the new one's is.
     tokenizer = new.tokenizer or manifest.default_tokenizer
     new = with_the_stored_order(new.replace(**{"tokenizer": tokenizer} | options), manifest.spec)

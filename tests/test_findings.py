@@ -156,7 +156,10 @@ def test_a_runs_cells_give_the_same_findings_as_the_run(server, cli):
 
 @pytest.mark.parametrize(
     ("accuracy", "sentence"),
-    [(0.03, "Fails even at the shortest length"), (0.47, "accuracy stays above 40%, which is 85% of the 47%")],
+    [
+        (0.03, "Fails even at the shortest length"),
+        (0.47, "only 47% even at 1,000 tokens. Up to there, accuracy stays above 40%."),
+    ],
 )
 def test_a_model_that_is_bad_everywhere_is_not_said_to_last(accuracy, sentence):
     rows = [f"{length},50,100,{round(100 * accuracy)}" for length in (1000, 128_000)]

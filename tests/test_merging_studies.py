@@ -50,7 +50,7 @@ def test_a_refusal_of_one_model_leaves_nothing_written():
     shards()
     shutil.rmtree("two/sim-quality-0.9")
     harness.run(harness.Spec(model=MODELS[0], seed=7, out="two/sim-quality-0.9", **GRID))
-    with pytest.raises(harness.InputError, match="--seed"):
+    with pytest.raises(harness.InputError, match="`seed`"):
         harness.merge("one", "two", out="merged")
     assert not Path("merged").exists()
 

@@ -78,5 +78,5 @@ def test_a_gate_takes_packed_questions():
 
 
 def test_evidence_that_does_not_fit_together_is_refused():
-    with pytest.raises(harness.InputError, match="fewer --depths"):
+    with pytest.raises(harness.InputError, match="fewer `depths`"):
         harness.forecast(spec(lengths="400"))

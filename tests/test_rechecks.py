@@ -67,7 +67,7 @@ def test_a_cache_that_loses_needles_is_named_and_draws_no_u(cli, server, reports
 
 @pytest.mark.slow
 def test_a_cache_that_fails_only_at_the_longer_length_is_named(cli, server):
-    read = reader.forgetful(tau=0.2, floor=0.5)
+    read = reader.forgetful(tau=0.2, floor=0.75)
     with_a_cache(server, lambda call, is_warm: "?" if is_warm and call.tokens > 2000 else read(call.prompt))
     result = run(cli, server, "--lengths 1200,4k --trials 30 --depths 25,50,100 --no-report")
     assert (result.code, "prefix cache" in result.json["stopped"]) == (3, True)

@@ -79,11 +79,11 @@ def test_a_complete_run_sends_nothing_and_a_larger_grid_extends_it(server):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"model": "openai:other"}, "--model"),
-        ({"needle": "{key} is at {value}.", "question": "Where is {key}?"}, "--needle"),
+        ({"model": "openai:other"}, "`model`"),
+        ({"needle": "{key} is at {value}.", "question": "Where is {key}?"}, "`needle`"),
         ({"param": {"temperature": 1}}, "temperature"),
-        ({"seed": 1}, "--seed"),
-        ({"max_output_tokens": 5}, "--max-output-tokens"),
+        ({"seed": 1}, "`seed`"),
+        ({"max_output_tokens": 5}, "`max_output_tokens`"),
         ({"haystack": "edited.txt"}, "filler content"),
     ],
 )
@@ -94,7 +94,7 @@ def test_another_experiment_cannot_resume_the_folder(server, change, named):
     before = Path("run/run.json").read_bytes()
     with pytest.raises(harness.InputError, match=named):
         measure(server, **{"haystack": "filler.txt"} | change)
-    with pytest.raises(harness.InputError, match="--base-url"):
+    with pytest.raises(harness.InputError, match="base_url"):
         measure(server, haystack="filler.txt", base_url=f"{server.root}/other")
     assert Path("run/run.json").read_bytes() == before
 

@@ -42,7 +42,7 @@ def test_a_run_that_stops_early_has_covered_the_grid_evenly():
 def test_packed_depths_cannot_change():
     measure(pack=True)
     assert {record["condition"] for record in trials()} == {"packed"}
-    with pytest.raises(harness.InputError, match="--depths"):
+    with pytest.raises(harness.InputError, match="`depths`"):
         measure(pack=True, depths="0,25,50,100")
 
 

@@ -116,6 +116,12 @@ class Review(Displayed):
         return in_order(found)
 
     @property
+    def stated_verdict(self) -> Verdict | None:
+        """Its own verdict, or that of another review whose findings it shows."""
+        stated = (found.evidence["verdict"] for found in self.findings if "verdict" in found.evidence)
+        return self.verdict or next(stated, None)
+
+    @property
     def simulation_notice(self) -> str:
         """A sentence that says so, if any of the results are simulated."""
         names = [name for name, is_simulated in self.simulated_models.items() if is_simulated]

@@ -9,7 +9,7 @@ from harness.runner.plan import FactsInstead, Plan, Round
 from harness.spec import Spec
 from harness.store import Progress
 from harness.tasks.base import DEFAULT_ITEMS
-from harness.tasks.facts.sampling import Sampling
+from harness.tasks.shared.sampling import Sampling
 
 
 class Grid(Plan):

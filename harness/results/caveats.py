@@ -9,7 +9,8 @@ from statistics import fmean
 from harness.core.finding import Finding, note, spoiler
 from harness.core.record import Outcome
 from harness.core.trial import COLD, NEEDLE_ONLY, NO_NEEDLE, REFERENCES
-from harness.results.phrases import count, size, sizes
+from harness.results.calls import call_caveats
+from harness.results.phrases import count, size, sizes, without_json
 from harness.store import Attempts, Entry, Learned, Manifest, unchecked_misses
 
 _WHAT_HAPPENED = {
@@ -69,6 +70,7 @@ def reply_caveats(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Fi
     if len(served) > 1:
         yield model_changed(served)
     yield from _degenerate_caveats(entries)
+    yield from call_caveats(manifest, entries)
     yield from _recheck_caveats(manifest.learned, entries)
     if ran_on := sum(entry.ran_to_cap and entry.outcome is Outcome.MISS for entry in scored):
         yield _misses_ran_on(ran_on)
@@ -89,6 +91,8 @@ def reply_caveats(manifest: Manifest, entries: Collection[Entry]) -> Iterator[Fi
         yield no_prefix_cache(length)
     if manifest.learned.concessions.turn_after_tool:
         yield _turn_after_tool()
+    if manifest.learned.concessions.system_comes_first:
+        yield _system_comes_first()
 
 
 def _degenerate_caveats(entries: Collection[Entry]) -> Iterator[Finding]:
@@ -164,11 +168,16 @@ def _turn_after_tool() -> str:
     return "The server takes no user turn straight after a tool result, so a one-word reply was put between them."
 
 
+@note
+def _system_comes_first() -> str:
+    return "The server takes a system message only at the start, so later ones were sent as the user's."
+
+
 @spoiler
 def _unscored(outcome: Outcome, trials: int, lengths: list[int], unit: str, cause: str) -> str:
     what_happened = _WHAT_HAPPENED.get(outcome, "There is no usable reply to {prompts}")
     opening = what_happened.format(prompts=count(trials, "prompt"))
-    return f"{opening} at {sizes(lengths, unit)} ({outcome}, not scored). {cause}".strip()
+    return f"{opening} at {sizes(lengths, unit)} ({outcome}, not scored). {without_json(cause)}".strip()
 
 
 @spoiler
@@ -207,7 +216,7 @@ def _too_few_rechecks() -> str:
 @spoiler
 def stopped_early(reason: str) -> str:
     """Say why a run did not go to its end."""
-    return reason
+    return without_json(reason)
 
 
 @spoiler
@@ -244,7 +253,7 @@ def _judge_failed_its_check(check: str) -> str:
 
 @note
 def _attempts_failed(failed: int, sent: int, last_cause: str) -> str:
-    return f"{failed:,} of the {count(sent, 'attempt')} to get a reply failed. The last: {last_cause}"
+    return f"{failed:,} of the {count(sent, 'attempt')} to get a reply failed. The last: {without_json(last_cause)}"
 
 
 @spoiler

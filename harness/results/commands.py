@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -11,20 +11,24 @@ from harness.spec import catalogue, flag, known_options
 from harness.store import Manifest
 
 
-def command_line(manifest: Manifest) -> str:
-    """Give the command that repeats a run."""
+def command_line(manifest: Manifest, command: str | None = None) -> str:
+    """Give the command that repeats a run, or another command with the same options."""
     implied = catalogue.built_in_plan(manifest.plan.name).implied_options
     names = [name for name in manifest.spec if name not in implied]
-    return shlex.join(["ucurve", manifest.plan.command, *flags_of(manifest, names)])
+    return shlex.join(["ucurve", command or manifest.plan.command, *flags_of(manifest, names)])
 
 
 def flags_of(manifest: Manifest, names: Collection[str]) -> list[str]:
     """Give the flags for those of the named options that the run has set."""
+    return flags_for({name: manifest.spec.get(name) for name in names}, manifest.given)
+
+
+def flags_for(options: Mapping[str, Any], given: Collection[str] = (), changed: Collection[str] = ()) -> list[str]:
+    """Give the flags for stored options. One that is at its default is left out, unless it was given or changed."""
     defaults = {name: to_jsonable_python(option.default) for name, option in known_options({}).items()}
     parts = []
-    for name in names:
-        value = manifest.spec.get(name)
-        is_set = value != defaults.get(name) or (name in manifest.given and bool(value))
+    for name, value in options.items():
+        is_set = name in changed or value != defaults.get(name) or (name in given and bool(value))
         if value is not None and is_set:
             parts += _as_flags(name, value)
     return parts

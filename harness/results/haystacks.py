@@ -10,7 +10,7 @@ from harness.results import GROUP
 from harness.results.phrases import count
 from harness.stats import haystacks
 from harness.stats.means import trials_of_a_haystack
-from harness.tasks.facts.sampling import HAYSTACKS_OF_A_PASS
+from harness.tasks.shared.sampling import HAYSTACKS_OF_A_PASS
 
 COLUMNS = ["haystacks", "trials_a_haystack", "worth", "worth_among_lengths", "fact_depth"]
 """What a cell of such trials has beside its counts. The two worths are those of one trial, where 1 is independent."""

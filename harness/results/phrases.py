@@ -6,10 +6,21 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from harness.core.record import Miss
 from harness.stats.intervals import Estimate
 
 _MOST_LISTED = 4
+_JSON_BODY = re.compile(r'\[?\{\s*".*\}\]?', re.DOTALL)
+_MESSAGE = re.compile(r'"(?:message|error|detail)": ?"((?:[^"\\]|\\.)+)')
 T = TypeVar("T")
+
+MISSES = {
+    Miss.NO_CALL: "no call",
+    Miss.CALL_IN_TEXT: "a call left in the text",
+    Miss.WRONG_TOOL: "the wrong tool",
+    Miss.WRONG_ARGUMENTS: "wrong arguments",
+    Miss.MALFORMED_ARGUMENTS: "malformed arguments",
+}
 
 
 def _with_interval(value: Estimate, form: str, joint: str = "–") -> str:
@@ -18,6 +29,8 @@ def _with_interval(value: Estimate, form: str, joint: str = "–") -> str:
     low, high = ("" if bound is None else format(bound, form).removesuffix("%") for bound in (value.low, value.high))
     if low and high:
         return f"{value.estimate:{form}} ({low}{joint}{high})"
+    if low == f"{value.estimate:{form}}".removesuffix("%"):
+        return f"at least {value.estimate:{form}}"
     if low:
         return f"{value.estimate:{form}} (at least {low})"
     if high:
@@ -153,8 +166,13 @@ def in_brief(text: str, characters: int) -> str:
 
 def without_json(error: str) -> str:
     """Give an error with only the message of the JSON body that it quotes."""
-    message = re.search(r'"(?:message|error|detail)": ?"((?:[^"\\]|\\.)+)"', error)
-    return f"{error.partition('{')[0]}{message[1]}" if message else error
+    body = _JSON_BODY.search(error)
+    message = body and _MESSAGE.search(body[0])
+    if not body or not message:
+        return error
+    words = re.sub(r'\\(["\\/])', r"\1", message[1]).replace("\\n", " ").strip()
+    after = error[body.end() :]
+    return error[: body.start()] + words + ("." if after and words[-1:] not in ".!?" else "") + after
 
 
 def in_minutes(seconds: float) -> str:

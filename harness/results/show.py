@@ -15,6 +15,7 @@ from harness.core.errors import InputError, MeasurementError
 from harness.core.record import FAILED_ANSWERS, Outcome, Record
 from harness.core.trial import WITHOUT_THE_ANSWER, Trial
 from harness.providers import Provider
+from harness.providers.chat_form import chat_prompt
 from harness.providers.remote import Remote
 from harness.providers.wire import Json
 from harness.spec import Spec, catalogue
@@ -119,8 +120,7 @@ def _provider_of(manifest: Manifest) -> Remote | None:
 
 
 def _as_a_chat(manifest: Manifest, trial: Trial) -> Json:
-    messages = [{"role": message.role, "content": message.content} for message in trial.messages]
-    return {"model": manifest.spec["model"], "max_tokens": trial.max_output_tokens, "messages": messages}
+    return {"model": manifest.spec["model"], "max_tokens": trial.max_output_tokens, **chat_prompt(trial)}
 
 
 def _write_anew(path: Path, text: str) -> None:

@@ -17,6 +17,7 @@ from harness.core.record import Outcome
 from harness.core.review import Premise
 from harness.core.trial import REFERENCES, Point
 from harness.results import GROUP, haystacks
+from harness.results.commands import command_line
 from harness.results.premises import date_of, premises_of
 from harness.spec import catalogue
 from harness.stats.effective import effective_length
@@ -266,6 +267,10 @@ class Reading:
     def effective_length(self, accuracy: dict[int, Interval], threshold: float | None) -> Estimate:
         """Give the longest length at which accuracy holds, from the accuracy at those lengths."""
         return effective_length(accuracy, threshold)
+
+    def command(self) -> str | None:
+        """Give the command that repeats the run."""
+        return command_line(self.source.manifest) if self.source.manifest else None
 
     def columns(self) -> dict[str, Any]:
         """Give what cells.csv needs in order to be read in the same way."""

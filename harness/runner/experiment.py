@@ -87,6 +87,11 @@ class Experiment:
             task.check()
             if self.provider.needs_whole_parts and task.part == "tenth":
                 raise InputError(f"A cure works on documents or pairs, and {task.name} has none. Try kv, qa or liu.")
+            if task.wants_calls and not self.provider.takes_tools:
+                raise InputError(
+                    f"{task.name} needs tool calls, and {self.spec.model} takes only text. "
+                    "Serve the model, and give it as openai:NAME with --base-url."
+                )
             scorer = self.scorer(self.spec.scorer or task.scorer)
             scoring |= scorer.identify()
             for key in task.answer_keys():

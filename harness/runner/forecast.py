@@ -15,7 +15,7 @@ from harness.runner.plan import FactsInstead
 from harness.scoring import Scorer
 from harness.spec import flag
 from harness.store import Progress
-from harness.tasks.facts.sampling import TOKENS_OF_A_QUESTION
+from harness.tasks.shared.sampling import TOKENS_OF_A_QUESTION
 from haystacks.documents import FileRead
 from haystacks.text import kind_of
 
@@ -47,6 +47,9 @@ class Input:
     option: str
     kinds: list[FilesOfAKind]
     skipped: list[SkippedFile]
+    contents: dict[str, int]
+    left_out: dict[str, int]  # The two count what transcripts hold, by its kind.
+    remarks: list[str]  # On how the prompts differ from the transcripts.
 
 
 def inputs_of(experiment: Experiment) -> list[Input]:
@@ -65,7 +68,8 @@ def inputs_of(experiment: Experiment) -> list[Input]:
         for kind, files in sorted(by_kind.items()):
             kinds.append(FilesOfAKind(kind, [str(file.path) for file in files], sum(map(tokens, files))))
         skipped = [SkippedFile(str(path), reason) for path, reason in inventory.skipped]
-        inputs.append(Input(flag(option), kinds, skipped))
+        remarks = experiment.manifest.remarks if inventory.contents else []
+        inputs.append(Input(flag(option), kinds, skipped, inventory.contents, inventory.left_out, remarks))
     return inputs
 
 
@@ -162,7 +166,7 @@ def _forecast_of(
     read_share = 1.0
     if experiment.plan.counts_on_a_cache:
         points = list(points)
-        read_share = _share_read(points)
+        read_share = _share_read(points, all(task.lengths_share_a_text for task in experiment.tasks.values()))
     cells = Counter(point._replace(depth=None, item=0) for point in points)
     sizes = [(cell, experiment.tasks[cell.task].typical_tokens(cell), trials) for cell, trials in cells.items()]
     sizes += [(point, experiment.build(point).prompt_tokens, 1) for point in controls]
@@ -207,13 +211,13 @@ def _forecast_of(
     )
 
 
-def _share_read(points: Sequence[Point]) -> float:
+def _share_read(points: Sequence[Point], lengths_share_a_text: bool) -> float:
     """A prefix cache reads each haystack once, as far as its longest prompt, and then only the questions."""
-    longest: dict[int, int] = defaultdict(int)
+    lengths: dict[int, set[int]] = defaultdict(set)
     for point in points:
-        haystack = point.item // ITEMS_A_HAYSTACK
-        longest[haystack] = max(longest[haystack], point.length)
-    read = sum(longest.values()) + TOKENS_OF_A_QUESTION * len(points)
+        lengths[point.item // ITEMS_A_HAYSTACK].add(point.length)
+    texts = sum(max(own) if lengths_share_a_text else sum(own) for own in lengths.values())
+    read = texts + TOKENS_OF_A_QUESTION * len(points)
     return min(1.0, read / max(1, sum(point.length for point in points)))
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from harness.client.knowledge import ServerKnowledge
 from harness.core.errors import MeasurementError, log
 from harness.core.record import Outcome, Record
+from harness.results.phrases import without_json
 from harness.runner.plan import Round
 from harness.runner.run import Observer
 from harness.runner.scoring import Scorers
@@ -81,7 +82,7 @@ class Ledger:
             self.last_error = record.error
             if self.warns_of_failures and record.outcome not in self._warned:
                 self._warned.add(record.outcome)
-                log.warning("%s was %s. %s", record.id, record.outcome, record.error)
+                log.warning("%s was %s. %s", record.id, record.outcome, without_json(record.error))
 
     def take_back(self, trial_ids: Collection[str], cause: str) -> None:
         """Store that some replies say nothing of the model after all. They are kept, and will be asked for again."""

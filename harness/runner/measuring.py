@@ -13,7 +13,12 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from harness.client.budget import Deadline
-from harness.core.errors import MeasurementError
+from harness.client.pricing import Prices
+from harness.core.errors import MeasurementError, log
+from harness.providers import make_provider
+from harness.providers.probe import list_models
+from harness.providers.remote import Remote
+from harness.results.phrases import without_json
 from harness.runner import resuming
 from harness.runner.experiment import Experiment, PlanMaker
 from harness.runner.forecast import Forecast, inputs_of, make_forecast, total_of_forecasts
@@ -34,6 +39,7 @@ async def measure(
     """Ask what a spec's run still lacks, and give the run. It may share its spending and its deadline with others."""
     deadline = deadline or Deadline(spec.max_time)
     async with located(spec, not spec.uses_batch_files, make_plan) as (experiment, folder):
+        _tell_the_doubts(experiment)
         with folder.writing():
             session = Session(experiment, folder)
             observer.starting(folder.path, make_forecast(experiment, session.progress))
@@ -45,8 +51,29 @@ async def measure(
 async def forecast(spec: Spec, make_plan: PlanMaker | None = None) -> Forecast:
     """Forecast what a spec's run still lacks. Nothing is sent or written."""
     async with located(spec, may_contact=False, make_plan=make_plan) as (experiment, folder):
+        _tell_the_doubts(experiment)
         progress = progress_so_far(experiment, folder)
         return replace(make_forecast(experiment, progress), inputs=tuple(inputs_of(experiment)))
+
+
+async def window_of(spec: Spec) -> int | None:
+    """Give the model's window, from --window, the server's own pages or the price list. No prompt is sent."""
+    provider = make_provider(spec)
+    if spec.window or not isinstance(provider, Remote):
+        return spec.window
+    provider.check()
+    try:
+        window = (await provider.open()).window or Prices(provider).window
+        if window is None and spec.base_url:  # It says so if the server is down, or wants a key.
+            await list_models(spec.base_url, provider.headers_of_a_probe())
+        return window
+    finally:
+        await provider.close()
+
+
+def _tell_the_doubts(experiment: Experiment) -> None:
+    for doubt in experiment.plan.doubts():
+        log.warning("%s", doubt)
 
 
 def progress_so_far(experiment: Experiment, folder: RunFolder) -> Progress:
@@ -103,6 +130,7 @@ async def follow_the_plan(sessions: Sequence[Session], deadline: Deadline) -> li
             session.note_stop(error)
         entries = (entry for session in sessions for entry in session.progress.entries.values())
         if all(entry.score is None for entry in entries):
+            error.args = (without_json(str(error)),)
             raise
     return [session.finish() for session in sessions]
 

@@ -14,7 +14,7 @@ from harness.core.record import Record
 from harness.core.review import Review, Table
 from harness.core.trial import REFERENCES, Point, Trial
 from harness.spec import Part, Spec
-from harness.store import Conclusion, Entry, PlanTraits, Progress
+from harness.store import Conclusion, Entry, Manifest, PlanTraits, Progress
 from harness.tasks import Task
 
 if TYPE_CHECKING:
@@ -122,6 +122,13 @@ class Plan(Part, ABC):
     def lengths(cls, spec: Spec) -> Sequence[int]:
         """Give the lengths in tokens that the tasks must be ready for, shortest first."""
         return spec.lengths
+
+    def doubts(self) -> Iterable[str]:
+        """Give the sentences that a user should read before anything is spent."""
+        return ()
+
+    def fit_the_server(self, manifest: Manifest, progress: Progress) -> None:
+        """Take in the server's window, and how it counts, after the controls and after each round."""
 
     @abstractmethod
     def rounds(self, progress: Progress) -> Iterator[Round]:

@@ -14,6 +14,7 @@ from harness.core.record import Outcome, Record
 from harness.providers import Server
 from harness.providers.batch_services import batch_service_of
 from harness.results.caveats import answered_as_another, caveats_of_a_run, no_prefix_cache, remark
+from harness.results.phrases import without_json
 from harness.results.premises import enough_scored, freshness, premises_of
 from harness.runner import resuming
 from harness.runner.asker import Asker
@@ -131,6 +132,7 @@ class Session:
             await self._connect()
         if self.experiment.plan.gives_a_verdict and (served := self._knowledge.learned.answered_as):
             raise MeasurementError(answered_as_another(self._spec.model, served).text)
+        self._fit_the_plan_to_the_server()
         if self._spec.shard:  # A shard sees too few of the baselines, and must not ask those of the others.
             return None
         tasks = self.experiment.tasks.values()
@@ -138,6 +140,16 @@ class Session:
             assert self._asker
             await self._asker.ask_all(outstanding)
         return next(filter(None, (task.objection(self.progress) for task in tasks)), None)
+
+    def _fit_the_plan_to_the_server(self) -> bool:
+        """Say whether that changed the plan."""
+        plan = self.experiment.plan
+        before = plan.traits()
+        plan.fit_the_server(self._manifest, self.progress)
+        if plan.state is None or plan.traits() == before:
+            return False
+        self._ledger.save_state(plan.state)
+        return True
 
     def note_what_is_due(self) -> None:
         """Store how many trials each cell is now due, for a plan whose cells change as it goes."""
@@ -156,7 +168,7 @@ class Session:
         return make_forecast(self.experiment, self.progress, {kind: each.scale for kind, each in windows.items()})
 
     async def ask_a_round(self, families: Round) -> bool:
-        """Ask a round's open trials. Say whether that showed some earlier replies to need asking again.
+        """Ask a round's open trials. Say whether the plan must start again, as when earlier replies need asking again.
 
         Raises NoCache, once the plan has been cut down.
         """
@@ -168,7 +180,7 @@ class Session:
         await self._rule_out_the_server()
         reopened = reconsidered.difference(self._asker.sent if self._asker else ())
         self._ledger.failed -= reopened
-        return bool(reopened)
+        return self._fit_the_plan_to_the_server() or bool(reopened)
 
     async def _send(self, families: Round) -> None:
         asker, service, plan = self._asker, self.experiment.batch_service, self.experiment.plan
@@ -206,7 +218,7 @@ class Session:
 
     def note_stop(self, error: MeasurementError) -> None:
         """Store why this command could not go on."""
-        self._stopped = str(error)
+        self._stopped = without_json(str(error))
         self._server_is_at_fault = isinstance(error, ServerFaultError)
         if isinstance(error, BudgetError):
             self._manifest.plan.stopped_at_cap = error.option

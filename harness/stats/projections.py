@@ -53,13 +53,31 @@ def due_to_settle(criteria: Criteria, differences: Array, cell_costs: Array) -> 
 
 def likely_due(criteria: Criteria, differences: Array, ceilings: Counts, drop: float, cell_costs: Array) -> Counts:
     """Give the items with which a sequential test ends in the median case, if the pairs to come have this drop."""
-    chances = [USUAL_FLIPS / 2 + drop, 1 - USUAL_FLIPS - drop, USUAL_FLIPS / 2]
     ends = []
     for seed in range(_FUTURES // 2):
-        imagined = np.random.default_rng(seed).choice([-1.0, 0.0, 1.0], differences.shape, p=chances)
+        imagined = _imagined(differences.shape, drop, seed)
         ends.append(SequentialTest(criteria, ceilings).run_on(_laid_over(differences, imagined)).due)
     ends.sort(key=lambda due: due @ cell_costs)
     return ends[len(ends) // 2]
+
+
+def items_for_an_equal_model(criteria: Criteria, ceilings: Counts) -> int | None:
+    """Give the items that every cell needs for an equal model to likely pass. None if that is out of reach."""
+
+    def likely_passes(items: int) -> bool:
+        most = np.maximum(items, ceilings)
+        futures = (_imagined((len(most), most.max()), 0, seed) for seed in range(_FUTURES))
+        tests = (SequentialTest(criteria, most).run_on(future) for future in futures)
+        open_tests = (test for test in tests if test.is_open)
+        return len(list(islice(open_tests, _MAY_STAY_OPEN + 1))) <= _MAY_STAY_OPEN
+
+    fewest = int(ceilings.min())
+    return next(filter(likely_passes, [fewest, *sizes_beyond(fewest, len(ceilings))]), None)
+
+
+def _imagined(shape: tuple[int, ...], drop: float, seed: int) -> Array:
+    chances = [USUAL_FLIPS / 2 + drop, 1 - USUAL_FLIPS - drop, USUAL_FLIPS / 2]
+    return np.random.default_rng(seed).choice([-1.0, 0.0, 1.0], shape, p=chances)
 
 
 def _continued(differences: Array, items: int, seed: int) -> Array:

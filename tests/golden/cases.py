@@ -138,7 +138,7 @@ def folder_made_by(cli, line):
 
 
 def flags_of(cli, command):
-    return sorted(set(re.findall(r"^│ [* ]*(--[\w-]+)", cli(f"{command} --help").out, re.MULTILINE)))
+    return sorted(set(re.findall(r"^│ [* ]*(--[\w-]+)", cli(f"{command} --help-all").out, re.MULTILINE)))
 
 
 def expected(name):

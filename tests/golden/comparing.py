@@ -1,16 +1,33 @@
-"""Whether today's JSON still holds what a release printed. It may only have gained keys."""
+"""Whether today's JSON still holds what a release printed. It may have gained keys, and a next step.
+
+A finding's sentence may have been reworded. Its kind and its evidence say that it is the same.
+"""
 
 from copy import deepcopy
 
 import pytest
 
+REWORDED = (
+    "looked_as_it_went",
+    "middle_against_closed_book",
+    "first_by_accuracy",
+    "first_by_length",
+    "shape_at",
+    "tau_undetermined",
+    "relative_effective_length",
+    "shape_over_all_lengths",
+)
+
 
 def assert_kept(released, current, place="document", ignoring=()):
     if isinstance(released, dict):
-        for key in released.keys() - set(ignoring):
+        is_reworded = released.get("kind") in REWORDED
+        for key in released.keys() - set(ignoring) - ({"text"} if is_reworded else set()):
             assert key in current, f"{place} has lost {key}"
             assert_kept(released[key], current[key], f"{place}.{key}", ignoring)
     elif isinstance(released, list):
+        if place.endswith(".findings") and len(current) > len(released):
+            current = [found for found in current if found["stage"] != "next_step"]
         assert len(current) == len(released), place
         for index, value in enumerate(released):
             assert_kept(value, current[index], f"{place}[{index}]", ignoring)
@@ -18,7 +35,7 @@ def assert_kept(released, current, place="document", ignoring=()):
         # The solver's last digits depend on the processor.
         assert current == pytest.approx(released, rel=0.02, abs=0.005), place
     else:
-        assert current == released, place
+        assert current == released, f"{place}: {released!r} is now {current!r}"
 
 
 def without_what_the_changelog_removes(released):

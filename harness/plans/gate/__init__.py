@@ -31,6 +31,7 @@ class GateState(Stored):
     order: tuple[int, ...] = ()  # The items as they are asked, unless that is 0, 1, 2 and so on.
     is_by_haystack: bool = False  # Whether what it counts as an item is a haystack.
     has_a_cap_on_trials: bool = False
+    command: str = ""  # The one that gates again, if flags can say it.
 
     def cell_and_place(self, point: Point) -> tuple[Point, int | None]:
         """Give a trial's cell, and its item's place in the order."""

@@ -1,4 +1,4 @@
-"""The size of a gate on facts. A pass takes many haystacks, so it asks fewer questions of each than a grid does."""
+"""The size of a gate on shared haystacks. A pass takes many, so it asks fewer questions of each than a grid does."""
 
 import sys
 from collections import Counter
@@ -6,8 +6,8 @@ from collections import Counter
 from harness.core.trial import Point
 from harness.runner.plan import FactsInstead
 from harness.spec import Spec
-from harness.tasks.facts.sampling import HAYSTACKS_OF_A_PASS, TOKENS_OF_A_QUESTION
-from harness.tasks.facts.task import Facts
+from harness.tasks.shared.sampling import HAYSTACKS_OF_A_PASS, TOKENS_OF_A_QUESTION
+from harness.tasks.shared.task import SharedHaystacks
 
 PICKS_OF_A_GATE = 8
 _USUAL_CEILING = 50
@@ -15,7 +15,7 @@ _NEEDLES_CEILING = 30
 _HAYSTACKS_UNDER_A_CAP = 30  # A cap on the trials lowers the picks first, so that a pass stays possible.
 
 
-def ceilings_by_pick(task: Facts, most_trials: int | None, has_a_stored_base: bool) -> Counter[Point]:
+def ceilings_by_pick(task: SharedHaystacks, most_trials: int | None, has_a_stored_base: bool) -> Counter[Point]:
     """Give the most haystacks that each cell may have at each pick."""
     most_picks = PICKS_OF_A_GATE if task.counts_on_a_cache else 1
     caps = [task.options.haystacks] if task.options.haystacks else []
@@ -28,7 +28,7 @@ def ceilings_by_pick(task: Facts, most_trials: int | None, has_a_stored_base: bo
     return Counter({cell: haystacks for family in families for cell in family})
 
 
-def _ceiling_with_no_cap(task: Facts, has_a_stored_base: bool) -> int:
+def _ceiling_with_no_cap(task: SharedHaystacks, has_a_stored_base: bool) -> int:
     if has_a_stored_base:  # Its own trials are the ceiling.
         return sys.maxsize
     return _USUAL_CEILING if task.counts_on_a_cache else _NEEDLES_CEILING

@@ -12,7 +12,7 @@ from harness.runner.plan import FactsInstead, Plan, Round
 from harness.spec import Spec
 from harness.store import Conclusion, Progress
 from harness.tasks import Task
-from harness.tasks.facts.task import Facts
+from harness.tasks.shared.task import SharedHaystacks
 
 if TYPE_CHECKING:
     from harness.plans.gate.review import GateTest
@@ -34,12 +34,17 @@ class Gate(Plan):
         margins: "Margins",
         stored_base: Progress | None,
         most_trials: int | None = None,
+        typed: str = "",
     ) -> None:
-        """With no stored base, the base model is asked each round too. `most_trials` is for facts, a cell."""
+        """With no stored base, the base model is asked each round too. `most_trials` is for facts, a cell.
+
+        `typed` is the command that gates again.
+        """
         super().__init__(spec, tasks)
         self.base = stored_base or Progress()
         self.new = Progress()
         self._margins, self._stored_base, self._most_trials = margins, stored_base, most_trials
+        self._typed = typed
         self._lay_out()
 
     def do_without_a_cache(self) -> None:
@@ -51,7 +56,7 @@ class Gate(Plan):
 
     def _lay_out(self) -> None:
         first = self.tasks[0]
-        if isinstance(first, Facts):
+        if isinstance(first, SharedHaystacks):
             grid = ceilings_by_pick(first, self._most_trials, self._stored_base is not None)
         else:
             grid = sum((task.cells() for task in self.tasks), Counter[Point]())
@@ -66,6 +71,7 @@ class Gate(Plan):
             order=() if isinstance(order, range) else tuple(order),
             is_by_haystack=first.shares_haystacks,
             has_a_cap_on_trials=bool(self._most_trials),
+            command=self._typed,
         )
         self.ceilings = self.wanted & self.items_scored(self._stored_base) if self._stored_base else self.wanted
         if not self.ceilings:
@@ -138,7 +144,7 @@ class Gate(Plan):
 
     def _families_of(self, item: int, place: int) -> Iterator[list[Point]]:
         for task in self.tasks:
-            if isinstance(task, Facts):
+            if isinstance(task, SharedHaystacks):
                 yield from (task.family(item, length, PICKS_OF_A_GATE) for length in task.lengths)
             elif place < len(task.asked_items):
                 yield from task.families(item)

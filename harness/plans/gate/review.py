@@ -11,6 +11,7 @@ from harness.core.trial import Point
 from harness.plans.gate import GateState
 from harness.plans.gate.picks import PICKS_OF_A_GATE
 from harness.results import phrases
+from harness.results.commands import command_line
 from harness.results.compare import paired_test
 from harness.results.compare.paired_test import OUT_OF_REACH, Expense, PairedTest, ToSettle, expense_of, trials_held
 from harness.results.compare.pairing import Pairing
@@ -209,6 +210,11 @@ class GateReading(Reading):
     def caveats(self, threshold: float | None) -> list[Finding]:
         return [_stopped_by_a_gate()]
 
+    def command(self) -> str | None:
+        """Give the gate's command, or else the one that asks this model the same as a grid."""
+        assert self.source.manifest
+        return self.source.plan_state(GateState).command or command_line(self.source.manifest, "run")
+
 
 def _widened(interval: Interval, differences: Array, weights: Array, z: float, has_regressed: bool) -> Interval:
     """Allow for a rare haystack that is unlike those which were read. It cannot undo a regression that they show."""
@@ -241,7 +247,7 @@ def _too_few_haystacks(needed: int) -> str:
 
 @note
 def _looked_as_it_went(items: int, pairs_after_the_last_look: int, amount: str) -> str:
-    text = "A gate stopped these runs on what it saw, and the intervals are wider to allow for that."
+    text = "A gate stopped these runs on what it saw, and the intervals of the differences are wider to allow for that."
     if items:
         text += f" Its last look was at up to {amount}."
     if pairs_after_the_last_look:

@@ -13,11 +13,12 @@ from harness.client.budget import Deadline
 from harness.core.errors import InputError, log
 from harness.core.finding import spoiler
 from harness.core.trial import REFERENCES, Point
+from harness.plans.gate.bases import BaseSize, size_for
 from harness.plans.gate.plan import Gate
 from harness.plans.gate.review import higher_ceiling, how_to_raise
+from harness.plans.gate.terms import GateTerms
 from harness.results import phrases
 from harness.results.compare.comparison import Comparison, compare_sources
-from harness.results.compare.slices import Margins
 from harness.results.formats import open_source
 from harness.results.phrases import count
 from harness.runner.experiment import Experiment
@@ -33,15 +34,6 @@ from harness.store import OF_THE_PROMPTS, Manifest, Progress, RunFolder, Total
 
 LARGE_DROP = 0.2
 _TIMES_THE_TRIALS = 3
-
-
-class GateTerms(NamedTuple):
-    """What a gate is asked to decide."""
-
-    base: Spec | RunFolder
-    new: Spec
-    margins: Margins
-    max_trials: int | None
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -138,6 +130,13 @@ async def forecast(terms: GateTerms) -> GateForecast:
         return GateForecast(equal, worse, replace(most, rough=False), sides.warnings(terms))
 
 
+async def size_of_a_base(terms: GateTerms) -> BaseSize:
+    """Say whether a stored run has the trials that a gate needs of its base. Nothing is sent or written."""
+    assert isinstance(terms.base, RunFolder)
+    async with _located(terms, may_contact=False) as sides:
+        return size_for(sides.plan, terms.base.manifest())
+
+
 async def measure(terms: GateTerms, observer: Observer) -> GateResult:
     """Run a gate until it has its verdict, and give its review."""
     deadline = Deadline(terms.new.max_time)
@@ -198,7 +197,9 @@ async def _located(terms: GateTerms, may_contact: bool) -> AsyncIterator[_Sides]
         raise InputError("A gate picks its own trials, so it takes no search, plan, shard or batch file.")
     if isinstance(base, RunFolder):
         stored = Progress(base.records().values())
-        make_plan = partial(Gate, margins=terms.margins, stored_base=stored, most_trials=terms.max_trials)
+        make_plan = partial(
+            Gate, margins=terms.margins, stored_base=stored, most_trials=terms.max_trials, typed=terms.command()
+        )
         new = new.replace(trials=terms.max_trials) if terms.max_trials and not _shares_haystacks(new) else new
         async with located(new, may_contact, make_plan) as (experiment, folder):
             if folder.path.resolve() == base.path.resolve():
@@ -216,7 +217,7 @@ async def _located(terms: GateTerms, may_contact: bool) -> AsyncIterator[_Sides]
     # A gate on facts sizes itself, and has no use for the depths that determine τ.
     changes = {"depths": [f"{depth}%" for depth in new.depths]} if _shares_haystacks(new) else {"trials": trials}
     base, new = (spec.replace(**changes) for spec in placed)
-    make_plan = partial(Gate, margins=terms.margins, stored_base=None, most_trials=trials)
+    make_plan = partial(Gate, margins=terms.margins, stored_base=None, most_trials=trials, typed=terms.command())
     async with located(new, may_contact, make_plan) as (of_the_new, new_folder):
         plan = _plan_of(of_the_new)
         async with located(base, may_contact, lambda *_: plan) as (of_the_base, base_folder):
@@ -271,7 +272,7 @@ def _spent_by(sessions: Sequence[Session]) -> Total:
 def _too_small_to_pass(amount: str, needed: int, remedy: str) -> str:
     return (
         f"With {amount}, the gate is too small to pass even a model that gives the base's very "
-        f"answers, which takes {needed:,}. It can still find a regression. For a pass to be possible: {remedy}"
+        f"answers, which takes {needed:,}. It may still find a regression. For a pass to be possible: {remedy}"
     )
 
 

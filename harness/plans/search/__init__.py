@@ -1,5 +1,7 @@
 """The search: find the effective length without asking every length."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from harness.store import Stored
@@ -11,6 +13,7 @@ class SearchRange(Stored):
     shortest: int = Field(ge=1)
     longest: int = Field(ge=2)
     precision: float = Field(gt=0, le=1)
+    ends_at: Literal["window", "material"] | None = None  # What keeps `longest` under --max-length, if anything.
 
     def holds(self, length: int) -> bool:
         return self.shortest <= length <= self.longest

@@ -1,4 +1,4 @@
-"""A search on facts. Each round climbs one haystack, and asks at several lengths on the way up."""
+"""A search on shared haystacks. Each round climbs one haystack, and asks at several lengths on the way up."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from harness.core.trial import Point
 from harness.store import Progress
-from harness.tasks.facts.task import Facts
+from harness.tasks.shared.task import SharedHaystacks
 
 if TYPE_CHECKING:
     from harness.stats.posterior import Posterior
@@ -37,17 +37,17 @@ def rungs_up_to(top: int, posterior: "Posterior", lengths: Sequence[int]) -> lis
     return sorted(length for length in {lengths[0], top, *telling} if length <= _LITTLE_FURTHER * top)
 
 
-def family_at(task: Facts, haystack: int, length: int) -> list[Point]:
+def family_at(task: SharedHaystacks, haystack: int, length: int) -> list[Point]:
     """Give a climb's trials at one length."""
     return task.family(haystack, length, _picks(task, length))
 
 
-def worth_of_a_reading(task: Facts, length: int) -> float:
+def worth_of_a_reading(task: SharedHaystacks, length: int) -> float:
     """Give roughly how many times more a haystack tells at a length than where it has one pick."""
     return math.sqrt(_picks(task, length))
 
 
-def next_climbs(task: Facts, first_haystack: int, rungs: Sequence[int]) -> Iterator[list[Point]]:
+def next_climbs(task: SharedHaystacks, first_haystack: int, rungs: Sequence[int]) -> Iterator[list[Point]]:
     """Yield the families of one climb or, if that is only a few trials, of several."""
     trials = 0
     for haystack in count(first_haystack):
@@ -59,11 +59,11 @@ def next_climbs(task: Facts, first_haystack: int, rungs: Sequence[int]) -> Itera
             return
 
 
-def _picks(task: Facts, length: int) -> int:
+def _picks(task: SharedHaystacks, length: int) -> int:
     return min(PICKS_OF_A_CLIMB, task.sampling.picks(length))
 
 
-def first_climb(task: Facts, lengths: Sequence[int], progress: Progress) -> Iterator[list[Point]]:
+def first_climb(task: SharedHaystacks, lengths: Sequence[int], progress: Progress) -> Iterator[list[Point]]:
     """Yield the families of a first look at every length, until one has plainly failed."""
     best = 0.0
     for length in doubling(lengths):

@@ -9,37 +9,42 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, filterfalse, groupby, islice
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
 from harness.core.review import Review
-from harness.core.trial import ITEMS_A_HAYSTACK, Point
+from harness.core.trial import ITEMS_A_HAYSTACK, NEEDLE_ONLY, Point
 from harness.plans.search import SearchRange, climbs
+from harness.plans.search.room import longest_with_room_for_a_reply
 from harness.runner.plan import FactsInstead, Plan, Round
 from harness.spec import Spec, setting, values
-from harness.store import Conclusion, Entry, Progress, length_ceiling
+from harness.store import Conclusion, Entry, Manifest, Progress, length_ceiling
 from harness.tasks import Task
-from harness.tasks.facts.sampling import WIDEST_CELL
-from harness.tasks.facts.task import Facts
+from harness.tasks.shared.sampling import WIDEST_CELL
+from harness.tasks.shared.task import SharedHaystacks
 
 if TYPE_CHECKING:
     from harness.results.fit.figures import Figures
 
 MAX_TRIALS = 5000
 _MAX_BARREN_ROUNDS = 8
-_TYPICAL_TRIALS = 400
+_TYPICAL_TRIALS, _TRIALS_TO_GIVE_UP = 400, 30
 _TRIALS_TO_A_LARGER_ROUND = 100
 _MOST_TRIALS_AN_ITEM = 10
+_USUAL_PRECISION, _FEWEST_QUESTIONS = 0.15, 100
 
 
 class Search(Plan):
     """The plan that finds the effective length, by asking next the length that would tell the most."""
 
     class Options(Plan.Options):
-        max_length: values.Length | None = setting(None, "The longest length to try", metavar="N")
+        max_length: values.Length | None = setting(
+            None, "The longest length to try. For limit, by default the server's window", metavar="N"
+        )
         min_length: values.Length = setting(1000, "The shortest length, against which others are judged", metavar="N")
         precision: values.Share = setting(
-            0.15, "Stop when the interval is within this share of its centre", metavar="P"
+            _USUAL_PRECISION, "Stop when the interval is within this share of its centre", metavar="P"
         )
 
     options: Options
@@ -55,8 +60,10 @@ class Search(Plan):
             raise InputError(f"--max-length does not apply to the task {spec.task}, in {self._task.unit}.")
         if self._task.published_set:
             raise InputError(f"{spec.task} has its own lengths, so it cannot be searched. Use `ucurve run`.")
-        shortest, longest = self.lengths(spec)
+        shortest, longest = self._task.lengths
         self.state = self._range = SearchRange(shortest=shortest, longest=longest, precision=self.options.precision)
+        if longest < spec.max_length:
+            self._range.ends_at = "material"
 
     @property
     def _task(self) -> Task:
@@ -85,6 +92,22 @@ class Search(Plan):
 
         return review_search(fit)
 
+    def doubts(self) -> Iterator[str]:
+        task, precision = self._task, self._range.precision
+        questions = len(task.asked_items)
+        if task.repeats_items and questions < _FEWEST_QUESTIONS * (_USUAL_PRECISION / precision) ** 2:
+            yield (
+                f"{questions:,} questions are likely too few to place a limit within {precision:.0%}, which often "
+                f"takes hundreds. Expect a wider interval, and exit 3. {task.for_more_items}"
+            ).strip()
+
+    def fit_the_server(self, manifest: Manifest, progress: Progress) -> None:
+        """End where the reply still fits. A length that has been scored has shown that it does."""
+        scored = (point.length for point in self.points(progress) if progress.entries[point.id].score is not None)
+        longest = max([longest_with_room_for_a_reply(self._task, manifest), *scored])
+        if self._range.shortest < longest < self._range.longest:
+            self._range.longest, self._range.ends_at = longest, "window"
+
     def points(self, progress: Progress) -> Iterable[Point]:
         """Give this search's trials. An earlier one in the folder may have asked other lengths or depths."""
         depths = set(self._task.depths(self._range.shortest))
@@ -97,9 +120,9 @@ class Search(Plan):
         is_cut_down = self._task.shares_haystacks and not self.counts_on_a_cache
         if asked and not is_cut_down:
             return [*baselines, *super().forecast(progress)]
-        if facts := self._facts_with_a_cache:
+        if shared := self._read_once:
             rungs = climbs.doubling(self._candidates)
-            families = (climbs.family_at(facts, number, at) for number in range(climbs.USUAL_CLIMBS) for at in rungs)
+            families = (climbs.family_at(shared, number, at) for number in range(climbs.USUAL_CLIMBS) for at in rungs)
             return list(chain.from_iterable(families))[: self._most_trials]
         typical = self._task.point(None, self._range.longest // 2, None, 0)
         return baselines + [typical] * (min(_TYPICAL_TRIALS, self._most_trials) - len(asked))
@@ -110,8 +133,8 @@ class Search(Plan):
         trials = max(0, self._most_trials + last_round - len(list(self.points(progress))))
         baselines = (point for item in task.asked_items[:trials] for point in task.baselines(item))
         most = [task.point(None, longest, None, 0)] * trials
-        if facts := self._facts_with_a_cache:
-            families = (climbs.family_at(facts, haystack, longest) for haystack in count())
+        if shared := self._read_once:
+            families = (climbs.family_at(shared, haystack, longest) for haystack in count())
             most = list(islice(chain.from_iterable(families), trials))
         return [*filterfalse(progress.is_settled, baselines), *most]
 
@@ -127,10 +150,10 @@ class Search(Plan):
 
         yield self._asked_before(progress)  # On resuming, those that were not scored.
         lengths, task = self._candidates, self._task
-        if (facts := self._facts_with_a_cache) and not self.points(progress):
-            yield self._within_the_most(climbs.first_climb(facts, lengths, progress), asked=0)
+        if (shared := self._read_once) and not self.points(progress):
+            yield self._within_the_most(climbs.first_climb(shared, lengths, progress), asked=0)
         posterior = posterior_for(lengths, self.spec.threshold, task.repeats_items, task.shares_haystacks)
-        if facts:
+        if shared:
             posterior.allow_for_depths_off_by(WIDEST_CELL)
         seen: set[Point] = set()
         ceiling = end_of_a_dip = None
@@ -160,15 +183,18 @@ class Search(Plan):
             if is_settled and (still_to_see is None or len(seen) >= self._most_trials):
                 self.conclusion = Conclusion(reached=True, reason="The search reached its precision.")
                 return
+            if _is_beyond_the_model(trials, progress):
+                self.conclusion = Conclusion(reached=True, reason="The model fails even with no filler.")
+                return
             if barren_rounds > _MAX_BARREN_ROUNDS or ceiling == lengths[0]:
                 reason = "The search stopped, because its trials are not being scored."
                 self.conclusion = Conclusion(reached=False, reason=reason)
                 return
-            worths = [climbs.worth_of_a_reading(facts, at) if facts else 1 for at in lengths]
+            worths = [climbs.worth_of_a_reading(shared, at) if shared else 1 for at in lengths]
             length = still_to_see or posterior.next_length(self._exhausted_lengths(seen), worths)
-            if facts and len(seen) < self._most_trials:
+            if shared and len(seen) < self._most_trials:
                 rungs = climbs.rungs_up_to(length, posterior, [at for at in lengths if at < (ceiling or math.inf)])
-                yield self._within_the_most(climbs.next_climbs(facts, self._next_haystack(seen), rungs), len(seen))
+                yield self._within_the_most(climbs.next_climbs(shared, self._next_haystack(seen), rungs), len(seen))
                 continue
             points = self._next_points(length, seen) if len(seen) < self._most_trials else []
             if not points:
@@ -185,8 +211,8 @@ class Search(Plan):
         return candidate_lengths(self._range.shortest, self._range.longest, self._range.precision)
 
     @property
-    def _facts_with_a_cache(self) -> Facts | None:
-        return self._task if isinstance(self._task, Facts) and self.counts_on_a_cache else None
+    def _read_once(self) -> SharedHaystacks | None:
+        return self._task if isinstance(self._task, SharedHaystacks) and self.counts_on_a_cache else None
 
     def _asked_before(self, progress: Progress) -> Round:
         if not self.counts_on_a_cache:
@@ -221,8 +247,9 @@ class Search(Plan):
         needed = math.ceil(questions * max(1.5, excess_width**2) / 10) * 10
         return (
             f"More questions are needed: {questions:,} cannot place the limit within {self._range.precision:.0%}, and "
-            f"asking them again would tell little. About {needed:,} might. Add some, or accept a wider --precision."
-        )
+            f"asking them again would tell little. About {needed:,} might. Add some, or accept a wider --precision. "
+            f"{self._task.for_more_items}"
+        ).strip()
 
     def _exhausted_lengths(self, seen: set[Point]) -> list[int]:
         """Where every item has been asked at every depth. The same prompt again would give the same reply."""
@@ -253,6 +280,15 @@ class Search(Plan):
                 points.append(point)
                 uses[point.item] += 1
         return points
+
+
+def _is_beyond_the_model(trials: list[Entry], progress: Progress) -> bool:
+    """A model that misses most of its controls has no effective length, however long the search goes on."""
+    controls = _scores(entry for entry in progress.entries.values() if entry.point.condition == NEEDLE_ONLY)
+    scored = _scores(trials)
+    if not controls or len(scored) < _TRIALS_TO_GIVE_UP:
+        return False
+    return all(fmean(score for _, score, _ in rows) < 0.5 for rows in (controls, scored))
 
 
 def _scores(entries: Iterable[Entry]) -> list[tuple[int, float, int]]:

@@ -11,18 +11,19 @@ from harness.core.finding import Finding, answer, note, spoiler
 from harness.core.review import Review
 from harness.core.trial import FEWEST_HAYSTACKS
 from harness.plans.search import SearchRange
+from harness.plans.search.compacting import when_to_compact
 from harness.results import phrases
 from harness.results.fit.answers import answers_in, if_perfect, of_the_length
 from harness.results.fit.curves import GroupFit
 from harness.results.fit.figures import Figures
-from harness.results.fit.next_step import to_audit, to_learn_more
+from harness.results.fit.next_step import Longest, to_audit, to_learn_more
 from harness.results.haystacks import share_haystacks
 from harness.results.source import Reading, Source, worth_of
 from harness.stats.falling import Dip, find_dip
 from harness.stats.intervals import Band, Estimate, Interval
 from harness.stats.posterior import Posterior, candidate_lengths, design_effects, posterior_for
 from harness.store import length_ceiling
-from harness.tasks.facts.sampling import WIDEST_CELL
+from harness.tasks.shared.sampling import WIDEST_CELL
 
 _FEWEST_FOR_A_LOWER_BOUND = 10
 
@@ -38,6 +39,13 @@ class SearchReading(Reading):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.range = source.plan_state(SearchRange)
+
+    def rows_of_trials(self) -> pd.DataFrame:
+        """A prompt that was refused for leaving the reply no room has only shown where the search must end."""
+        rows = super().rows_of_trials()
+        if self.range.ends_at != "window":
+            return rows
+        return rows[rows["score"].notna() | (rows["length"] <= self.range.longest)]
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -77,6 +85,8 @@ class SearchReading(Reading):
             yield _unfinished_search(int(scored["weight"].sum()), longest)
         if dip := self.dip(threshold):
             yield _does_not_fall(dip.low, dip.recovered, dip.fails)
+        if self.range.ends_at:
+            yield _ends_early(self.range.longest, self.range.ends_at)
         if others := len(scored) - len(self.trials):
             yield _of_an_earlier_search(others)
 
@@ -114,7 +124,8 @@ class SearchReading(Reading):
             trials_an_item = source.cells["length"].map(by_length)
         if source.repeats_items and len(source.scored):
             trials_an_item = len(source.scored) / source.scored["item"].nunique()
-        return {f"search_{name}": value for name, value in self.range} | {"trials_an_item": trials_an_item}
+        of_the_range = self.range.model_dump(exclude={"ends_at"})
+        return {f"search_{name}": value for name, value in of_the_range.items()} | {"trials_an_item": trials_an_item}
 
     def _posterior(self, threshold: float | None) -> Posterior:
         source, scored = self.source, self.trials
@@ -140,9 +151,15 @@ class SearchReading(Reading):
 def review_search(fit: Figures) -> Review:
     """Give the effective length that a search has found, or as much as is known of it."""
     found = answers_in(fit, _of_a_group)
-    longer = "--max-length", 2 * fit.source.plan_state(SearchRange).longest
+    searched = fit.source.plan_state(SearchRange)
+    longest = None if searched.ends_at else searched.longest
     data = {"effective_length": fit.groups[0].effective_length} if fit.groups else {}
-    return Review(observations=[*found, *to_audit(fit), *to_learn_more(fit, found, longer)], data=data)
+    mending = list(to_audit(fit))
+    compacting = [] if mending else [advice for group in fit.groups for advice in when_to_compact(fit, group, found)]
+    return Review(
+        observations=[*found, *mending, *compacting, *to_learn_more(fit, found, Longest("--max-length", longest))],
+        data=data,
+    )
 
 
 def _of_a_group(fit: Figures, group: GroupFit) -> Iterator[Finding]:
@@ -163,6 +180,12 @@ def _search_so_far(low: float | None, high: float | None) -> str:
     if high:
         return f"So far, the effective length is only known to be under {high:,.0f} tokens (95%)."
     return "So far, nothing is known of the effective length."
+
+
+@note
+def _ends_early(longest: int, ends_at: str) -> str:
+    why = "the server's window must hold the reply too" if ends_at == "window" else "the material ends there"
+    return f"The search goes no further than {longest:,} tokens, since {why}."
 
 
 @note

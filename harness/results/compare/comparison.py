@@ -13,12 +13,14 @@ from harness.core.review import BLAMELESS, Claim, Premise, Review, Table
 from harness.core.trial import is_covered
 from harness.results import phrases
 from harness.results.caveats import caveats_of_a_run, failure_caveats, remark, stopped_early
+from harness.results.compare.charts import charts_of
 from harness.results.compare.paired_test import OneLook, PairedTest, ToSettle
 from harness.results.compare.pairing import Pairing, pair_up, premises_of_the_runs
 from harness.results.compare.slices import Margins, Slice
 from harness.results.compare.tables import Change, change_table, changes_between, flip_table, slice_table
 from harness.results.fit.fit import Fit, fit_source
 from harness.results.fit.health import cost_of_the_cure
+from harness.results.fit.next_step import to_read_the_failures
 from harness.results.haystacks import haystack_notes
 from harness.results.premises import enough_scored, naming_the_reader
 from harness.results.source import Source, distinct_names, origins_of, plain_rows
@@ -98,7 +100,8 @@ def compare_sources(
     return Comparison(
         claim=claim,
         premises=naming_the_reader(premises, "compare", base.place, new.place),
-        observations=found,
+        observations=[*found, *(to_read_the_failures(new) if claim.verdict == "regression" else ())],
+        charts=charts_of(test.rows, test.slices, dict(zip(new.cells["task"], new.cells["unit"], strict=True))),
         tables=[slice_table(test.slices), speed_table(speeds), flip_table(flipped)],
         data={"speed": speeds},
         title=f"{new.marked_name} against {base.marked_name}",
@@ -157,11 +160,21 @@ def _claim(test: PairedTest, could_pass: bool) -> tuple[Claim, ToSettle | None]:
         worst = min(worse, key=lambda part: part.difference.high)
         return Claim("regression", f"Accuracy fell from {worst.base:.0%} to {worst.new:.0%} ({worst.name})."), None
     if slices and all(part.cleared for part in slices):
-        return Claim("pass", _doubt(slices)), None
+        return Claim("pass", f"{_change(slices)}{_doubt(slices)}"), None
     if not could_pass:  # Then more of the same trials would not settle it.
         return Claim("inconclusive", ""), None
     advice, to_settle = test.advice()
-    return Claim("inconclusive", f"{_doubt(slices)} {advice}"), to_settle
+    return Claim("inconclusive", f"{_change(slices)}{_doubt(slices)} {advice}"), to_settle
+
+
+def _change(slices: list[Slice]) -> str:
+    """The verdict is only about a drop beyond the margins, so any other change that is beyond noise is stated."""
+    if not slices or slices[0].difference.low <= 0 <= slices[0].difference.high:
+        return ""
+    overall = slices[0]
+    verb = "rose" if overall.difference.estimate > 0 else "fell"
+    points = phrases.points(overall.difference)
+    return f"Overall, accuracy {verb} from {overall.base:.0%} to {overall.new:.0%}: {points} points, beyond noise. "
 
 
 def _doubt(slices: list[Slice]) -> str:

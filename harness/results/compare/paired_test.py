@@ -20,7 +20,7 @@ from harness.stats.intervals import Interval, Z, minus, z_for
 from harness.stats.means import Paired, mean_accuracy
 from harness.stats.projections import items_to_settle, sizes_beyond
 from harness.stats.sequential import Counts
-from harness.tasks.facts.sampling import HAYSTACKS_OF_A_PASS
+from harness.tasks.shared.sampling import HAYSTACKS_OF_A_PASS
 
 OUT_OF_REACH = "No number of trials within reach is likely to settle it, since the drop is so near a margin."
 
@@ -62,7 +62,8 @@ def if_the_file_allows(source: Source, trials: int) -> str:
     tasks = list(source.manifest.tasks.values()) if source.manifest else []
     if rows := [cell.trials for task in tasks if task.published_set for cell in task.published_set.rows]:
         return f" But the data have at most {max(rows):,} rows in a cell." if max(rows) < trials else ""
-    return "" if all(task.has_endless_items for task in tasks) else " The task's file must have that many questions."
+    limited = [task for task in tasks if not task.has_endless_items]
+    return f" The task's file must have that many questions. {limited[0].for_more_items}".rstrip() if limited else ""
 
 
 def trials_held(source: Source, slicing: Slicing) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.core.finding import Finding, answer
 from harness.core.review import Review
 from harness.results import phrases
-from harness.results.fit.baselines import answered_from_evidence, middle_against_closed_book
+from harness.results.fit.baselines import answered_from_evidence, finding_on_closed_book
 from harness.results.fit.curves import GroupFit, Levels
 from harness.results.fit.figures import Figures
 from harness.results.fit.lengths import length_finding
@@ -90,7 +90,7 @@ def _of_levels(fit: Figures, levels: Levels) -> Iterator[Finding]:
 
 def _of_the_baselines(fit: Figures) -> Iterator[Finding]:
     if fit.middle_against_closed_book:
-        yield middle_against_closed_book(fit.middle_against_closed_book)
+        yield finding_on_closed_book(fit.source, fit.middle_against_closed_book)
     if review := fit.questions:
         answered = review.questions - len(review.unanswered)
         yield answered_from_evidence(answered, review.questions, review.accuracy, review.accuracy_without_them)

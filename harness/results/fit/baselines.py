@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from harness.core.finding import answer
+import pandas as pd
+
+from harness.core.finding import Finding, answer
 from harness.core.trial import CLOSED_BOOK, ORACLE
-from harness.results.phrases import percent, points
+from harness.results.phrases import count, percent, points, size
 from harness.results.source import Source, plain_rows
 from harness.stats.intervals import Interval
 from harness.stats.means import Paired, mean_accuracy
@@ -49,25 +51,35 @@ def review_questions(source: Source) -> QuestionReview | None:
 
 def against_closed_book(source: Source) -> Interval | None:
     """Give accuracy in the middle of the longest length, minus that with no documents, on the same questions."""
+    middle = _middle_beside_closed_book(source)
+    return Paired.of(middle["score"] - middle["closed_book"], middle["item"]).interval() if len(middle) else None
+
+
+def finding_on_closed_book(source: Source, lead: Interval) -> Finding:
+    """Say whether evidence in the middle does worse than having no documents, and on which trials."""
+    middle = _middle_beside_closed_book(source)
+    return _middle_against_closed_book(lead, int(middle["length"].max()), str(middle["unit"].iloc[0]), len(middle))
+
+
+def _middle_beside_closed_book(source: Source) -> pd.DataFrame:
     scored = source.frame.dropna(subset="score")
     closed_book = scored[scored["condition"] == CLOSED_BOOK].groupby("item")["score"].mean()
     placed = scored.dropna(subset="depth")
-    if closed_book.empty or placed.empty:
-        return None
     longest = placed[placed["length"] == placed["length"].max()]
-    middle = longest[zones(longest["depth"].to_numpy())["middle"]]
-    differences = (middle["score"] - middle["item"].map(closed_book)).dropna()
-    return Paired.of(differences, middle.loc[differences.index, "item"]).interval() if len(differences) else None
+    if closed_book.empty or longest.empty:
+        return pd.DataFrame()
+    middle: pd.DataFrame = longest[zones(longest["depth"].to_numpy())["middle"]]
+    return middle.assign(closed_book=middle["item"].map(closed_book)).dropna(subset="closed_book")
 
 
 @answer
-def middle_against_closed_book(lead: Interval) -> str:
-    """Say whether evidence in the middle does worse than having no documents."""
+def _middle_against_closed_book(lead: Interval, length: int, unit: str, trials: int) -> str:
     difference = f"the difference is {points(lead)} points"
     if lead.low <= 0 <= lead.high:
-        return f"These trials cannot tell the middle from closed-book accuracy: {difference}."
+        opening = f"At {size(length, unit)}, {count(trials, 'trial')}"
+        return f"{opening} cannot tell the middle from closed-book accuracy: {difference}."
     side = "falls below" if lead.estimate < 0 else "does not fall below"
-    return f"The middle {side} closed-book accuracy: {difference}, beyond noise."
+    return f"At {size(length, unit)}, the middle {side} closed-book accuracy: {difference}, beyond noise."
 
 
 @answer

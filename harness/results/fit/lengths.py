@@ -92,10 +92,9 @@ def _effective_length(reach: Estimate, longest: int, unit: str, threshold: float
 def _relative_effective_length(
     reach: Estimate, longest: int, unit: str, shortest: int, base: Interval, kept: float, weak_spots: list[str]
 ) -> str:
-    return (
-        f"{_opening(reach, longest, unit, weak_spots)} Up to there, accuracy stays above {kept * base.estimate:.0%}, "
-        f"which is {phrases.share(kept)} of the {base.estimate:.0%} at {size(shortest, unit)}."
-    )
+    text = f"{_opening(reach, longest, unit, weak_spots)} Up to there, accuracy stays above {kept * base.estimate:.0%}."
+    is_among_the_weak_spots = base.estimate < RULER_THRESHOLD
+    return text if is_among_the_weak_spots else f"{text} It starts from {base.estimate:.0%}, at {size(shortest, unit)}."
 
 
 @answer

@@ -1,7 +1,8 @@
 """The one command to run next. Mending what spoils the run comes before learning more from it."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from harness.core.finding import Finding, next_step
 from harness.core.record import FAILED_ANSWERS, Outcome
@@ -15,6 +16,15 @@ _MOST_TRIALS_FOR_TAU = 1000
 _POINT_TO_THE_SERVER = ("leaks", "leak_in_a_control", "misses_did_not_repeat")
 _TO_MEND_FIRST = ("fails_with_no_filler", "degenerate", "misses_did_not_repeat")
 _TOO_EASY = "The test is too easy for this model."
+_SHARE_OF_THE_WINDOW = 0.85
+_LEAST_STEP, _BLIND_STEP, _LONGEST_STEP = 1.25, 2, 4
+
+
+class Longest(NamedTuple):
+    """A run's longest length, with the flag that sets it. The length is None if it can be no greater."""
+
+    flag: str
+    length: int | None
 
 
 def to_read_the_failures(source: Source) -> Iterator[Finding]:
@@ -66,15 +76,15 @@ def to_audit(fit: Figures) -> Iterator[Finding]:
     yield next_step("audit_the_server", "Find out when the server does that", shlex.join(command))
 
 
-def to_learn_more(fit: Figures, found: list[Finding], longer: Sequence[object] = ()) -> Iterator[Finding]:
-    """Suggest a harder test or more depths, for a sound run. `longer` are the flags that lengthen its prompts."""
+def to_learn_more(fit: Figures, found: list[Finding], longest: Longest | None = None) -> Iterator[Finding]:
+    """Suggest a harder test or more depths, for a sound run."""
     source = fit.source
     if not source.folder or source.reading.stopping_test or fit.scorecard:  # These are not to be changed for a fit.
         return
     if not fit.health.complete or any(finding.kind in _TO_MEND_FIRST for finding in fit.caveats):
         return
     if source.trials["score"].min() == 1:
-        yield from _a_harder_test(source, longer)
+        yield from _a_harder_test(source, longest or Longest(_length_flag(source), int(source.trials["length"].max())))
     tasks = source.trials["task"].unique()
     if len(tasks) == 1 and not source.traits(tasks[0]).published_curves:
         for finding in found:
@@ -82,22 +92,41 @@ def to_learn_more(fit: Figures, found: list[Finding], longer: Sequence[object] =
                 yield from _more_depths(source, finding)
 
 
-def _a_harder_test(source: Source, longer: Sequence[object]) -> Iterator[Finding]:
+def _a_harder_test(source: Source, longest: Longest) -> Iterator[Finding]:
+    """Longer prompts come first where the window is known to have room for them."""
     tasks = list(source.trials["task"].unique())
     traits = source.traits(tasks[0])
-    longest = int(source.trials["length"].max())
-    if traits.harder and traits.harder not in tasks:
-        yield next_step("try_a_harder_task", f"{_TOO_EASY} Try a harder one", _like(source, "--task", traits.harder))
-    elif not traits.published_curves:
-        command = command_again(source, *longer or (_length_flag(source), 2 * longest))
+    longer = None if traits.published_curves or not longest.length else _a_longer_length(source, longest.length)
+    has_a_harder_one = traits.harder and traits.harder not in tasks
+    if longer and (_room(source) or not has_a_harder_one):
+        command = command_again(source, longest.flag, longer)
         yield next_step("try_longer_prompts", f"{_TOO_EASY} Try longer prompts", command)
+    elif has_a_harder_one:
+        yield next_step("try_a_harder_task", f"{_TOO_EASY} Try a harder one", _like(source, "--task", traits.harder))
+
+
+def _a_longer_length(source: Source, longest: int) -> int | None:
+    room = _room(source)
+    if room is None:
+        return _BLIND_STEP * longest
+    return min(_LONGEST_STEP * longest, room) if room >= _LEAST_STEP * longest else None
+
+
+def _room(source: Source) -> int | None:
+    """About the longest length that the window holds, if that is known."""
+    trials = source.scored
+    if not source.window or (trials["unit"] != "tokens").any():
+        return None
+    counted_for_one = max(1, (trials["input_tokens"].fillna(0) / trials["length"]).median())
+    return int(phrases.cap(_SHARE_OF_THE_WINDOW * source.window / counted_for_one))
 
 
 def _more_depths(source: Source, advice: Finding) -> Iterator[Finding]:
     assert source.manifest
     length, depths, trials_a_depth = (advice.evidence[name] for name in ("length", "depths", "trials_a_depth"))
     has_few_items = "evidence" in source.frame and source.frame["evidence"].notna().any()
-    if trials_a_depth * len(depths) > _MOST_TRIALS_FOR_TAU or has_few_items:
+    is_too_much = trials_a_depth * len(depths) > _MOST_TRIALS_FOR_TAU or not advice.evidence["is_within_reach"]
+    if is_too_much or has_few_items:
         return
     places = ["--depths", "curve"]
     if source.option("positions"):

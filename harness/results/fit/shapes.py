@@ -13,8 +13,11 @@ from harness.results.phrases import count, number, percent, size
 from harness.spec.values import CURVE_DEPTHS
 from harness.stats.design import likely_trials_for_tau
 from harness.stats.intervals import Estimate, Interval
-from harness.stats.shape import FLAT_WITHIN, narrow_arms
+from harness.stats.shape import FLAT_WITHIN, narrow_arms, zones
 
+Zones = dict[str, list[float]]  # The depths that each pools.
+
+_TIMES_THE_TRIALS_WITHIN_REACH = 20
 _MOST_WORST_CELLS = 5  # Where more are equally bad, naming one would mislead.
 _SHAPES = {
     "u": "The shape is a U: the middle is worse than both ends, beyond noise.",
@@ -33,7 +36,7 @@ def shape_findings(group: GroupFit, curve: Curve) -> Iterator[Finding]:
     """Say what shape a curve has, and what its τ and floor are."""
     has_a_shape = curve.is_worth_fitting and sum(zone.estimate is not None for zone in curve.recall.values()) > 1
     if has_a_shape:
-        yield _shape_at(curve.length, group.unit, curve.recall, curve.shape)
+        yield _shape_at(curve.length, group.unit, curve.recall, _depths_of_the_zones(curve), curve.shape)
     else:
         yield accuracy_at(curve.length, group.unit, curve.trials, curve.accuracy)
     if curve.shape not in ("u", "flat") and (arms := narrow_arms(*curve.counts)):
@@ -41,7 +44,9 @@ def shape_findings(group: GroupFit, curve: Curve) -> Iterator[Finding]:
     if has_a_shape:
         yield from _with_the_shared_tau(group, list(_tau_finding(curve, group.unit)))
     if curve.shape == "undetermined" and group.pooled and group.pooled.shape != "undetermined":
-        yield _shape_over_all_lengths(group.pooled.recall, group.pooled.shape)
+        yield _shape_over_all_lengths(
+            group.pooled.recall, _depths_of_the_zones(*group.covered_curves.values()), group.pooled.shape
+        )
 
 
 def worst_cell_finding(cells: pd.DataFrame, unit: str) -> Iterator[Finding]:
@@ -62,8 +67,8 @@ def accuracy_at(length: int | None, unit: str, trials: int, accuracy: Interval) 
 
 
 @answer
-def _shape_at(length: int | None, unit: str, recall: dict[str, Estimate], shape: str) -> str:
-    return f"At {size(length, unit)}, recall is {_by_zone(recall)}. {_SHAPES[shape]}"
+def _shape_at(length: int | None, unit: str, recall: dict[str, Estimate], depths: Zones, shape: str) -> str:
+    return f"At {size(length, unit)}, recall is {_by_zone(recall, depths)}. {_SHAPES[shape]}"
 
 
 @answer
@@ -75,8 +80,8 @@ def _narrow_u(length: int | None, first: Interval, last: Interval) -> str:
 
 
 @answer
-def _shape_over_all_lengths(recall: dict[str, Estimate], shape: str) -> str:
-    return f"Over all lengths together, recall is {_by_zone(recall)}. {_SHAPES[shape]}"
+def _shape_over_all_lengths(recall: dict[str, Estimate], depths: Zones, shape: str) -> str:
+    return f"Over all lengths together, recall is {_by_zone(recall, depths)}. {_SHAPES[shape]}"
 
 
 @answer
@@ -86,8 +91,18 @@ def _worst_cell(length: int | None, unit: str, depth: float, accuracy: Interval,
     return f"The worst cell is {place}: {percent(accuracy)} of {count(trials, 'trial')}.{others}"
 
 
-def _by_zone(recall: dict[str, Estimate]) -> str:
-    return ", ".join(f"{percent(v)} {_ZONES[zone]}" for zone, v in recall.items() if v.estimate is not None)
+def _depths_of_the_zones(*curves: Curve) -> Zones:
+    depths = np.unique(np.concatenate([curve.counts.depths for curve in curves]))
+    return {zone: depths[mask].tolist() for zone, mask in zones(depths).items()}
+
+
+def _by_zone(recall: dict[str, Estimate], depths: Zones) -> str:
+    known = {zone: value for zone, value in recall.items() if value.estimate is not None}
+    return ", ".join(f"{percent(value)} {_ZONES[zone]}{_pooling(depths[zone])}" for zone, value in known.items())
+
+
+def _pooling(depths: list[float]) -> str:
+    return f" (depths {depths[0] * 100:.0f}–{depths[-1]:.0%})" if len(depths) > 1 else ""
 
 
 def curve_for_tau(curve: Curve) -> str:
@@ -149,7 +164,8 @@ def _what_would_determine_it(curve: Curve, unit: str, has_free_ends: bool) -> Fi
     needed = max(needed, 2 * min(asked_there))
     step = 10 if needed < 200 else 100
     trials = math.ceil(needed / step) * step
-    return _tau_undetermined(curve.length, depths.tolist(), trials, is_sag_known)
+    is_within_reach = trials * len(depths) <= _TIMES_THE_TRIALS_WITHIN_REACH * curve.trials
+    return _tau_undetermined(curve.length, depths.tolist(), trials, is_sag_known, is_within_reach)
 
 
 @answer
@@ -185,7 +201,11 @@ def _rough_tau_and_floor(length: int | None, tau: Estimate, floor: Estimate, max
 
 
 @answer
-def _tau_undetermined(length: int | None, depths: list[float], trials_a_depth: int, is_sag_known: bool) -> str:
+def _tau_undetermined(
+    length: int | None, depths: list[float], trials_a_depth: int, is_sag_known: bool, is_within_reach: bool
+) -> str:
+    if not is_within_reach:
+        return f"{_TAU} is not determined. That takes many times these trials."
     places = ", ".join(f"{depth * 100:.0f}" for depth in depths)
     opening = "About" if is_sag_known else "If the curve is not flat, about"
     return (

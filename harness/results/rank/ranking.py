@@ -20,7 +20,7 @@ from harness.core.finding import Finding, Stage, answer, note, spoiler
 from harness.core.review import Review
 from harness.results import phrases
 from harness.results.compare.comparison import Comparison, compare_sources
-from harness.results.fit.fit import Fit
+from harness.results.fit.fit import Fit, fit_source
 from harness.results.fit.next_step import to_finish, to_read_the_failures
 from harness.results.haystacks import haystack_notes
 from harness.results.phrases import count, listed, percent
@@ -30,6 +30,9 @@ from harness.results.source import origins_of, plain_rows
 from harness.results.speed import speed_table
 from harness.stats.effective import RULER_THRESHOLD
 from harness.stats.intervals import Estimate, Interval
+
+_SAID_BY_THE_RANKING = ("cells_left_out", "read_the_failures")
+_LEADS = "It leads every other model beyond noise."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -70,12 +73,12 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
     found = [_failed(name, cause) for name, cause in (failures or {}).items()]
     found += _caveats(models, with_doubts=comparison is None)
     if comparison:
-        found += [finding for finding in comparison.findings if finding.kind != "cells_left_out"]
+        found += [finding for finding in comparison.findings if finding.kind not in _SAID_BY_THE_RANKING]
     elif measured:
         found += haystack_notes(min((model.cells for model in measured), key=_most_haystacks))
     found += order.findings
     if not failures:
-        found += _next_step(models)
+        found += _next_step(models, comparison)
     tasks = sorted({task for model in models for task in model.cells["task"].unique()})
     has_several_tasks = any(model.cells["task"].nunique() > 1 for model in models)
     speeds = {model.name: [speed for fit in model.fits for speed in fit.speeds] for model in models}
@@ -98,6 +101,14 @@ def rank_fits(fits: Sequence[Fit], failures: Mapping[str, str] | None = None) ->
         fits=list(fits),
         **origins_of({model.name: model.sources for model in models}),
     )
+
+
+def by_one_rule(ranking: Ranking) -> Ranking:
+    """Give the ranking with every model fitted to its threshold, so that a page has one effective length for each."""
+    if all(fit.threshold == ranking.threshold for fit in ranking.fits):
+        return ranking
+    refitted = rank_fits([fit_source(fit.source, ranking.threshold) for fit in ranking.fits])
+    return replace(ranking, models=refitted.models, fits=refitted.fits)
 
 
 def _most_haystacks(cells: pd.DataFrame) -> float:
@@ -128,9 +139,18 @@ def _by_accuracy(models: list[RankedModel], threshold: float, comparison: Compar
         found.append(_ranked_after_a_gate(gated))
     if not ties.are_all_paired:
         found.append(_not_paired())
+    if comparison and _would_contradict(comparison, rows[0], results[0].model):
+        return _Order(rows, found)
     if len(rows) > 1:
         found.append(_first_by_accuracy(rows[0].name, results[0].evidence.interval(), rows[0].tied_with))
     return _Order(rows, [*found, *_cheapest(rows)])
+
+
+def _would_contradict(comparison: Comparison, first: Standing, leader: RankedModel) -> bool:
+    """Two runs get one answer, and their comparison states any change that is beyond noise."""
+    if comparison.verdict == "regression":
+        return bool(first.tied_with) or leader.sources[0].frame is comparison.sources[1].frame
+    return comparison.verdict == "inconclusive" and not first.tied_with and not comparison.unmet_premises
 
 
 def _by_length(models: list[RankedModel], threshold: float) -> _Order:
@@ -205,7 +225,7 @@ def _doubts(model: RankedModel) -> list[Finding]:
     return [caveat for caveat in spoilers if caveat.kind not in too_few]
 
 
-def _next_step(models: list[RankedModel]) -> Iterator[Finding]:
+def _next_step(models: list[RankedModel], comparison: Comparison | None) -> Iterator[Finding]:
     """A budget may be a study's, which no command for one of its runs could raise."""
     fits = [fit for model in models for fit in model.fits]
     if any(caveat.kind == "stopped_at_budget" for fit in fits for caveat in fit.caveats):
@@ -213,6 +233,8 @@ def _next_step(models: list[RankedModel]) -> Iterator[Finding]:
     for model in models:
         if not model.window_is_too_small:
             yield from (step for fit in model.fits for step in to_finish(fit))
+    if comparison and comparison.verdict == "regression":
+        yield from to_read_the_failures(comparison.sources[1])
     for fit in fits:
         yield from to_read_the_failures(fit.source)
 
@@ -277,13 +299,17 @@ def _not_paired() -> str:
 
 @answer
 def _first_by_accuracy(name: str, accuracy: Interval, tied_with: list[str]) -> str:
-    return f"{name} ranks first, with an accuracy of {percent(accuracy)}. {_lead(tied_with)}"
+    if tied_with:
+        return f"{_tie(name, tied_with)} The accuracy of {name} is {percent(accuracy)}."
+    return f"{name} ranks first, with an accuracy of {percent(accuracy)}. {_LEADS}"
 
 
 @answer
 def _first_by_length(name: str, reach: Estimate, longest: int, threshold: float, tied_with: list[str]) -> str:
     length = phrases.reach(reach, longest, "tokens")
-    return f"{name} ranks first. Its effective length at {phrases.share(threshold)} is {length}. {_lead(tied_with)}"
+    if tied_with:
+        return f"{_tie(name, tied_with)} The effective length of {name} at {phrases.share(threshold)} is {length}."
+    return f"{name} ranks first. Its effective length at {phrases.share(threshold)} is {length}. {_LEADS}"
 
 
 @answer
@@ -296,7 +322,5 @@ def _cheapest_of_the_best(name: str, cost_per_call: float) -> str:
     return f"The cheapest of those is {name}, at {phrases.dollars(cost_per_call)} a call."
 
 
-def _lead(tied_with: list[str]) -> str:
-    if tied_with:
-        return f"These trials cannot tell it from {listed(tied_with)}."
-    return "It leads every other model beyond noise."
+def _tie(name: str, tied_with: list[str]) -> str:
+    return f"No model is shown to be the best: these trials cannot tell {name} from {listed(tied_with)}."

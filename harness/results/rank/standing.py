@@ -14,6 +14,7 @@ from harness.results.fit.lengths import effective_length_of
 from harness.results.phrases import evenly_spread
 from harness.results.rank.models import RANKED_CELL, OnSharedCells, RankedModel, is_past_the_window
 from harness.results.source import by_length
+from harness.results.speed import Speed
 from harness.stats.effective import shortest_of
 from harness.stats.intervals import Estimate
 
@@ -54,6 +55,7 @@ class Standing:
     latency_p95: float | None
     accuracy: Estimate = field(default_factory=Estimate)
     by_length: list[AtLength] = field(default_factory=list)
+    speed: Speed | None = None  # At the longest length that every model had scored.
     worst_depth: float | None = None
     worst_depth_accuracy: Estimate = field(default_factory=Estimate)
     rank: int = 0
@@ -71,6 +73,7 @@ def standing_on_shared_cells(result: OnSharedCells, threshold: float) -> Standin
     tasks = list(trials["task"].unique())
     standing = _standing(model, trials, _reach(model, tasks, threshold))
     standing = replace(standing, accuracy=evidence.interval(), by_length=_by_length(model, tasks))
+    standing = replace(standing, speed=_speed_at(model, trials["length"].max()))
     placed = trials.dropna(subset="depth")
     if placed["depth"].nunique() < 2 or placed["score"].nunique() < 2:
         return standing
@@ -79,6 +82,10 @@ def standing_on_shared_cells(result: OnSharedCells, threshold: float) -> Standin
     depth = float(by_depth.index[int(by_depth.argmin())])
     accuracy = model.evidence(placed[placed["depth"] == depth]).interval()
     return replace(standing, worst_depth=depth, worst_depth_accuracy=accuracy)
+
+
+def _speed_at(model: RankedModel, length: float) -> Speed | None:
+    return next((speed for fit in model.fits for speed in fit.speeds if speed.length == length), None)
 
 
 def _standing(model: RankedModel, trials: pd.DataFrame, reach: _Reach) -> Standing:
@@ -145,13 +152,15 @@ def ranking_table(standings: list[Standing], threshold: float, has_several_tasks
             _reach_in_brief(row),
             _worst_depth(row),
             "" if row.cost_per_call is None else phrases.dollars(row.cost_per_call),
+            *_rates(row.speed),
             _latency(row),
         ]
         for row in standings
     ]
     at_lengths = [f"at {_in_units(length, unit)}" for unit, length in lengths]
     header = ["rank", "model", "accuracy", "tied\nwith", *at_lengths]
-    header += ["effective\nlength", "worst\ndepth", "cost\na call", "latency\nmedian (p95)"]
+    header += ["effective\nlength", "worst\ndepth", "cost\na call"]
+    header += ["prefill\ntokens/s", "decode\ntokens/s", "latency\nmedian (p95)"]
     title = f"Ranking. Up to its effective length, a model's accuracy stays above {phrases.share(threshold)}"
     title += " on every task" if has_several_tasks else ""
     return Table(title, header, rows, naming_columns=2).without_blank_columns()
@@ -211,6 +220,15 @@ def _worst_depth(row: Standing) -> str:
     if row.worst_depth is None:
         return ""
     return f"{row.worst_depth_accuracy.estimate:.0%}\nat {phrases.depth(row.worst_depth)}"
+
+
+def _rates(speed: Speed | None) -> list[str]:
+    if speed is None:
+        return ["", ""]
+    place = f"at {_in_units(speed.length or 0, speed.unit)}" + (
+        f", {speed.in_flight} at once" if speed.in_flight > 1 else ""
+    )
+    return [f"{phrases.figure(rate)}\n{place}" if rate else "" for rate in (speed.prefill_rate, speed.decode_rate)]
 
 
 def _latency(row: Standing) -> str:
