@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import harness
@@ -171,3 +172,46 @@ def test_the_report_names_the_decoys_taken_and_repeats_the_run(server, cli):
     assert all(words in page for words in ("Decoys taken", "Took the decoy", "Chance rate"))
     command = re.search(r"<pre>ucurve (run .*)</pre>", page)[1]
     assert "nothing is left to ask" in cli(f"{command} --out run --no-report").err
+
+
+@pytest.mark.slow
+def test_a_regression_does_not_look_like_a_pass(cli, visit):
+    colours = []
+    for new in ("sim:floor=1", "sim:floor=0"):
+        cli(f"gate --model sim:floor=1 --label a --model {new} --label b --lengths 4k --trials 20 --out {new[-1]}")
+        box = visit(f"{new[-1]}/report.html").locator(".finding.answer").first
+        colours.append(
+            (box.get_attribute("class").split()[-1], box.evaluate("box => getComputedStyle(box).background"))
+        )
+    assert [verdict for verdict, _ in colours] == ["pass", "regression"] and colours[0][1] != colours[1][1]
+
+
+@pytest.mark.slow
+def test_on_paper_the_map_has_its_colours_and_no_chart_spills(cli, visit):
+    page = visit(cli("report --out page", ROOT / "runs/example-135m").out.strip())
+    page.set_viewport_size({"width": 1300, "height": 800})
+    page.wait_for_function("document.querySelector('.panels svg').viewBox.baseVal.width > 400")
+    page.evaluate("window.requestAnimationFrame = () => {}")  # A page that is being printed is not drawn again.
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 390, "height": 800})
+    spill = "svg => svg.querySelector('path').getBoundingClientRect().right - svg.getBoundingClientRect().right"
+    assert page.locator(".panels svg").first.evaluate(spill) <= 0
+    assert page.locator(".heat-map button").first.evaluate("cell => getComputedStyle(cell).printColorAdjust") == "exact"
+
+
+@pytest.mark.slow
+def test_the_map_rounds_as_the_terminal_does_and_draws_few_trials_thin(visit):
+    firm = drawn(lambda *_: 1, [1000], [0.5], 8).assign(score=[1] + [0] * 7)
+    page = visit(
+        harness.write_report(harness.fit(pd.concat([firm, drawn(lambda *_: 1, [2000], [0.5], 1)])), out="page")
+    )
+    assert page.locator(".heat-map button:not(.thin)").all_inner_texts() == [f"{1 / 8:.0%}"]
+    assert page.locator(".heat-map .thin").count() == 1 and "Thin cells rest on few trials" in page.inner_text("main")
+    assert page.get_by_role("slider", name="Needle depth", exact=True).count() == 1
+
+
+@pytest.mark.slow
+def test_on_a_phone_a_ranking_shows_its_costs_without_scrolling(cli, visit):
+    cli("run --model sim --model sim:quality=0.1 --model sim:quality=0.9 --price 1,2 --trials 2 --out s")
+    box = visit("s/report.html").locator(".ranking td", has_text="$").first.bounding_box()
+    assert box["x"] + box["width"] <= 390

@@ -17,6 +17,7 @@ from harness.results.source import Source, plain_rows
 from harness.scoring.text import near_miss
 
 _MOST_TRIALS = 3000
+_TRIALS_OF_A_FIRM_CELL, _THINNEST = 8, 0.15
 _BRIEF_CHARACTERS = 400
 _WHOLE_REPLY_CHARACTERS = 2_000_000  # For all the whole replies of one map together.
 _PLACE = ["length", "row"]
@@ -41,8 +42,15 @@ class HeatMap:
         cells, trials = (_placed(frame, names) for frame in (cells.sort_values(["depth", "condition"]), trials))
         totals = cells.groupby("length")[["scored", "planned"]].transform("sum")
         has_verdict = (is_covered(totals["scored"], totals["planned"])) & (cells["scored"] > 0)
+        firmness = _firmness(cells["scored"]).where(has_verdict, 1)
         row_name = "Depth" if has_depth else "Condition"
-        return cls(source, str(cells["unit"].iloc[0]), row_name, cells.assign(has_verdict=has_verdict), trials)
+        return cls(
+            source,
+            str(cells["unit"].iloc[0]),
+            row_name,
+            cells.assign(has_verdict=has_verdict, firmness=firmness),
+            trials,
+        )
 
     @property
     def rows(self) -> list[str]:
@@ -56,7 +64,7 @@ class HeatMap:
         listed: dict[tuple[int, str], list[dict[str, Any]]] = {}
         for place, trial in self._trials_to_list():
             listed.setdefault(place, []).append(trial)
-        cells = plain_rows(self.cells[[*_PLACE, "has_verdict", *_COUNTS]].round(4))
+        cells = plain_rows(self.cells[[*_PLACE, "has_verdict", "firmness", *_COUNTS]].round(6))
         return {
             "unit": self.unit,
             "rowName": self.row_name,
@@ -87,6 +95,12 @@ class HeatMap:
 def colour_scale() -> list[str]:
     """Give the colour of each percentage from 0 to 100."""
     return [to_hex(colormaps["viridis"](percent / 100)) for percent in range(101)]
+
+
+def _firmness(scored: pd.Series) -> pd.Series:
+    """The share of its height that each cell fills. One with far fewer trials than the others is drawn thin."""
+    firm = min(_TRIALS_OF_A_FIRM_CELL, scored.max() / 2)
+    return (scored / max(1, firm)).clip(_THINNEST, 1)
 
 
 def _depth_names(depths: Collection[float]) -> dict[float, str]:

@@ -15,7 +15,6 @@ from harness.report.console import inert
 from harness.report.gallery import Section, overview_of, png_files, sections_of
 from harness.report.heat_map import colour_scale
 from harness.results import phrases
-from harness.results.commands import command_line
 from harness.results.fit.fit import Fit
 from harness.results.fit.tables import depthless_tables, detail_tables, small_print, unanswered_table
 from harness.results.formats.cells import cells_csv
@@ -53,6 +52,7 @@ def write_page(results: Ranking, folder: Path, opening: Review | None = None) ->
         is_folded=len(models) > _MOST_MODELS_UNFOLDED,
         overview=overview,
         colours=colour_scale(),
+        folder=next((fit.source.folder for fit in fits if fit.source.folder), None),
         measured=[start for section in every_section for start in _simulator_start(section)],
     )
     files = png_files(every_section, overview | {f"plan-{n}": chart for n, chart in enumerate(opening.charts, 1)})
@@ -92,8 +92,7 @@ def _run(fit: Fit) -> dict[str, Any]:
     tables = [*depthless_tables(fit), speed_table({"": fit.speeds})]
     if fit.questions:
         tables.append(unanswered_table(fit.questions, most=200, characters=4000))
-    command = fit.source.manifest and command_line(fit.source.manifest)
-    return {"name": fit.source.name, "tables": [*tables, small_print(fit)], "command": command}
+    return {"name": fit.source.name, "tables": [*tables, small_print(fit)], "command": fit.source.reading.command()}
 
 
 def _simulator_start(section: Section) -> Iterator[dict[str, Any]]:

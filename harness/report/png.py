@@ -21,7 +21,7 @@ DPI = 150
 _MARKERS = {"circle": "o", "square": "s", "diamond": "D", "up": "^", "down": "v", "plus": "P", "cross": "X", "none": ""}
 _QUARTERS = (0, 0.25, 0.5, 0.75, 1)
 _CROWDED = 15
-_MOST_LABELS = 18
+_MOST_LABELS, _MOST_LEVEL_LABELS = 18, 12
 # These are in inches.
 _LINE = 0.2
 _CHARACTER = 0.068
@@ -47,7 +47,8 @@ def chart_png(chart: Chart, dpi: int = DPI) -> bytes:
         axes = _axes_at(figure, left + 0.5, bottom + 0.5, panel_width - 0.7, panel_height - 0.85)
         _draw_panel(axes, panel)
         if column == 0:
-            axes.set_ylabel(f"{chart.measure} (95% intervals)", fontsize=9)
+            has_intervals = any(line.low for each in chart.panels for line in each.lines)
+            axes.set_ylabel(chart.measure + (" (95% intervals)" if has_intervals else ""), fontsize=9)
     handles = [Line2D([], [], markersize=5, **_look(style)) for style in styles.values()]
     figure.legend(handles, styles, loc="lower center", ncols=legend_columns, frameon=False, fontsize=8, handlelength=3)
     return _saved(figure, dpi)
@@ -60,21 +61,29 @@ def heat_map_png(title: str, heat_map: HeatMap) -> bytes:
     grid = cells.pivot(index="row", columns="length", values="shown").reindex(rows).to_numpy(float)
     left = 0.55 + _CHARACTER * max(map(len, rows)) * 1.2
     width, height = min(9, max(4.2, 0.5 * len(lengths))), min(6, max(1.5, 0.32 * len(rows)))
-    figure = _titled_figure(title, left + width + 1.2, height + 0.7)
+    figure = _titled_figure(title, left + width + 1.2, height + 0.85)
 
-    axes = _axes_at(figure, left, 0.6, width, height)
+    axes = _axes_at(figure, left, 0.75, width, height)
     image = axes.imshow(grid, cmap="viridis", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     for cell in cells[~cells["has_verdict"]].to_dict("records"):
         corner = lengths.index(cell["length"]) - 0.5, rows.index(cell["row"]) - 0.5
         axes.add_artist(Rectangle(corner, 1, 1, fill=False, hatch="///", edgecolor="#999999", linewidth=0))
+    for cell in cells[cells["firmness"] < 1].to_dict("records"):
+        start, top = lengths.index(cell["length"]) - 0.5, rows.index(cell["row"]) - 0.5
+        unfilled = (1 - cell["firmness"]) / 2
+        for edge in (top, top + 1 - unfilled):
+            axes.add_artist(Rectangle((start, edge), 1, unfilled, color="white", linewidth=0))
     across, down = (math.ceil(len(labels) / _MOST_LABELS) for labels in (lengths, rows))
     axes.set_xticks(range(0, len(lengths), across), [phrases.short(n) if n else "" for n in lengths[::across]])
     axes.set_yticks(range(0, len(rows), down), map(_literal, rows[::down]))
     axes.tick_params(labelsize=8)
+    if len(lengths) > _MOST_LEVEL_LABELS:
+        axes.tick_params(axis="x", labelrotation=45)
+    thin = ". Thin cells rest on few trials" if (cells["firmness"] < 1).any() else ""
     hatched = "" if cells["has_verdict"].all() else ". Hatched cells have no verdict"
-    axes.set_xlabel(_literal(f"Length ({heat_map.unit}){hatched}"), fontsize=9)
+    axes.set_xlabel(_literal(f"Length ({heat_map.unit}){hatched}{thin}"), fontsize=9)
     axes.set_ylabel(heat_map.row_name, fontsize=9)
-    scale = figure.colorbar(image, cax=_axes_at(figure, left + width + 0.2, 0.6, 0.15, height))
+    scale = figure.colorbar(image, cax=_axes_at(figure, left + width + 0.2, 0.75, 0.15, height))
     scale.set_ticks(_QUARTERS, labels=[f"{accuracy:.0%}" for accuracy in _QUARTERS], fontsize=8)
     scale.set_label("Accuracy", fontsize=9)
     return _saved(figure, DPI)

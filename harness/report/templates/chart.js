@@ -1,4 +1,4 @@
-// Draws what chart_parts.py describes. It is drawn at the size at which it is shown, so its text never shrinks.
+// Draws what core/chart.py describes. It is drawn at the size at which it is shown, so its text never shrinks.
 const DASHES = { solid: "none", dashed: "7 4", dotted: "2 3", dashdot: "8 3 2 3" };
 const MARKERS = {
   circle: "M-1 0a1 1 0 1 0 2 0a1 1 0 1 0-2 0",
@@ -63,6 +63,7 @@ function drawPanel(svg, { axis, lines, marks, message, top: most }, width) {
     });
     drawn.push(group);
   }
+  svg.setAttribute("viewBox", `0 0 ${width} ${svg.clientHeight}`); // Paper has another width, and nothing is redrawn for it.
   svg.replaceChildren(...drawn);
 }
 

@@ -8,7 +8,8 @@ const element = (tag, attributes = {}, ...children) => fillIn(document.createEle
 const shape = (tag, attributes = {}, ...children) =>
   fillIn(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const colourOf = (share) => COLOURS[Math.round(share * 100)];
-const percent = (share) => `${Math.round(share * 100)}%`;
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" }); // As Python rounds.
+const percent = (share) => `${WHOLE.format(share * 100)}%`;
 
 // A folded or hidden node has no width, so it is drawn when it gets one.
 function whenResized(node, draw) {

@@ -75,6 +75,10 @@ function drawHeatMap(root, map) {
       button.style.color = cell.accuracy > 0.5 ? "#000" : "#fff";
     }
     if (!cell.has_verdict || cell.scored < cell.planned) button.className = cell.has_verdict ? "partial" : "unscored";
+    if (cell.firmness < 1) {
+      button.classList.add("thin");
+      button.style.setProperty("--unfilled", `${50 * (1 - cell.firmness)}%`);
+    }
     button.onclick = () => open(cell, button);
     return button;
   }
@@ -93,15 +97,17 @@ function drawHeatMap(root, map) {
   whenResized(root, () => {
     const column = labels[0].getBoundingClientRect().width + 1;
     const longest = Math.max(...lengths.map(({ label }) => label.length));
-    const step = Math.ceil(12 / column);
+    const step = Math.ceil(16 / column);
     grid.classList.toggle("narrow", column < 36);
-    grid.classList.toggle("upright", column < 8 * longest);
+    grid.classList.toggle("upright", column < 8 * longest + 8);
     labels.forEach((label, index) => (label.firstChild.hidden = index % step !== 0));
   });
 
   const scale = element("span", { class: "scale", style: `background: linear-gradient(90deg, ${COLOURS})` });
   const caption = [` 100%. ${map.rowName} runs down, and length in ${map.unit} across.`];
   if (map.cells.some((cell) => !cell.has_verdict)) caption.push("Grey hatched cells have no verdict: too few of that length's trials were scored.");
+  if (map.cells.some((cell) => cell.has_verdict && cell.scored < cell.planned)) caption.push("Striped cells lack some of their trials.");
+  if (map.cells.some((cell) => cell.firmness < 1)) caption.push("Thin cells rest on few trials.");
   if (map.cells.some((cell) => cell.trials.length)) caption.push("Choose a cell to read its replies.");
   root.append(grid, element("p", { class: "small" }, "Accuracy 0% ", scale, caption.join(" ")), details);
 }

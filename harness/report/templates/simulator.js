@@ -26,6 +26,7 @@ const model = {
     const floor = model.floor(value("quality"), value("chunks"));
     const drawn = bins.flatMap((bin, index) => (bin.trials ? [[index / BINS, bin.hits / bin.trials]] : []));
     const depth = value("depth");
+    byId("curve").setAttribute("viewBox", `0 0 ${width} ${height}`);
     byId("curve").replaceChildren(
       ...[0, 0.25, 0.5, 0.75, 1].flatMap((tick) => [
         line([[0, tick], [1, tick]], "grid"),
