@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 
-import typer
-
-from harness.cli import MEASURING, make_app
+from harness.cli import MEASURING, every_command
 
 INTRODUCTION = """# Options
 
-This page lists every option. `ucurve COMMAND --help` gives those of one command, with the most needed first.
+This page lists every option. `ucurve COMMAND --help` gives a command's usual ones, and `--help-all` all that it has.
 A switch such as `--pack` is turned off by `--no-pack`.
 
 In a TOML spec and in `harness.Spec`, the options have the same names. Some are flags only: `--like`, `--dry-run`,
@@ -25,7 +23,7 @@ def row(option, *more):
 
 def page():
     measuring = [command.function.__name__ for command in MEASURING]
-    commands = typer.main.get_command(make_app([*measuring, "rescore"])).commands
+    commands = every_command()
     options = {name: [p for p in command.params if p.opts[0].startswith("--")] for name, command in commands.items()}
     groups = defaultdict(dict)
     for name in sorted(measuring, key=lambda name: -len(options[name])):

@@ -10,8 +10,9 @@ import pytest
 
 import harness
 from benchmarks import audit as benchmark
+from harness.core.messages import Message
 from harness.core.record import Outcome, Record
-from harness.core.trial import Message, Point, Trial, Truth
+from harness.core.trial import Point, Trial, Truth
 from harness.results.caveats import leaks_in
 from harness.runner import asker
 from harness.runner.reply_checks import LeakWatch

@@ -46,7 +46,7 @@ def test_the_cost_cap_allows_for_replies_that_use_the_whole_output_cap(server):
 
 
 def test_a_cost_cap_needs_a_price(server):
-    with pytest.raises(harness.InputError, match="--price"):
+    with pytest.raises(harness.InputError, match="`price`"):
         measure(server, max_cost=1)
 
 

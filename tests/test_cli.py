@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.cli import MOST_NEEDED
 from tests.conftest import measure, trials
 from tests.golden import cases
 from tests.processes import Process
@@ -122,15 +121,6 @@ def test_help_imports_nothing_heavy():
         "import sys, harness.cli; print(*{'numpy', 'pandas', 'openai', 'anthropic', 'tiktoken'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
-
-
-@pytest.mark.parametrize("command", ["", *MOST_NEEDED, "fit", "compare", "report", "show", "merge", "simulate"])
-def test_help_puts_the_most_needed_options_first_and_gives_switches_no_type(cli, command):
-    text = cli(f"{command} --help").out
-    listed = re.findall(r"^│[ *]+--([a-z-]+)", text, re.MULTILINE)
-    needed = [name.replace("_", "-") for name in MOST_NEEDED.get(command, ())]
-    assert "help" in listed and listed[: len(needed)] == needed
-    assert "<bool>" not in text
 
 
 def test_progress_in_a_log_has_the_total_and_the_time_left(cli, monkeypatch):

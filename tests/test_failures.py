@@ -59,8 +59,8 @@ def test_a_length_that_mostly_fails_gets_no_verdict(server, cli):
     [
         (error(401, "Incorrect API key"), "Check the key"),
         (error(404, "No such model"), "model's name"),
-        (error(429, "You exceeded your quota", type="insufficient_quota"), "insufficient_quota"),
-        (error(429, "Limit reached", details={"error_code": "enforced_spend_limit_reached"}), "spend_limit"),
+        (error(429, "You exceeded your quota", type="insufficient_quota"), "exceeded your quota"),
+        (error(429, "Limit reached", details={"error_code": "enforced_spend_limit_reached"}), "Limit reached"),
         (error(400, "You have reached your specified API usage limits."), "usage limits"),
         (error(429, "Come back tomorrow", {"retry-after": "86400"}), "86,400"),
     ],

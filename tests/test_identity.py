@@ -240,7 +240,7 @@ def test_equal_prompts_are_one_experiment(cli):
     assert measure(task="needle,kv", kv_format="short").asked == 12
     assert measure(task="needle", decoys=0).asked == 0
     assert harness.show("run", "kv-1000-d50-0").problem is None
-    with pytest.raises(harness.InputError, match="--task"):
+    with pytest.raises(harness.InputError, match="`task`"):
         measure(task="chain")
     measure(out="default")
     measure(out="explicit", decoys=0)

@@ -47,7 +47,7 @@ def test_a_plug_ins_option_is_a_flag_a_key_and_a_keyword(examples, cli):
     assert "--corrections" in cli(f"run spec.toml --corrections 2 {SMALL} --out", first["path"]).err
     assert "--corrections" in cli(f"run --task {task} --help").out
     assert harness.Spec(model="sim", task=task).corrections == 1
-    with pytest.raises(harness.InputError, match="--corrections: Input should be greater"):
+    with pytest.raises(harness.InputError, match="`corrections`: Input should be greater"):
         harness.Spec(model="sim", task=task, corrections=0)
     with pytest.raises(harness.InputError, match="Unknown option 'corrections'"):
         harness.Spec(model="sim", corrections=2)

@@ -381,7 +381,7 @@ def test_the_promises_hold(number):
 
 
 def score_whatever_comes(monkeypatch):
-    monkeypatch.setattr(Guard, "_unfinished", lambda guard, reply: None)
+    monkeypatch.setattr(Guard, "_unfinished", lambda guard, reply, may_call: None)
 
 
 def score_every_failure_0(monkeypatch):

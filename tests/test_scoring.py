@@ -4,7 +4,8 @@ import pytest
 
 import harness
 from harness.client.knowledge import ServerKnowledge
-from harness.core.trial import Message, Point, Reply, Trial, Truth
+from harness.core.messages import Message
+from harness.core.trial import Point, Reply, Trial, Truth
 from harness.runner.transcribing import answered
 from harness.scoring import make_scorer, outcomes
 from harness.scoring.text import normalise

@@ -84,7 +84,7 @@ def test_an_outage_that_does_not_end_is_given_up(server):
         (error(429, "Later", {"retry-after": "Fri, 31 Dec 99999 23:59:59 GMT"}), "The server asks for"),
         (
             error(400, "`max_tokens` must be greater than `thinking.budget_tokens`. See https://x.test/context-window"),
-            "Raise --max-output-tokens above the thinking budget",
+            "Raise `max_output_tokens` above the thinking budget",
         ),
     ],
 )

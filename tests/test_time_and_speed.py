@@ -31,7 +31,7 @@ def test_a_time_has_a_unit(text, seconds):
 
 @pytest.mark.parametrize("text", ["5d", "0", "-1m", "soon", "1h30", ""])
 def test_what_is_no_time_is_refused(text):
-    with pytest.raises(harness.InputError, match="--max-time"):
+    with pytest.raises(harness.InputError, match="max_time"):
         harness.Spec(model="sim", max_time=text)
 
 

@@ -1,6 +1,7 @@
 """An option that would have no effect is refused, whichever part it is given to."""
 
 import json
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import harness
 from harness.runner.experiment import Experiment
 from harness.spec import catalogue, flag
 from harness.spec.spec import unused_options
+from haystacks.prose import Prose
 from tests import published_rows
 from tests.conftest import measure
 from tests.golden import c97adb2_cases
@@ -18,6 +20,8 @@ QUESTIONS = {"questions": "questions.csv", "documents": 7}
 NEEDS = {
     "qa": QUESTIONS,
     "rag": QUESTIONS,
+    "agent": {"lengths": 2000},
+    "cloze": {"haystack": "minutes.txt", "lengths": 1000},
     "liu-qa": {"data": "clone", "documents": 10},
     "liu-kv": {"data": "clone", "pairs": 75},
     "mrcr": {"data": "mrcr.jsonl"},
@@ -36,6 +40,8 @@ OTHER_VALUES = {
     "haystacks": 2,
     "fact_spacing": 50,
     "fact_kinds": 2,
+    "tools": 5,
+    "stale_values": 1,
     "needle": "It is {value}.",
     "question": "Which?",
     "answer": "Zed",
@@ -86,6 +92,7 @@ def test_an_option_changes_a_tasks_prompts_or_is_refused(task):
     published_rows.write("graphs.jsonl", [published_rows.graph_row(0, operation) for operation in ("bfs", "parents")])
     Path("others.csv").write_text(Path("questions.csv").read_text().replace("?", " today?"))
     Path("filler.txt").write_text("The Harrow Point ferry does make a last crossing, which is when it does. " * 40)
+    Path("minutes.txt").write_text("".join(islice(Prose(0).blocks(0), 30)))
     Path("helpers.py").write_text(HELPERS)
     usual = {"task": task} | NEEDS.get(task, {"lengths": 700})
     prompts = prompts_of(**usual)
@@ -100,9 +107,8 @@ def test_an_option_changes_a_tasks_prompts_or_is_refused(task):
     assert without_effect == (["min_oracle"] if "questions" in usual else [])  # That one decides whether to go on.
 
 
-@pytest.mark.parametrize("task", ["chat", "aggregate"])
-def test_a_task_with_its_own_filler_takes_no_haystack(cli, task):
-    result = cli(f"run --model sim --task {task} --haystack missing.jsonl")
+def test_a_task_with_its_own_filler_takes_no_haystack(cli):
+    result = cli("run --model sim --task aggregate --haystack missing.jsonl")
     assert (result.code, "--haystack" in result.err, Path("runs").exists()) == (2, True, False)
 
 

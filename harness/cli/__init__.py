@@ -1,20 +1,22 @@
-"""Flags in, one API call, an exit code out. In --help, the few options that most people need come first."""
+"""Flags in, one API call, an exit code out."""
 
 import atexit
 import gc
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 import typer
-from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from harness.cli import measure, results
+from harness.cli.help import CommandWithHelp, GroupWithHelp
+from harness.cli.hints import refuse_an_unknown_command, refuse_unknown_words
 from harness.cli.output import Exit, Notes, complain, survive_closed_pipes
 from harness.cli.switches import WithOptions
 from harness.core.errors import InputError, MeasurementError
+from harness.core.keywords import naming_flags
 from harness.inputs.secrets import Redactor, keys_in_environment
 
 MEASURING = (
@@ -27,20 +29,11 @@ MEASURING = (
     measure.liu,
     measure.rag,
 )
-READING = (results.fit, results.compare, results.report, results.show, results.rescore, results.merge)
-PANELS: dict[str, Sequence[Any]] = {"Measure": MEASURING, "Read the results": READING, "Explore": (results.simulate,)}
-_OF_THE_MODEL = ("model", "base_url")
-_OF_THE_RUN = ("dry_run", "max_cost", "out")
-MOST_NEEDED = {
-    "check": ("model", "api_key_env", "max_time", "window"),
-    "demo": ("model", "out"),
-    "run": (*_OF_THE_MODEL, "task", "lengths", "trials", *_OF_THE_RUN),
-    "limit": (*_OF_THE_MODEL, "max_length", "task", "questions", "corpus", *_OF_THE_RUN),
-    "gate": (*_OF_THE_MODEL, "label", "task", "lengths", "trials", *_OF_THE_RUN),
-    "audit": (*_OF_THE_MODEL, "concurrency", "lengths", *_OF_THE_RUN),
-    "liu": (*_OF_THE_MODEL, "documents", "pairs", "trials", *_OF_THE_RUN),
-    "rag": (*_OF_THE_MODEL, "questions", "corpus", "documents", *_OF_THE_RUN),
-    "rescore": ("scorer", "judge"),
+PANELS: dict[str, Sequence[Any]] = {
+    "Start here": (measure.check, measure.demo),
+    "Measure": (measure.run, measure.limit, measure.gate, measure.audit, measure.rag),
+    "Read the results": (results.fit, results.compare, results.report, results.show, results.rescore, results.merge),
+    "Research": (measure.liu, results.simulate),
 }
 
 
@@ -51,7 +44,7 @@ def make_app(arguments: list[str]) -> typer.Typer:
         help="How much of its context does this language model really use?",
         epilog=(
             "Start with `ucurve check URL`, or with `ucurve demo` if you have no server. "
-            "`ucurve COMMAND --help` lists a command's options.\n\n"
+            "`ucurve COMMAND --help` lists a command's usual options, and --help-all every one.\n\n"
             "Exit codes: 0 done or pass, 1 regression or fault, 2 bad input, 3 incomplete or inconclusive."
         ),
         no_args_is_help=True,
@@ -84,7 +77,8 @@ def main() -> None:
     for package in ("harness", "haystacks"):
         logging.getLogger(package).handlers = [Notes()]
     try:
-        _run(sys.argv[1:])
+        with naming_flags():
+            _run(sys.argv[1:])
     except SystemExit as stop:
         raise SystemExit(int(stop.code or 0)) from None
 
@@ -112,24 +106,19 @@ def _run(arguments: list[str]) -> None:
         complain(f"Unforeseen error. {cause}\nSet UCURVE_TRACEBACK=1 to see where it arose.", Exit.INCOMPLETE)
 
 
-class _Command(TyperCommand):
-    def format_help(self, ctx: Any, formatter: Any) -> None:
-        by_name = {option.name: option for option in self.params if isinstance(option, TyperOption)}
-        first = [by_name[name] for name in MOST_NEEDED.get(self.name or "", ())]
-        for option in first:
-            option.rich_help_panel = None  # The panel with no name is printed before the others.
-        self.params = [*first, *(parameter for parameter in self.params if parameter not in first)]
-        _show_no_type_for_switches(self.get_params(ctx))
-        super().format_help(ctx, formatter)
+class _Command(CommandWithHelp):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        refuse_unknown_words(self, args, every_command)
+        return super().parse_args(ctx, args)
 
 
-class _CommandGroup(TyperGroup):
-    def format_help(self, ctx: Any, formatter: Any) -> None:
-        _show_no_type_for_switches(self.get_params(ctx))
-        super().format_help(ctx, formatter)
+class _CommandGroup(GroupWithHelp):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        refuse_an_unknown_command(args[0], self.commands)
+        return super().resolve_command(ctx, args)
 
 
-def _show_no_type_for_switches(parameters: list[Any]) -> None:
-    for parameter in parameters:
-        if isinstance(parameter, TyperOption) and parameter.is_flag:
-            parameter.metavar = ""
+def every_command() -> Mapping[str, Any]:
+    """Give each command by its name, with all of its flags."""
+    names = [command.function.__name__ for command in (*MEASURING, results.rescore)]
+    return cast(_CommandGroup, typer.main.get_command(make_app(names))).commands

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import typer
 
+from harness.cli.help import HELP_ALL
 from harness.cli.switches import Switches, WithOptions
 from harness.core.errors import InputError
 from harness.inputs.plugins import PlugInError
@@ -52,7 +53,7 @@ def _options_of(command: WithOptions, arguments: list[str]) -> list[Option]:
     parts = [part for found, _ in named for part in found]
     errors = [error for _, found in named for error in found]
     for error in errors:  # The flags of a plug-in that cannot be loaded would be called unknown.
-        if isinstance(error, PlugInError) and "--help" not in arguments:
+        if isinstance(error, PlugInError) and {"--help", HELP_ALL}.isdisjoint(arguments):
             raise error
     listed = {
         name: option

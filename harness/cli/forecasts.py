@@ -9,7 +9,7 @@ _MANY_TOKENS = 2_000_000
 
 def describe_forecast(forecast: Forecast) -> str:
     """Put a forecast's trials, tokens and cost into words."""
-    text = f"{forecast.trials:,} trials and {forecast.controls} controls, {forecast.input_tokens:,} input tokens"
+    text = f"{count(forecast.trials, 'trial')} and {forecast.controls} controls, {forecast.input_tokens:,} input tokens"
     if forecast.scorer_tokens:
         cost = "at an unknown price" if forecast.scorer_cost is None else dollars(forecast.scorer_cost)
         text += f", of which up to {forecast.scorer_tokens:,} are the judge's ({cost})"

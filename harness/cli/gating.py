@@ -1,7 +1,8 @@
 """What `ucurve gate` shows, and its exit code."""
 
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, NoReturn
 
 import harness
@@ -30,6 +31,16 @@ def carry_out_a_gate(
         tell(f"Report: {harness.write_report(result, out=result.path)}")
     say_if_nothing_was_asked(side_console(), result.runs)
     sys.exit(EXIT_OF_VERDICT[result.verdict])
+
+
+def judge_a_base(run: Path, margin: float | None, slice_margin: float | None, switches: Switches) -> NoReturn:
+    """Say whether a run is large enough to gate against."""
+    size = harness.size_as_a_base(run, margin=margin, slice_margin=slice_margin)
+    if switches.as_json:
+        print_json(asdict(size))
+    else:
+        say(make_console(), size.sentence, "" if size.is_enough else "bold yellow")
+    sys.exit(Exit.DONE)
 
 
 def _print_forecast(forecast: GateForecast, switches: Switches) -> None:

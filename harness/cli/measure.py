@@ -40,16 +40,16 @@ Address = Annotated[str | None, typer.Argument(metavar="[URL]", help="The server
 GateSource = Annotated[Path | None, typer.Argument(metavar="[BASE_RUN|SPEC.toml]", help=_GATE_SOURCE)]
 MaxTrials = Annotated[str | None, typer.Option(metavar="N", help=_MAX_TRIALS)]
 
-# Key-value lookup is a task on which this small model is neither perfect nor hopeless.
+# Among facts that all look alike, this small model finds little but the first and the last.
 DEMO: Options = {
     "model": "local:HuggingFaceTB/SmolLM2-135M-Instruct",
-    "task": "kv",
-    "kv_format": "short",
-    "pairs": 17,
-    "pack": True,
-    "depths": "0,6,12,19,50,81,88,94,100",  # The first four pairs, the middle one and the last four.
-    "trials": 9,
-    "max_output_tokens": 36,
+    "task": "facts",
+    "fact_kinds": 1,
+    "fact_spacing": 40,
+    "lengths": 700,
+    "depths": "0,6,13,25,50,75,87,94,100",
+    "trials": 16,
+    "max_output_tokens": 24,
 }
 
 
@@ -63,6 +63,17 @@ def _specs(options: Options, switches: Switches, file: SpecFile = None) -> list[
     if file:
         return [spec for flags in each_model for spec in specs_in_file(file, flags)]
     return [harness.like(switches.like, **flags) if switches.like else harness.Spec(**flags) for flags in each_model]
+
+
+def _up_to_the_window(specs: list["harness.Spec"]) -> list["harness.Spec"]:
+    """Several models are searched as far as all of them can go."""
+    windows = []
+    for spec in specs:
+        window = harness.window_of(spec)
+        if window is None:
+            raise InputError(f"The window of {spec.model} is not known. Give --max-length, the longest length to try.")
+        windows.append(window)
+    return [spec.replace(max_length=min(windows)) for spec in specs]
 
 
 def _carry_out(specs: list["harness.Spec"], switches: Switches) -> None:
@@ -110,11 +121,13 @@ def run(options: Options, switches: Switches, file: SpecFile = None) -> None:
 def limit(options: Options, switches: Switches, file: SpecFile = None) -> None:
     """Find the longest prompt that the model still handles well, on far fewer tokens than a full run.
 
+    With no --max-length, it goes as far as the server's window.
+
     Example: ucurve limit --model sim --max-length 128k --threshold 0.6
     """
     specs = _specs(options, switches, file)
     if not specs[0].max_length:
-        raise InputError("limit needs --max-length, the longest length to try.")
+        specs = _up_to_the_window(specs)
     _carry_out(specs, switches)
 
 
@@ -130,14 +143,18 @@ def gate(
 ) -> None:
     """Ask until it is known whether the new model is worse. Exit 0 is a pass, 1 a regression and 3 inconclusive.
 
+    Give a stored run and one --model, or two models. With --dry-run and no model, it says if the run is large enough.
+
     Example: ucurve gate --model sim:quality=0.9 --model sim:quality=0.1 --lengths 8k,32k
     """
-    from harness.cli.gating import carry_out_a_gate
+    from harness.cli.gating import carry_out_a_gate, judge_a_base
     from harness.spec.study import flags_of_each_model
 
     has_a_base = source is not None and not source.is_file() and source.suffix.lower() != ".toml"
     if has_a_base and switches.like:
         raise InputError("The spec is the base's, so leave --like out.")
+    if source and has_a_base and switches.dry_run and not (options or max_trials):
+        judge_a_base(source, margin, slice_margin, switches)
     sides: list[Any] = [source, *flags_of_each_model(options)] if has_a_base else _specs(options, switches, source)
     if len(sides) != 2:
         raise InputError("Give a base run and one --model, or two models: the old one, and then the new one.")

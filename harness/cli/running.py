@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
 from typing import NoReturn
@@ -15,7 +15,9 @@ from harness.cli.forecasts import describe_forecast
 from harness.cli.output import EXIT_OF_VERDICT, Exit, complain, print_json, tell, tell_the_verdict
 from harness.cli.progress import ProgressBar
 from harness.cli.switches import Switches
+from harness.core.errors import InputError
 from harness.core.review import Review
+from harness.inputs.transcripts import in_a_line
 from harness.report.console import make_console, say
 from harness.report.terminal import print_review
 from harness.results.premises import held_to
@@ -64,6 +66,8 @@ def _carry_out_a_run(spec: Spec, switches: Switches, least_accuracy: float | Non
             own = fit.review.to_dict() if has_its_own_review else {}
             as_fit_prints = {} if switches.no_report else fit.to_dict()  # Its commands say RUN, unlike a verdict's.
             document |= as_fit_prints | own if fit.review.verdict else own | as_fit_prints
+    if spec.label and run.complete and not (has_its_own_review or spec.plan or spec.shard):
+        _tell_if_too_small_for_a_base(run)
     deciding = _decide(run, reviews, least_accuracy)
     if switches.as_json:
         print_json(document | deciding.verdict_to_dict() | {"complete": run.complete})
@@ -135,6 +139,10 @@ def print_inputs(console: Console, forecast: Forecast) -> None:
         for kind in given.kinds:
             amount = f"{len(kind.files):,} file(s), about {kind.tokens:,} tokens"
             say(console, f"  {kind.kind}: {amount}: {_some_of(kind.files)}")
+        if given.contents:
+            say(console, f"  In all: {in_a_line(given.contents)}")
+        for remark in given.remarks:
+            say(console, f"  {remark}")
         for reason in dict.fromkeys(file.reason for file in given.skipped):
             paths = [file.path for file in given.skipped if file.reason == reason]
             say(console, f"  Skipped ({reason}): {_some_of(paths)}")
@@ -164,6 +172,13 @@ def stopping_on_ctrl_c(bar: ProgressBar, advice: str) -> Iterator[None]:
         complain(f"Interrupted.{kept} {advice}", Exit.INTERRUPTED)
     finally:
         bar.stop()
+
+
+def _tell_if_too_small_for_a_base(run: Run) -> None:
+    """A label is how two builds are told apart, so a gate is likely to follow, when this one is no longer loaded."""
+    with suppress(InputError):  # The run is sound even if it cannot be a base.
+        size = harness.size_as_a_base(run)
+        tell(size.sentence, "" if size.is_enough else "yellow")
 
 
 def _tell_of_requests(spec: Spec, run: Run) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.cli.output import Exit, complain, print_json, tell
 from harness.core.errors import InputError
+from harness.core.messages import declarations, with_calls
 from harness.core.record import Outcome, Record
 from harness.report.console import inert
 from harness.results import phrases
@@ -49,12 +50,20 @@ def _slip(record: Record) -> str | None:
     return near_miss(record.expected, record.reply or "") if record.outcome is Outcome.MISS else None
 
 
+def _outcome_of(record: Record) -> str:
+    return f"{record.outcome} ({phrases.MISSES[record.miss]})" if record.miss else record.outcome
+
+
+def _wanted(record: Record) -> str | None:
+    return record.wanted_call.giving(record.answers[0]).text if record.wanted_call else None
+
+
 def _print_list(records: list[Record], is_simulated: bool) -> None:
     slips = list(map(_slip, records))
     for record, slip in zip(records, slips, strict=True):
         mark = f", near miss: {slip}" if slip else ""
-        print(inert(f"{record.id}  {record.outcome}{mark}"))
-        print(inert(f"  expected  {_in_brief(phrases.answers(record.expected))}"))
+        print(inert(f"{record.id}  {_outcome_of(record)}{mark}"))
+        print(inert(f"  expected  {_in_brief(_wanted(record) or phrases.answers(record.expected))}"))
         if record.reply is not None:
             print(inert(f"  got       {_in_brief(record.reply)}"))
         if record.error:
@@ -70,14 +79,17 @@ def _print_list(records: list[Record], is_simulated: bool) -> None:
 def _print_whole(shown: Shown) -> None:
     """Not through rich, which would turn tabs into spaces."""
     record = shown.record
+    if shown.trial and shown.trial.tools:
+        print(inert(f"--- tools ---\n{declarations(shown.trial.tools)}"), end="")
     for message in shown.trial.messages if shown.trial else ():
         speaker = f"{message.role}, tool" if message.tool else message.role
-        print(inert(f"--- {speaker} ---\n{message.content}"))
+        print(inert(f"--- {speaker} ---\n{message.text}"))
     if record.reasoning:
         print(inert(f"--- reasoning ---\n{record.reasoning}"))
     heading = "reply, simulated" if shown.simulated else "reply"
-    print(inert(f"--- {heading} ---\n{record.whole_reply}"))
-    print(inert(f"--- {record.outcome}; expected {record.expected} ---\n{record.error or ''}".rstrip()))
+    print(inert(f"--- {heading} ---\n{with_calls(record.whole_reply, record.calls)}"))
+    verdict = f"{_outcome_of(record)}; expected {_wanted(record) or record.expected}"
+    print(inert(f"--- {verdict} ---\n{record.error or ''}".rstrip()))
     if slip := _slip(record):
         print(f"A near miss: {slip}.")
     if shown.problem:
