@@ -55,6 +55,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.questions
 	$(BIN)/python -m benchmarks.published
+	$(BIN)/python -m benchmarks.transcripts
 
 calibration: $(READY)
 	$(BIN)/python -m benchmarks.calibration

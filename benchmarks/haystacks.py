@@ -1,6 +1,7 @@
 """Whether the statistics of `facts` hold when its trials share haystacks: the real plans, with dice for the models.
 
-Set RECORDED to a folder of real outcomes for the last table. docs/benchmarks.md gives its form.
+Set RECORDED to a folder of real outcomes for the last table. It has a CSV file for each model, with the
+columns needles, haystack, place and hit.
 """
 
 import argparse
@@ -27,7 +28,7 @@ from harness.stats.intervals import wilson
 from harness.stats.means import Paired
 from harness.stats.posterior import candidate_lengths, posterior_for
 from harness.store.progress import Entry, Progress
-from harness.tasks.facts.sampling import WIDEST_CELL
+from harness.tasks.shared.sampling import WIDEST_CELL
 
 CORRELATIONS = (0, 0.1, 0.3)
 HAYSTACKS = (1, 3, 5, 12, 30)

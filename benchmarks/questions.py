@@ -117,7 +117,7 @@ def search_on_questions(truth, questions, correlation, seed):
     task = SimpleNamespace(
         unit="tokens", published_set=None, repeats_items=True, items=questions, condition=None, baselines=lambda _: []
     )
-    task.asked_items = range(questions)
+    task.lengths, task.asked_items, task.for_more_items = (SHORTEST, LONGEST), range(questions), ""
     task.shares_haystacks = task.counts_on_a_cache = False
     task.depths = lambda _: [0, 0.25, 0.5, 0.75, 1]
     task.random = lambda *purpose: Random(str(purpose))

@@ -116,6 +116,7 @@ def adaptive(truth, seed, budget=math.inf, precision=0.15):
     spec = Spec(model="sim", max_length=LONGEST, precision=precision)
     task = SimpleNamespace(
         unit="tokens",
+        lengths=(SHORTEST, LONGEST),
         published_set=None,
         repeats_items=False,
         shares_haystacks=False,
