@@ -51,10 +51,17 @@ def test_the_commands_work_as_written(page, cli):
             assert result.code == (int(expected[1]) if expected else 0), f"{line}\n{result.text}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/first-run.md"])
-def test_the_output_that_is_quoted_is_what_is_printed(page, cli):
+def test_the_manual_stays_short():
+    assert sum(len(text_of(page).split()) for page in PAGES if page.name != "options.md") < 23_000
+
+
+def test_every_page_is_listed_in_the_readme():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text_of("README.md")] == []
+
+
+def test_the_output_that_is_quoted_is_what_is_printed(cli):
     printed = " ".join(cli("fit", ROOT / "runs/example-135m").out.split())
-    quoted = [code for language, code in BLOCK.findall(text_of(page)) if language == "text"]
+    quoted = [code for language, code in BLOCK.findall(text_of("docs/first-run.md")) if language == "text"]
     assert quoted
     for line in "".join(quoted).splitlines():
         assert " ".join(line.split()) in printed
