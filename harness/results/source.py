@@ -314,6 +314,16 @@ def by_length(frame: pd.DataFrame) -> dict[int | None, pd.DataFrame]:
     return {None if pd.isna(length) else int(length): rows for length, rows in groups}
 
 
+def server_tokens_for_one(trials: pd.DataFrame, length: float) -> float:
+    """Give how many tokens the server counts for one of ours, by the trials nearest to a length."""
+    if "verified" not in trials or not trials["verified"].any():
+        return 1
+    counted = trials[trials["verified"]]
+    distance = (counted["length"] - length).abs()
+    nearest = counted[distance == distance.min()]
+    return float((nearest["input_tokens"] / nearest["length"]).median())
+
+
 def cached_share(trials: pd.DataFrame) -> float:
     """Give the share of the trials' input tokens that the server took from its cache."""
     return float(trials["cached_tokens"].sum() / max(1, trials["input_tokens"].sum()))

@@ -126,11 +126,11 @@ async def follow_the_plan(sessions: Sequence[Session], deadline: Deadline) -> li
         async with deadline.enforced():
             await _take_the_steps(sessions)
     except MeasurementError as error:
+        error.args = (without_json(str(error)),)
         for session in sessions:
             session.note_stop(error)
         entries = (entry for session in sessions for entry in session.progress.entries.values())
         if all(entry.score is None for entry in entries):
-            error.args = (without_json(str(error)),)
             raise
     return [session.finish() for session in sessions]
 

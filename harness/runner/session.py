@@ -14,7 +14,6 @@ from harness.core.record import Outcome, Record
 from harness.providers import Server
 from harness.providers.batch_services import batch_service_of
 from harness.results.caveats import answered_as_another, caveats_of_a_run, no_prefix_cache, remark
-from harness.results.phrases import without_json
 from harness.results.premises import enough_scored, freshness, premises_of
 from harness.runner import resuming
 from harness.runner.asker import Asker
@@ -218,7 +217,7 @@ class Session:
 
     def note_stop(self, error: MeasurementError) -> None:
         """Store why this command could not go on."""
-        self._stopped = without_json(str(error))
+        self._stopped = str(error)
         self._server_is_at_fault = isinstance(error, ServerFaultError)
         if isinstance(error, BudgetError):
             self._manifest.plan.stopped_at_cap = error.option

@@ -10,6 +10,11 @@ KEEP = 0.85  # The share of the shortest length's accuracy that a length must ke
 HOPELESS = 0.1  # Below this accuracy at the shortest length, there is nothing to keep 85% of.
 
 
+def leaves_no_room_for_a_drop(accuracy: float, margin: float) -> bool:
+    """Say whether a base is so poor that a model which found nothing would be within the margin of it."""
+    return accuracy < min(margin, HOPELESS)
+
+
 def effective_length(accuracy: dict[int, Interval], threshold: float | None, base: Interval | None = None) -> Estimate:
     """Give the effective length. `low` is the last that surely holds, and `high` the first that surely does not.
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
-import pandas as pd
-
 from harness.core.finding import Finding, Stage, answer
 from harness.plans.search import SearchRange
 from harness.results.fit.curves import GroupFit
 from harness.results.fit.figures import Figures
+from harness.results.source import server_tokens_for_one
 from harness.stats.effective import KEEP
 from harness.store import length_ceiling
 
@@ -30,7 +29,8 @@ def when_to_compact(fit: Figures, group: GroupFit, found: list[Finding]) -> Iter
     if not fit.source.traits(group.group.task).wants_calls or not (reach.low and reach.estimate and accuracy):
         return
     mark = fit.threshold or KEEP * accuracy[min(accuracy)].estimate
-    by_the_server = reach.low * _server_tokens_for_one(fit.source.scored, reach.low)
+    ratio = server_tokens_for_one(fit.source.scored, reach.low)  # An agent goes by the counts that the server reports.
+    by_the_server = reach.low if abs(ratio - 1) < _COUNTS_ALIKE else reach.low * ratio
     weak_spots = [spot for finding in found for spot in finding.evidence.get("weak_spots", ())]
     tokens, server_tokens = _rounded_down(reach.low), _rounded_down(by_the_server)
     is_at_the_window = length_ceiling(fit.source.failures) or fit.source.plan_state(SearchRange).ends_at == "window"
@@ -38,17 +38,6 @@ def when_to_compact(fit: Figures, group: GroupFit, found: list[Finding]) -> Iter
     advice = _compact_before(tokens, server_tokens, mark, weak_spots, "recall" if reach.high else bound)
     # It is the last word of a finished search. An unfinished one ends in the command that finishes it.
     yield replace(advice, stage=Stage.NEXT_STEP) if fit.health.complete else advice
-
-
-def _server_tokens_for_one(trials: pd.DataFrame, length: float) -> float:
-    """An agent goes by the counts that the server reports. They are taken from the trials nearest to the length."""
-    if "verified" not in trials or not trials["verified"].any():
-        return 1
-    counted = trials[trials["verified"]]
-    distance = (counted["length"] - length).abs()
-    nearest = counted[distance == distance.min()]
-    ratio = float((nearest["input_tokens"] / nearest["length"]).median())
-    return 1 if abs(ratio - 1) < _COUNTS_ALIKE else ratio
 
 
 def _rounded_down(tokens: float) -> int:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
 from harness.core.review import Review
-from harness.core.trial import ITEMS_A_HAYSTACK, NEEDLE_ONLY, Point
+from harness.core.trial import ITEMS_A_HAYSTACK, MOSTLY_MISSED, NEEDLE_ONLY, Point
 from harness.plans.search import SearchRange, climbs
 from harness.plans.search.room import longest_with_room_for_a_reply
 from harness.runner.plan import FactsInstead, Plan, Round
@@ -288,7 +288,7 @@ def _is_beyond_the_model(trials: list[Entry], progress: Progress) -> bool:
     scored = _scores(trials)
     if not controls or len(scored) < _TRIALS_TO_GIVE_UP:
         return False
-    return all(fmean(score for _, score, _ in rows) < 0.5 for rows in (controls, scored))
+    return all(fmean(score for _, score, _ in rows) < MOSTLY_MISSED for rows in (controls, scored))
 
 
 def _scores(entries: Iterable[Entry]) -> list[tuple[int, float, int]]:

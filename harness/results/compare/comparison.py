@@ -25,7 +25,7 @@ from harness.results.haystacks import haystack_notes
 from harness.results.premises import enough_scored, naming_the_reader
 from harness.results.source import Source, distinct_names, origins_of, plain_rows
 from harness.results.speed import speed_table, speeds_of
-from harness.stats.effective import HOPELESS
+from harness.stats.effective import leaves_no_room_for_a_drop
 from harness.stats.intervals import Estimate
 
 
@@ -148,7 +148,7 @@ def _premises_of_the_trials(test: PairedTest, pairing: Pairing, margins: Margins
     elif pairing.left_out:
         on_a_part = "The shared cells show no regression, but a pass needs both runs to have every cell. "
         on_a_part += _doubt(test.slices)
-    if test.slices and max(test.slices[0].base, test.slices[0].new) < min(margins.overall, HOPELESS):
+    if test.slices and leaves_no_room_for_a_drop(max(test.slices[0].base, test.slices[0].new), margins.overall):
         both_fail = f"The base's accuracy is only {test.slices[0].base:.0%}, which leaves no room for a drop."
     same_cells = Premise("same_cells", on_a_part, BLAMELESS)
     return [enough_scored(too_few), same_cells, Premise("room_to_fall", both_fail, BLAMELESS)]

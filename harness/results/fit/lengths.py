@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from harness.core.finding import Finding, answer
-from harness.core.trial import NEEDLE_ONLY
+from harness.core.trial import MOSTLY_MISSED, NEEDLE_ONLY
 from harness.results import phrases
 from harness.results.phrases import percent, size
 from harness.results.source import Group, Source, plain_rows, worth_of
@@ -30,7 +30,7 @@ def failed_controls(source: Source, task: str, accuracy: dict[int, Interval]) ->
     stated = [float(evidence["accuracy"]) for evidence in carried if evidence["task"] == task]
     with_no_filler = float(scores.mean()) if len(scores) else min(stated, default=1)
     does_well = bool(accuracy) and accuracy[min(accuracy)].estimate >= RULER_THRESHOLD
-    return with_no_filler if with_no_filler < (0.5 if does_well else 1) else None
+    return with_no_filler if with_no_filler < (MOSTLY_MISSED if does_well else 1) else None
 
 
 def length_finding(

@@ -9,7 +9,7 @@ from harness.core.record import FAILED_ANSWERS, Outcome
 from harness.core.trial import WITHOUT_THE_ANSWER
 from harness.results import phrases
 from harness.results.fit.figures import Figures
-from harness.results.source import Source
+from harness.results.source import Source, server_tokens_for_one
 from harness.spec import flag
 
 _MOST_TRIALS_FOR_TAU = 1000
@@ -117,7 +117,7 @@ def _room(source: Source) -> int | None:
     trials = source.scored
     if not source.window or (trials["unit"] != "tokens").any():
         return None
-    counted_for_one = max(1, (trials["input_tokens"].fillna(0) / trials["length"]).median())
+    counted_for_one = max(1, server_tokens_for_one(trials, source.window))
     return int(phrases.cap(_SHARE_OF_THE_WINDOW * source.window / counted_for_one))
 
 

@@ -107,8 +107,9 @@ def by_one_rule(ranking: Ranking) -> Ranking:
     """Give the ranking with every model fitted to its threshold, so that a page has one effective length for each."""
     if all(fit.threshold == ranking.threshold for fit in ranking.fits):
         return ranking
-    refitted = rank_fits([fit_source(fit.source, ranking.threshold) for fit in ranking.fits])
-    return replace(ranking, models=refitted.models, fits=refitted.fits)
+    fits = [fit_source(fit.source, ranking.threshold) for fit in ranking.fits]
+    refitted = {model.name: model for model in models_of(fits)}
+    return replace(ranking, models=[refitted[model.name] for model in ranking.models], fits=fits)
 
 
 def _most_haystacks(cells: pd.DataFrame) -> float:
