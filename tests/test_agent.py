@@ -1,8 +1,7 @@
-"""The task `agent`: its histories, how its calls are scored, and what it tells an agent's builder."""
+"""The task `agent`: its histories, and how its calls are scored."""
 
 import json
 import re
-import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -14,9 +13,9 @@ from harness.store.progress import Progress
 from tests import agents
 from tests.agents import acting, asked, job, log_lines, write_lines
 from tests.calls import count
-from tests.conftest import ROOT, measure, outcomes, records, trials
+from tests.conftest import measure, outcomes, records, trials
 from tests.one_slot import OneSlot
-from tests.replies import Raw, Say, error, events, render, stream
+from tests.replies import Say, error, events, render, stream
 from tests.tool_rules import broken_rule
 
 THREE_PROTOCOLS = ["openai", "responses", "anthropic"]
@@ -314,35 +313,6 @@ def test_a_history_of_long_results_that_fits_the_window_is_sent(server, task):
     assert outcomes() == {"miss"}
 
 
-def with_a_cliff(at, count_of=lambda call: call.tokens):
-    def behave(call):
-        say = (agents.sound if count_of(call) <= at else acting(REPLIES["stale"][0]))(call)
-        say.read = count_of(call)
-        return say
-
-    return behave
-
-
-@pytest.mark.parametrize("ratio", [1, 0.8, 1.4])
-def test_a_search_ends_in_when_to_compact(server, cli, ratio):
-    server.behave = with_a_cliff(9000, lambda call: round(ratio * call.tokens))
-    line = f"limit --model openai:m --base-url {server.url} --task agent --haystack {logs()} --max-length 16k --out run"
-    result = cli(line)
-    last = " ".join(result.out.rpartition("Report:")[0].strip().split("\n\n")[-1].split())
-    numbers = [int(number.replace(",", "")) for number in re.findall(r"\d+,\d+", last)]
-    assert (result.code, last.startswith("Compact before")) == (0, True)
-    assert 6500 < numbers[-1] <= 9000
-    assert numbers[0] <= numbers[-1]
-    assert "Compact before" in Path("run/report.html").read_text()
-
-
-def test_a_search_says_nothing_of_compacting_where_no_length_works_or_there_is_no_agent(server):
-    server.behave = with_a_cliff(0)
-    harness.run("openai:m", base_url=server.url, task="agent", max_length="4k", trials=40, out="run")
-    harness.run("sim:floor=1", task="facts", max_length="4k", out="facts")
-    assert "compact_before" not in findings() | findings("facts")
-
-
 def test_an_audit_draws_a_job_for_each_trial(server):
     server.behave = agents.sound
     audit = harness.audit("openai:m", base_url=server.url, task="agent", lengths="2k", conditions="continued", trials=3)
@@ -357,26 +327,6 @@ def test_a_request_can_be_shown_and_exported(server, cli):
     assert all(part in shown for part in ('--- tools ---\n{"name": ', "read_events({})", "hit; expected"))
     cli("show run agent-3000-d50-0 --export out")
     assert json.loads(Path("out/agent-3000-d50-0.json").read_text()) in [call.body for call in server.calls]
-
-
-def test_the_recipe_shows_what_a_compactor_loses(server, cli, monkeypatch):
-    def as_openai_does(call):
-        document = render(call, agents.sound(call))
-        for made in document["choices"][0]["message"].get("tool_calls", []):
-            made |= {"id": "call_1", "type": "function"}
-        return Raw(200, document)
-
-    server.behave = as_openai_does
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
-    shutil.copy(ROOT / "examples/compactor.py", ".")
-    command = re.search(r"ucurve (gate .*?)  #", (ROOT / "docs/agent.md").read_text())[1]
-    logs()
-    result = cli(command.replace("32k", "6k"), "--json", "--out", "run")
-    assert (result.code, result.json["verdict"]) == (1, "regression")
-    whole, compacted = (trials(folder) for folder in sorted(Path("run").glob("*/"), reverse=True))
-    assert {record["outcome"] for record in whole} == {"hit"}
-    assert {record["depth"] for record in compacted if record["score"]} <= {0.75, 1}
 
 
 @pytest.mark.parametrize(

@@ -38,8 +38,17 @@ def made_up(language):
     return "".join(space.join(sentence) + stop for sentence in sentences)
 
 
+def function(number, rng):
+    verb, noun = rng.choice(["load", "sort", "weigh", "label"]), rng.choice(["crates", "barrels", "parcels", "sacks"])
+    return (
+        f"def {verb}_{noun}_{number}(bay, limit={rng.randint(100, 9999)}):\n"
+        f'    found = bay.{noun}_in(aisle={number}, state="pending")\n'
+        f"    return found[: limit * {number}] or bay.wait({rng.uniform(10, 99):.2f})\n\n\n"
+    )
+
+
 def material(kind="prose"):
-    if kind == "code":
+    if kind == "real code":
         return str(ROOT / "harness/stats")
     rng = Random(1)
     texts = {
@@ -47,6 +56,7 @@ def material(kind="prose"):
         "log": lambda: "".join(
             f"worker {n} took {rng.randint(100, 9999)} ms for {rng.getrandbits(32):08x}\n" for n in range(900)
         ),
+        "code": lambda: "".join(function(n, rng) for n in range(200)),
         "one line": lambda: " ".join(f"and then crate {rng.randint(1000, 99999)} went to bay {n}" for n in range(900)),
     }
     Path("own.txt").write_text(texts[kind]() if kind in texts else made_up(kind), "utf-8")
@@ -72,10 +82,10 @@ def whole_line(prompt):
     return (re.findall(pattern, text) or ["It is not there."])[0]
 
 
-@pytest.mark.parametrize("kind", ["prose", "code", "log", "one line", *ALPHABETS])
+@pytest.mark.parametrize("kind", ["prose", "code", "real code", "log", "one line", *ALPHABETS])
 def test_one_line_fits_the_question_and_its_value_is_fresh_and_nowhere_else(kind):
     haystack = material(kind)
-    files = Path(haystack).rglob("*.py") if kind == "code" else [Path(haystack)]
+    files = Path(haystack).rglob("*.py") if kind == "real code" else [Path(haystack)]
     original = "".join(file.read_text("utf-8") for file in files)
     for trial in built(task="cloze", haystack=haystack, lengths="1k,5k", trials=4):
         (value,), (text, before, after) = trial.truth.answers, parts_of(trial.text)
@@ -88,14 +98,14 @@ def test_one_line_fits_the_question_and_its_value_is_fresh_and_nowhere_else(kind
         assert trial.prompt_tokens == count(trial.text)
         assert 0 <= trial.point.length - trial.prompt_tokens <= 50
         # Real code may have long stretches with no value in them.
-        assert abs(trial.actual_depth - trial.point.depth) <= 0.05 + 400 / trial.point.length or kind == "code"
+        assert abs(trial.actual_depth - trial.point.depth) <= 0.05 + 400 / trial.point.length or kind == "real code"
 
 
 def script_of(value):
     return unicodedata.name(value.lstrip("_")[0]).split()[0]
 
 
-@pytest.mark.parametrize("kind", ["prose", "code", "Hindi", "Russian"])
+@pytest.mark.parametrize("kind", ["prose", "real code", "Hindi", "Russian"])
 def test_a_reader_that_quotes_the_line_always_hits(kind):
     assert measure(task="cloze", model=whole_line, haystack=material(kind), lengths="1k,4k", trials=6).accuracy == 1
 

@@ -24,7 +24,15 @@ def test_help_is_short_and_help_all_is_whole(cli, command):
     assert "--help" in listed(short.out) and len(listed(short.out)) <= 25
     assert set(listed(whole.out)) >= flags
     assert "--help-all" in short.out or listed(short.out) == listed(whole.out)
-    assert len(listed(short.out)) > len(MOST_NEEDED.get(command, ())) and "<bool>" not in whole.out
+    assert "<bool>" not in whole.out
+
+
+@pytest.mark.parametrize("command", MOST_NEEDED)
+def test_the_most_needed_options_come_first(cli, command):
+    flags = {option.name: option.opts[0] for option in COMMANDS[command].params}
+    needed = [flags[name] for name in MOST_NEEDED[command]]
+    for switch in ("--help", "--help-all"):
+        assert listed(cli(f"{command} {switch}").out)[: len(needed)] == needed
 
 
 @pytest.mark.parametrize(

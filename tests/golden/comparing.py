@@ -1,33 +1,30 @@
-"""Whether today's JSON still holds what a release printed. It may have gained keys, and a next step.
-
-A finding's sentence may have been reworded. Its kind and its evidence say that it is the same.
-"""
+"""Whether today's JSON still holds what a release printed. It may have gained keys, and the changes listed here."""
 
 from copy import deepcopy
 
 import pytest
 
-REWORDED = (
-    "looked_as_it_went",
-    "middle_against_closed_book",
-    "first_by_accuracy",
-    "first_by_length",
-    "shape_at",
-    "tau_undetermined",
-    "relative_effective_length",
-    "shape_over_all_lengths",
-)
+REWORDED = {
+    "and the intervals are wider": "and the intervals of the differences are wider",
+    "These trials cannot tell the middle": "At 3 documents, 3 trials cannot tell the middle",
+    "new ranks first, with an accuracy of 100% (82–100). These trials cannot tell it from old.": (
+        "No model is shown to be the best: these trials cannot tell new from old. The accuracy of new is 100% (82–100)."
+    ),
+    "If the curve is not flat, about 1,700 trials at each of the depths 0, 3, 8, 20, 50, 80, 92, 97, 100 would place "
+    "it within a factor of 2.": "That takes many times these trials.",
+}
+ADDED_FINDING = "read_the_failures"
 
 
 def assert_kept(released, current, place="document", ignoring=()):
     if isinstance(released, dict):
-        is_reworded = released.get("kind") in REWORDED
-        for key in released.keys() - set(ignoring) - ({"text"} if is_reworded else set()):
+        for key in released.keys() - set(ignoring):
             assert key in current, f"{place} has lost {key}"
-            assert_kept(released[key], current[key], f"{place}.{key}", ignoring)
+            value = in_todays_words(released[key]) if key == "text" else released[key]
+            assert_kept(value, current[key], f"{place}.{key}", ignoring)
     elif isinstance(released, list):
         if place.endswith(".findings") and len(current) > len(released):
-            current = [found for found in current if found["stage"] != "next_step"]
+            current = [found for found in current if found["kind"] != ADDED_FINDING]
         assert len(current) == len(released), place
         for index, value in enumerate(released):
             assert_kept(value, current[index], f"{place}[{index}]", ignoring)
@@ -36,6 +33,12 @@ def assert_kept(released, current, place="document", ignoring=()):
         assert current == pytest.approx(released, rel=0.02, abs=0.005), place
     else:
         assert current == released, f"{place}: {released!r} is now {current!r}"
+
+
+def in_todays_words(sentence):
+    for old, new in REWORDED.items():
+        sentence = sentence.replace(old, new)
+    return sentence
 
 
 def without_what_the_changelog_removes(released):
