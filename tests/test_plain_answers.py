@@ -1,6 +1,7 @@
 """Each result gives one answer, in plain words, and only advice that someone would take."""
 
 import re
+from itertools import cycle
 from pathlib import Path
 from random import Random
 
@@ -71,6 +72,28 @@ def test_a_search_ends_early_if_the_model_fails_with_no_filler(cli, server):
     server.behave = lambda call: perfect(call) if call.tokens > 900 and dice.random() < 0.3 else Say("I do not know.")
     result = cli(f"limit --model openai:test --base-url {server.url} --max-length 8k --out run --no-report")
     assert "the model fails even with no filler" in said(result) and len(trials()) < 60
+
+
+def right_three_times_in_five(server):
+    turns = cycle([True, False, True, False, True])
+    server.behave = lambda call: perfect(call) if call.tokens < 900 or next(turns) else Say("I do not know.")
+    return f"limit --model openai:test --base-url {server.url} --max-length 4k --concurrency 1 --out run --no-report"
+
+
+@pytest.mark.slow
+def test_a_search_stops_where_the_shortest_length_sits_at_the_threshold_and_its_advice_works(cli, server):
+    search = right_three_times_in_five(server)
+    result = cli(f"{search} --threshold 0.6")
+    assert (result.code, len(trials()) < 300) == (3, True)
+    advised = re.search(r"Give a lower --threshold, such as (0\.\d+)", said(result))[1]
+    result = cli(f"{search} --threshold {advised} --json")
+    assert (result.code, result.json["effective_length"]["estimate"]) == (0, 4000)
+
+
+@pytest.mark.slow
+def test_a_search_at_the_threshold_goes_on_for_as_many_trials_as_are_given(cli, server):
+    result = cli(f"{right_three_times_in_five(server)} --threshold 0.6 --trials 320")
+    assert (result.code, len(trials()) >= 320, "too near" in said(result)) == (3, True, False)
 
 
 def test_a_search_of_the_users_material_ends_with_it(cli):

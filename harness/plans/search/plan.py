@@ -9,13 +9,12 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, filterfalse, groupby, islice
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
 from harness.core.review import Review
-from harness.core.trial import ITEMS_A_HAYSTACK, MOSTLY_MISSED, NEEDLE_ONLY, Point
-from harness.plans.search import SearchRange, climbs
+from harness.core.trial import ITEMS_A_HAYSTACK, Point
+from harness.plans.search import SearchRange, climbs, hopeless
 from harness.plans.search.room import longest_with_room_for_a_reply
 from harness.runner.plan import FactsInstead, Plan, Round
 from harness.spec import Spec, setting, values
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 
 MAX_TRIALS = 5000
 _MAX_BARREN_ROUNDS = 8
-_TYPICAL_TRIALS, _TRIALS_TO_GIVE_UP = 400, 30
+_TYPICAL_TRIALS = 400
 _TRIALS_TO_A_LARGER_ROUND = 100
 _MOST_TRIALS_AN_ITEM = 10
 _USUAL_PRECISION, _FEWEST_QUESTIONS = 0.15, 100
@@ -183,8 +182,11 @@ class Search(Plan):
             if is_settled and (still_to_see is None or len(seen) >= self._most_trials):
                 self.conclusion = Conclusion(reached=True, reason="The search reached its precision.")
                 return
-            if _is_beyond_the_model(trials, progress):
+            if hopeless.is_beyond_the_model(trials, progress):
                 self.conclusion = Conclusion(reached=True, reason="The model fails even with no filler.")
+                return
+            if posterior.effective_length().low is None and (reason := self._too_near_the_threshold(trials)):
+                self.conclusion = Conclusion(reached=False, reason=reason)
                 return
             if barren_rounds > _MAX_BARREN_ROUNDS or ceiling == lengths[0]:
                 reason = "The search stopped, because its trials are not being scored."
@@ -240,6 +242,12 @@ class Search(Plan):
             return min(MAX_TRIALS, _MOST_TRIALS_AN_ITEM * len(self._task.asked_items))
         return self.spec.trials or MAX_TRIALS
 
+    def _too_near_the_threshold(self, trials: list[Entry]) -> str | None:
+        """Someone who gives --trials, or a file of questions, has chosen how long the search may go on."""
+        if not self.spec.threshold or self.spec.trials or self._task.repeats_items:
+            return None
+        return hopeless.too_near_the_threshold(trials, self._range.shortest, self.spec.threshold)
+
     def _shortfall(self, trials: int, excess_width: float) -> str:
         if not self._task.repeats_items:
             return f"The search did not reach its precision in {trials:,} trials. Raise --trials to go on."
@@ -280,15 +288,6 @@ class Search(Plan):
                 points.append(point)
                 uses[point.item] += 1
         return points
-
-
-def _is_beyond_the_model(trials: list[Entry], progress: Progress) -> bool:
-    """A model that misses most of its controls has no effective length, however long the search goes on."""
-    controls = _scores(entry for entry in progress.entries.values() if entry.point.condition == NEEDLE_ONLY)
-    scored = _scores(trials)
-    if not controls or len(scored) < _TRIALS_TO_GIVE_UP:
-        return False
-    return all(fmean(score for _, score, _ in rows) < MOSTLY_MISSED for rows in (controls, scored))
 
 
 def _scores(entries: Iterable[Entry]) -> list[tuple[int, float, int]]:

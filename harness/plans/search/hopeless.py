@@ -1,0 +1,43 @@
+"""When a search gives up early, since thousands more trials would not place a limit either."""
+
+import math
+from collections.abc import Iterable
+from statistics import fmean
+
+from harness.core.trial import MOSTLY_MISSED, NEEDLE_ONLY
+from harness.store import Entry, Progress
+
+_TRIALS_TO_GIVE_UP = 30
+_TRIALS_AT_THE_SHORTEST = 100
+_TRIALS_WITHIN_REACH = 1000
+_STANDARD_ERRORS = 2
+_SHARE_FOR_A_NEW_THRESHOLD = 0.8
+
+
+def is_beyond_the_model(trials: list[Entry], progress: Progress) -> bool:
+    """A model that misses most of its controls has no effective length, however long the search goes on."""
+    controls = _scores(entry for entry in progress.entries.values() if entry.point.condition == NEEDLE_ONLY)
+    scores = _scores(trials)
+    if not controls or len(scores) < _TRIALS_TO_GIVE_UP:
+        return False
+    return max(fmean(controls), fmean(scores)) < MOSTLY_MISSED
+
+
+def too_near_the_threshold(trials: list[Entry], shortest: int, threshold: float) -> str | None:
+    """Give the reason to stop, if it would take too long to learn whether even the shortest length holds."""
+    scores = _scores(entry for entry in trials if entry.point.length == shortest)
+    if len(scores) < _TRIALS_AT_THE_SHORTEST:
+        return None
+    accuracy = fmean(scores)
+    standard_error = math.sqrt(threshold * (1 - threshold) / _TRIALS_WITHIN_REACH)
+    if abs(accuracy - threshold) >= _STANDARD_ERRORS * standard_error:
+        return None
+    return (
+        f"The search cannot place a limit. Even at {shortest:,} tokens accuracy is {accuracy:.0%} over "
+        f"{len(scores):,} trials, which is too near the threshold to tell them apart. Give a lower --threshold, "
+        f"such as {_SHARE_FOR_A_NEW_THRESHOLD * accuracy:.2g}, or give --trials to go on."
+    )
+
+
+def _scores(entries: Iterable[Entry]) -> list[float]:
+    return [entry.score for entry in entries if entry.score is not None]
