@@ -11,7 +11,6 @@ _TRIALS_TO_GIVE_UP = 30
 _TRIALS_AT_THE_SHORTEST = 100
 _TRIALS_WITHIN_REACH = 1000
 _STANDARD_ERRORS = 2
-_SHARE_FOR_A_NEW_THRESHOLD = 0.8
 
 
 def is_beyond_the_model(trials: list[Entry], progress: Progress) -> bool:
@@ -29,14 +28,18 @@ def too_near_the_threshold(trials: list[Entry], shortest: int, threshold: float)
     if len(scores) < _TRIALS_AT_THE_SHORTEST:
         return None
     accuracy = fmean(scores)
-    standard_error = math.sqrt(threshold * (1 - threshold) / _TRIALS_WITHIN_REACH)
-    if abs(accuracy - threshold) >= _STANDARD_ERRORS * standard_error:
+    if abs(accuracy - threshold) >= _noise(threshold, _TRIALS_WITHIN_REACH):
         return None
+    well_under = max(accuracy / 2, accuracy - 2 * _noise(accuracy, _TRIALS_AT_THE_SHORTEST))
     return (
         f"The search cannot place a limit. Even at {shortest:,} tokens accuracy is {accuracy:.0%} over "
         f"{len(scores):,} trials, which is too near the threshold to tell them apart. Give a lower --threshold, "
-        f"such as {_SHARE_FOR_A_NEW_THRESHOLD * accuracy:.2g}, or give --trials to go on."
+        f"such as {well_under:.2g}, or give --trials to go on."
     )
+
+
+def _noise(accuracy: float, trials: int) -> float:
+    return _STANDARD_ERRORS * math.sqrt(accuracy * (1 - accuracy) / trials)
 
 
 def _scores(entries: Iterable[Entry]) -> list[float]:
