@@ -74,6 +74,20 @@ def test_a_search_ends_early_if_the_model_fails_with_no_filler(cli, server):
     assert "the model fails even with no filler" in said(result) and len(trials()) < 60
 
 
+@pytest.mark.parametrize(("accuracy", "has_a_length"), [(0.6, False), (1, True)])
+def test_a_search_does_not_go_on_where_one_missed_control_will_void_its_answer(cli, server, accuracy, has_a_length):
+    dice = Random(0)
+
+    def behave(call):
+        is_right = dice.random() < accuracy if call.tokens > 900 else len(server.calls) > 1
+        return perfect(call) if is_right else Say("I do not know.")
+
+    server.behave = behave
+    options = "--max-length 4k --threshold 0.5 --concurrency 1 --out run --json"
+    result = cli(f"limit --model openai:test --base-url {server.url} {options}")
+    assert (result.json["effective_length"]["estimate"] is not None, len(trials()) < 60) == (has_a_length, True)
+
+
 def right_three_times_in_five(server):
     turns = cycle([True, False, True, False, True])
     server.behave = lambda call: perfect(call) if call.tokens < 900 or next(turns) else Say("I do not know.")

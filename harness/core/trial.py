@@ -33,7 +33,6 @@ ITEMS_A_HAYSTACK = 100
 """Where trials share a haystack, item 302 is of haystack 3, and its pick is 2: the third fact nearest to its depth."""
 FEWEST_HAYSTACKS = 3  # That a result should rest on, if it has the trials for so many.
 
-MOSTLY_MISSED = 0.5  # Below this accuracy with no filler, a model has no effective length.
 MIN_COVERAGE = 0.95  # The share of a length's trials that must be scored before anything is concluded from it.
 
 

@@ -10,6 +10,11 @@ KEEP = 0.85  # The share of the shortest length's accuracy that a length must ke
 HOPELESS = 0.1  # Below this accuracy at the shortest length, there is nothing to keep 85% of.
 
 
+def controls_fail(with_no_filler: float, at_the_shortest: float) -> bool:
+    """Say whether the controls leave no effective length. One miss is chance when the shortest length does well."""
+    return with_no_filler < (0.5 if at_the_shortest >= RULER_THRESHOLD else 1)
+
+
 def leaves_no_room_for_a_drop(accuracy: float, margin: float) -> bool:
     """Say whether a base is so poor that a model which found nothing would be within the margin of it."""
     return accuracy < min(margin, HOPELESS)

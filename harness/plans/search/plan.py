@@ -182,7 +182,7 @@ class Search(Plan):
             if is_settled and (still_to_see is None or len(seen) >= self._most_trials):
                 self.conclusion = Conclusion(reached=True, reason="The search reached its precision.")
                 return
-            if hopeless.is_beyond_the_model(trials, progress):
+            if hopeless.is_beyond_the_model(trials, self._range.shortest, progress):
                 self.conclusion = Conclusion(reached=True, reason="The model fails even with no filler.")
                 return
             if posterior.effective_length().low is None and (reason := self._too_near_the_threshold(trials)):

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from harness.core.finding import Finding, answer
-from harness.core.trial import MOSTLY_MISSED, NEEDLE_ONLY
+from harness.core.trial import NEEDLE_ONLY
 from harness.results import phrases
 from harness.results.phrases import percent, size
 from harness.results.source import Group, Source, plain_rows, worth_of
-from harness.stats.effective import HOPELESS, KEEP, RULER_THRESHOLD
+from harness.stats.effective import HOPELESS, KEEP, RULER_THRESHOLD, controls_fail
 from harness.stats.intervals import Estimate, Interval, wilson, z_for
 
 _FAR_UNDER_THE_MARK = 0.2
@@ -23,14 +23,14 @@ def effective_length_of(source: Source, task: str, accuracy: dict[int, Interval]
 
 
 def failed_controls(source: Source, task: str, accuracy: dict[int, Interval]) -> float | None:
-    """Give the accuracy with no filler, if that fails. One miss there is chance when the shortest length does well."""
+    """Give the accuracy with no filler, if that fails."""
     frame = source.frame
     scores = frame.loc[(frame["condition"] == NEEDLE_ONLY) & (frame["task"] == task), "score"].dropna()
     carried = (found.evidence for found in source.carried_caveats if found.kind == "fails_with_no_filler")
     stated = [float(evidence["accuracy"]) for evidence in carried if evidence["task"] == task]
     with_no_filler = float(scores.mean()) if len(scores) else min(stated, default=1)
-    does_well = bool(accuracy) and accuracy[min(accuracy)].estimate >= RULER_THRESHOLD
-    return with_no_filler if with_no_filler < (MOSTLY_MISSED if does_well else 1) else None
+    at_the_shortest = accuracy[min(accuracy)].estimate if accuracy else 0
+    return with_no_filler if controls_fail(with_no_filler, at_the_shortest) else None
 
 
 def length_finding(
