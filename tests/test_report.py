@@ -200,6 +200,16 @@ def test_on_paper_the_map_has_its_colours_and_no_chart_spills(cli, visit):
 
 
 @pytest.mark.slow
+def test_a_page_that_is_printed_before_its_first_frame_has_its_charts(cli, browser):
+    path = Path(cli("report --out page", ROOT / "runs/example-135m").out.strip())
+    with browser.new_page() as page:
+        page.add_init_script("window.requestAnimationFrame = () => {}")
+        page.goto(path.resolve().as_uri())
+        charts = page.locator(".panels svg:visible").all()
+        assert charts and all(chart.locator(".marker").count() for chart in charts)
+
+
+@pytest.mark.slow
 def test_the_map_rounds_as_the_terminal_does_and_draws_few_trials_thin(visit):
     firm = drawn(lambda *_: 1, [1000], [0.5], 8).assign(score=[1] + [0] * 7)
     page = visit(

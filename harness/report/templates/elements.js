@@ -14,9 +14,11 @@ const percent = (share) => `${WHOLE.format(share * 100)}%`;
 // A folded or hidden node has no width, so it is drawn when it gets one.
 function whenResized(node, draw) {
   let drawnAt = 0;
-  new ResizeObserver(() => {
+  const drawIfResized = () => {
     const width = node.clientWidth;
-    if (width && width !== drawnAt) requestAnimationFrame(() => draw(width));
+    if (width && width !== drawnAt) draw(width);
     drawnAt = width;
-  }).observe(node);
+  };
+  addEventListener("load", drawIfResized); // A page may be printed before its first frame.
+  new ResizeObserver(() => requestAnimationFrame(drawIfResized)).observe(node);
 }
