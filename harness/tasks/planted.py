@@ -34,6 +34,10 @@ class Draw(Random):
         super().__init__(seed)
         self._used: set[str] = set()
 
+    @classmethod
+    def seeded_by(cls, rng: Random) -> "Draw":
+        return cls(rng.getrandbits(64))
+
     def unique(self, make: Callable[[], str]) -> str:
         """Call `make` until it gives a value that has not been drawn."""
         while (value := make()) in self._used:
@@ -154,7 +158,7 @@ class PlantedTask(FillerTask):
         return [self.puzzle(self._draw(item, 0), item) for item in range(items)]
 
     def _draw(self, item: int, attempt: int, *version: str) -> Draw:
-        return Draw(self.random("puzzle", item, attempt, *version).getrandbits(64))
+        return Draw.seeded_by(self.random("puzzle", item, attempt, *version))
 
     def _draw_fair_puzzle(self, item: int, length: int, *version: str) -> Puzzle:
         """A puzzle whose answer can be found only where it was planted. Each version has other values."""

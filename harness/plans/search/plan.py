@@ -185,7 +185,8 @@ class Search(Plan):
             if hopeless.is_beyond_the_model(trials, self._range.shortest, progress):
                 self.conclusion = Conclusion(reached=True, reason="The model fails even with no filler.")
                 return
-            if posterior.effective_length().low is None and (reason := self._too_near_the_threshold(trials)):
+            reason = self._too_near_the_threshold(trials)
+            if reason and posterior.effective_length().low is None:
                 self.conclusion = Conclusion(reached=False, reason=reason)
                 return
             if barren_rounds > _MAX_BARREN_ROUNDS or ceiling == lengths[0]:

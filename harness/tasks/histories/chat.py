@@ -87,7 +87,7 @@ class ChatOnTranscripts(Task):
     def _bookings(self, number: int, steps: Iterable[Step], *purpose: object) -> list[Booking]:
         """Draw bookings whose hotels and numbers the transcripts do not have."""
         text = "".join(map(text_of, steps))
-        draw = Draw(self.random("bookings", *purpose).getrandbits(64))
+        draw = Draw.seeded_by(self.random("bookings", *purpose))
         bookings: list[Booking] = []
         while len(bookings) < number:
             booking = draw.name(), draw.number()

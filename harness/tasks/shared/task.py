@@ -76,7 +76,7 @@ class SharedHaystacks(Task):
         return self.at_its_depth(point, point.depth, *divmod(point.item, ITEMS_A_HAYSTACK))
 
     def draw(self, *purpose: object) -> Draw:
-        return Draw(self.random(*purpose).getrandbits(64))
+        return Draw.seeded_by(self.random(*purpose))
 
     def with_fresh_values(self, point: Point) -> Trial:
         """Build an audit's trial: a question about the item's own haystack, whose answer is drawn anew."""

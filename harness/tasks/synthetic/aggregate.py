@@ -20,7 +20,7 @@ class Ledger(Generated):
     gap = "\n"
 
     def write(self, rng: Random) -> str:
-        draw = Draw(rng.getrandbits(64))
+        draw = Draw.seeded_by(rng)
         verbs, goods = ("ordered", "ordered", "returned"), WORDS["goods"]
         lines = (_entry(draw.name(), rng.choice(verbs), rng.randint(34, 99), rng.choice(goods)) for _ in range(30))
         return "\n".join(lines) + "\n"

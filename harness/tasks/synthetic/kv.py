@@ -116,7 +116,7 @@ class KeyValue(Task):
         return self.frame(f"{asked.question} Give only the value.")
 
     def _pairs(self, item: int | str) -> Iterator[_Pair]:
-        draw = Draw(self.random("pairs", item).getrandbits(64))
+        draw = Draw.seeded_by(self.random("pairs", item))
         while True:
             if self.options.kv_format == "short":
                 yield _Pair(draw.unique(lambda: f"{draw.getrandbits(32):08x}"), draw.number(7))
